@@ -1,0 +1,6 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Reserved by DAT for vendor additions. Ours are in dat_ng_extensions.h. */
+#ifndef DAT2_DAT_VENDOR_SPECIFIC_H
+#define DAT2_DAT_VENDOR_SPECIFIC_H
+
+#endif
