@@ -1,0 +1,320 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "common/cno.h"
+
+#include "common/api.h"
+#include "common/ia.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static struct dapl_cno *cno_from(DAT_HANDLE handle)
+{
+	return dapl_object_from(handle, DAT_HANDLE_TYPE_CNO);
+}
+
+/* An agent is called once, with nothing locked, so it may call the library. */
+static void call_agent(struct dapl_cno *cno)
+{
+	struct dapl_ia *ia = cno->obj.ia;
+
+	dapl_lock(&cno->lock);
+	DAT_OS_WAIT_PROXY_AGENT agent = cno->agent;
+	struct dapl_evd *evd = cno->closing ? NULL : cno->last;
+	cno->agent = DAT_OS_WAIT_PROXY_AGENT_NULL;
+	dapl_unlock(&cno->lock);
+
+	if (!agent.proxy_agent_func)
+		return;
+	dapl_ia_unlock(ia);
+	agent.proxy_agent_func(agent.instance_data, evd);
+	dapl_ia_lock(ia);
+}
+
+static void run_agent(struct dapl_task *task)
+{
+	call_agent(container_of(task, struct dapl_cno, agent_task));
+}
+
+static void set_ready(struct dapl_cno *cno, struct dapl_evd *evd, bool ready)
+{
+	bool was_empty = dapl_list_empty(&cno->ready);
+	eventfd_t count;
+
+	if (!ready)
+		dapl_list_remove(&evd->cno_link);
+	else if (!dapl_list_linked(&evd->cno_link))
+		dapl_list_append(&cno->ready, &evd->cno_link);
+
+	if (cno->fd < 0 || was_empty == dapl_list_empty(&cno->ready))
+		return;
+	if (was_empty)
+		eventfd_write(cno->fd, 1);
+	else
+		eventfd_read(cno->fd, &count);
+}
+
+bool dapl_cno_update(struct dapl_evd *evd, bool taken)
+{
+	struct dapl_cno *cno = evd->cno;
+	bool ready = evd->enabled && !evd->dead && !evd->has_waiter && dapl_evd_ready(evd, 1);
+	bool arrived = evd->count + evd->stats.taken != evd->cno_seen;
+
+	evd->cno_seen = evd->count + evd->stats.taken;
+
+	dapl_lock(&cno->lock);
+	/* A poll that found nothing new is no trigger. */
+	bool fresh = ready && (!dapl_list_linked(&evd->cno_link) || (arrived && !taken));
+	bool was_triggered = cno->triggered;
+
+	set_ready(cno, evd, ready);
+	cno->triggered = !dapl_list_empty(&cno->ready) && (was_triggered || fresh || taken);
+	if (fresh) {
+		cno->last = evd;
+		if (cno->agent.proxy_agent_func)
+			dapl_defer(cno->obj.ia, &cno->agent_task, run_agent);
+	}
+	bool wake = cno->triggered && !was_triggered && cno->waiters;
+	cno->futex += wake;
+	dapl_unlock(&cno->lock);
+	return wake;
+}
+
+void dapl_cno_wake(struct dapl_cno *cno)
+{
+	syscall(SYS_futex, &cno->futex, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static void dismiss_waiters(struct dapl_cno *cno)
+{
+	dapl_lock(&cno->lock);
+	cno->dismissals++;
+	cno->futex++;
+	dapl_unlock(&cno->lock);
+	dapl_cno_wake(cno);
+}
+
+void dapl_cno_attach(struct dapl_evd *evd, struct dapl_cno *cno)
+{
+	struct dapl_cno *old = evd->cno;
+
+	if (cno == old)
+		return;
+
+	dapl_evd_begin(evd);
+	if (old) {
+		dapl_lock(&old->lock);
+		set_ready(old, evd, false);
+		old->triggered &= !dapl_list_empty(&old->ready);
+		if (old->last == evd)
+			old->last = NULL;
+		dapl_unlock(&old->lock);
+	}
+	evd->cno = cno;
+	evd->watched = cno || evd->has_waiter;
+	dapl_evd_end(evd);
+
+	if (cno)
+		cno->evds++;
+	if (old && !--old->evds)
+		dismiss_waiters(old);
+	if (evd->source)
+		dapl_source_listen(evd->source, !!cno - !!old);
+}
+
+/* Under the lock. The EVD goes to the back, so that each gets its turn. */
+static struct dapl_evd *consume_trigger(struct dapl_cno *cno)
+{
+	struct dapl_list *link = dapl_list_pop(&cno->ready);
+
+	dapl_list_append(&cno->ready, link);
+	cno->triggered = false;
+	return container_of(link, struct dapl_evd, cno_link);
+}
+
+DAT_RETURN dapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *out)
+{
+	struct dapl_cno *cno = cno_from(handle);
+	DAT_RETURN ret = DAT_SUCCESS;
+
+	if (!cno)
+		return DAPL_BAD_HANDLE(CNO);
+	if (!out)
+		return DAPL_BAD_ARG(3);
+
+	/* Even for ever is a time: without one, the kernel would restart the wait after a signal.
+	 */
+	struct timespec deadline = dapl_timespec(dapl_deadline(timeout));
+
+	dapl_lock(&cno->lock);
+	unsigned dismissals = cno->dismissals;
+	cno->waiters++;
+	while (!cno->triggered && !cno->closing && cno->dismissals == dismissals &&
+	       ret == DAT_SUCCESS) {
+		unsigned seen = cno->futex;
+
+		dapl_unlock(&cno->lock);
+		if (syscall(SYS_futex, &cno->futex, FUTEX_WAIT_BITSET_PRIVATE, seen, &deadline,
+			    NULL, FUTEX_BITSET_MATCH_ANY) &&
+		    errno != EAGAIN)
+			ret = errno == EINTR ? DAT_ERROR(DAT_INTERRUPTED_CALL, DAT_NO_SUBTYPE)
+					     : DAT_QUEUE_EMPTY;
+		dapl_lock(&cno->lock);
+	}
+	*out = cno->triggered && !cno->closing ? consume_trigger(cno) : NULL;
+	cno->waiters--;
+	dapl_unlock(&cno->lock);
+	return *out ? DAT_SUCCESS : ret;
+}
+
+static bool has_waiters(struct dapl_cno *cno)
+{
+	dapl_lock(&cno->lock);
+	bool present = cno->waiters;
+	dapl_unlock(&cno->lock);
+	return present;
+}
+
+void dapl_cno_abort(struct dapl_cno *cno)
+{
+	dapl_lock(&cno->lock);
+	cno->closing = true;
+	dapl_unlock(&cno->lock);
+
+	dismiss_waiters(cno);
+	for (unsigned rounds = 0; has_waiters(cno);)
+		dapl_backoff(&rounds);
+	call_agent(cno);
+}
+
+struct dapl_cno *dapl_cno_next_open(struct dapl_ia *ia)
+{
+	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_CNO]) {
+		struct dapl_cno *cno = container_of(link, struct dapl_cno, obj.link);
+
+		if (!cno->closing)
+			return cno;
+	}
+	return NULL;
+}
+
+static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent, DAT_FD *fd,
+			 DAT_CNO_HANDLE *out)
+{
+	struct dapl_ia *ia = dapl_ia_from(ia_handle);
+
+	if (!ia)
+		return DAPL_BAD_HANDLE(IA);
+	if (!out)
+		return DAPL_BAD_ARG(3);
+
+	struct dapl_cno *cno = dapl_object_new(ia, DAT_HANDLE_TYPE_CNO, sizeof(*cno));
+
+	if (!cno)
+		return DAPL_NO_MEMORY;
+	dapl_list_init(&cno->ready);
+	cno->agent = agent;
+	cno->fd = fd ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
+	if (fd && cno->fd < 0) {
+		DAT_RETURN ret = dapl_errno_status(errno, "eventfd", DAT_RESOURCE_MEMORY);
+
+		dapl_object_free(&cno->obj);
+		return ret;
+	}
+	if (fd)
+		*fd = cno->fd;
+
+	dapl_ia_lock(ia);
+	*out = dapl_object_publish(&cno->obj);
+	dapl_ia_unlock(ia);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dapl_cno_create(DAT_IA_HANDLE ia, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE *out)
+{
+	return create(ia, agent, NULL, out);
+}
+
+DAT_RETURN dapl_cno_fd_create(DAT_IA_HANDLE ia, DAT_FD *fd, DAT_CNO_HANDLE *out)
+{
+	if (dapl_ia_from(ia) && !fd)
+		return DAPL_BAD_ARG(2);
+	return create(ia, DAT_OS_WAIT_PROXY_AGENT_NULL, fd, out);
+}
+
+void dapl_cno_destroy(struct dapl_cno *cno)
+{
+	dapl_task_cancel(cno->obj.ia, &cno->agent_task);
+	if (cno->fd >= 0)
+		close(cno->fd);
+	dapl_object_free(&cno->obj);
+}
+
+DAT_RETURN dapl_cno_free(DAT_CNO_HANDLE handle)
+{
+	struct dapl_cno *cno = cno_from(handle);
+
+	if (!cno)
+		return DAPL_BAD_HANDLE(CNO);
+
+	struct dapl_ia *ia = cno->obj.ia;
+
+	dapl_ia_lock(ia);
+	bool in_use = cno->evds || has_waiters(cno);
+	if (!in_use)
+		dapl_cno_destroy(cno);
+	dapl_ia_unlock(ia);
+	return in_use ? DAPL_BAD_STATE(CNO_IN_USE) : DAT_SUCCESS;
+}
+
+DAT_RETURN dapl_cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent)
+{
+	struct dapl_cno *cno = cno_from(handle);
+
+	if (!cno)
+		return DAPL_BAD_HANDLE(CNO);
+	dapl_lock(&cno->lock);
+	cno->agent = agent;
+	dapl_unlock(&cno->lock);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dapl_cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param)
+{
+	const unsigned all = DAT_CNO_FIELD_ALL | DAT_CNO_FIELD_PROXY;
+	struct dapl_cno *cno = cno_from(handle);
+
+	if (!cno)
+		return DAPL_BAD_HANDLE(CNO);
+	if (!param || mask & ~all)
+		return dapl_unusable_query(mask, all);
+
+	*param = (DAT_CNO_PARAM){ .ia_handle = dapl_ia_handle(cno->obj.ia) };
+	dapl_lock(&cno->lock);
+	if (cno->fd >= 0) {
+		param->proxy_type = DAT_PROXY_TYPE_FD;
+		param->proxy.fd = cno->fd;
+	} else if (cno->agent.proxy_agent_func) {
+		param->proxy_type = DAT_PROXY_TYPE_AGENT;
+		param->proxy.agent = cno->agent;
+	}
+	dapl_unlock(&cno->lock);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN dapl_cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE *out)
+{
+	struct dapl_cno *cno = cno_from(handle);
+
+	if (!cno)
+		return DAPL_BAD_HANDLE(CNO);
+	if (!out)
+		return DAPL_BAD_ARG(2);
+	dapl_lock(&cno->lock);
+	*out = cno->last;
+	dapl_unlock(&cno->lock);
+	return DAT_SUCCESS;
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "common/lock.h"
+
+#include <sched.h>
+
+enum {
+	SPIN_ROUNDS = 100,
+	YIELD_ROUNDS = 20,
+};
+
+void dapl_backoff(unsigned *rounds)
+{
+	if (*rounds >= SPIN_ROUNDS + YIELD_ROUNDS) {
+		/* Yielding does not reach a holder of lower priority; sleeping does. */
+		struct timespec nap = dapl_timespec(20 * DAPL_US);
+
+		nanosleep(&nap, NULL);
+	} else if ((*rounds)++ >= SPIN_ROUNDS) {
+		sched_yield();
+	} else {
+		dapl_cpu_relax();
+	}
+}
+
+DAPL_COLD void dapl_lock_contended(struct dapl_lock *lock)
+{
+	unsigned rounds = 0;
+
+	do {
+		dapl_backoff(&rounds);
+	} while (atomic_load_explicit(&lock->held, memory_order_relaxed) || !dapl_trylock(lock));
+}

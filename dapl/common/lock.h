@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The data path's lock: one exchange to take, one store to drop, so that thread safety costs too
+ * little to be worth a switch. Zeroed memory is an open lock. Never sleep while holding one.
+ */
+#ifndef DAPL_LOCK_H
+#define DAPL_LOCK_H
+
+#include "common/util.h"
+
+struct dapl_lock {
+	atomic_uint held;
+};
+
+void dapl_lock_contended(struct dapl_lock *lock);
+
+/* One step of waiting for another thread: spins at first, then yields, then naps. */
+void dapl_backoff(unsigned *rounds);
+
+static inline void dapl_cpu_relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
+DAPL_INLINE bool dapl_trylock(struct dapl_lock *lock)
+{
+	return !atomic_exchange_explicit(&lock->held, 1, memory_order_acquire);
+}
+
+DAPL_INLINE void dapl_lock(struct dapl_lock *lock)
+{
+	if (unlikely(!dapl_trylock(lock)))
+		dapl_lock_contended(lock);
+}
+
+DAPL_INLINE void dapl_unlock(struct dapl_lock *lock)
+{
+	atomic_store_explicit(&lock->held, 0, memory_order_release);
+}
+
+#endif

@@ -1,0 +1,386 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Posting. Every request goes begin(), its own fields, commit(). The usual case runs straight
+ * through; anything else leaves for a cold function.
+ */
+#include "common/post.h"
+
+#include "common/api.h"
+#include "common/peer.h"
+#include "common/transport.h"
+
+#define REQUEST_FLAGS (DAPL_WORK_SUPPRESS | DAPL_WORK_SOLICIT | DAPL_WORK_QUIET | DAPL_WORK_FENCE)
+#define TOO_LONG DAT_ERROR(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE)
+
+struct post {
+	DAT_DTOS operation;
+	DAT_COUNT count;
+	const DAT_LMR_TRIPLET *iov;
+	DAT_DTO_COOKIE cookie;
+	DAT_COMPLETION_FLAGS flags;
+	DAT_RETURN bad_flags; /* names the argument, whose place differs by call */
+
+	/* Set by begin(). */
+	struct dapl_work *work;
+	uint64_t length;
+	DAT_RETURN ret;
+};
+
+DAPL_INLINE void fill(struct dapl_ep *ep, struct dapl_queue *queue, const struct post *post,
+		      unsigned flags)
+{
+	struct dapl_work *work = post->work;
+
+	work->node.flags = (uint8_t)flags;
+	work->dto = (DAT_DTO_COMPLETION_EVENT_DATA){
+		.ep_handle = ep,
+		.user_cookie = post->cookie,
+		.transfered_length = (uint32_t)post->length,
+		.operation = post->operation,
+	};
+	work->after = dapl_queue_after(queue, work);
+	work->segments = post->count;
+}
+
+/* The queue is locked, and is either full or not live. Returns with it locked only on success. */
+static DAPL_COLD DAT_RETURN admit_request(struct dapl_ep *ep, enum dapl_queue_mode live)
+{
+	struct dapl_queue *queue = &ep->requests;
+	DAT_RETURN ret = DAT_SUCCESS;
+
+	if (queue->mode == live) {
+		/* Suppressed requests may have finished unseen. */
+		dapl_unlock(&queue->lock);
+		xport_poll(queue->evd);
+		dapl_lock(&queue->lock);
+	}
+
+	if (!queue->evd)
+		ret = DAPL_BAD_STATE(EP_EVD_REQUEST);
+	else if (queue->mode != live && queue->mode != DAPL_QUEUE_HOLD &&
+		 queue->mode != DAPL_QUEUE_FLUSH)
+		ret = dapl_ep_bad_state(ep);
+	else if (dapl_work_state(queue->head) != DAPL_WORK_FREE)
+		ret = DAPL_NO_MEMORY;
+
+	if (ret != DAT_SUCCESS)
+		dapl_unlock(&queue->lock);
+	return ret;
+}
+
+DAPL_INLINE enum dapl_queue_mode live_mode(const struct post *post)
+{
+	return post->operation == (DAT_DTOS)DAT_IB_DTO_SEND_UD ? DAPL_QUEUE_DATAGRAM
+							       : DAPL_QUEUE_LIVE;
+}
+
+/* Checks a request and takes its slot, leaving the queue locked. Or false, with post->ret. */
+DAPL_INLINE bool begin(struct dapl_ep *ep, struct post *post)
+{
+	if (unlikely(!ep)) {
+		post->ret = DAPL_BAD_HANDLE(EP);
+		return false;
+	}
+
+	struct dapl_queue *queue = &ep->requests;
+
+	if (unlikely(!dapl_measure(post->count, post->iov, queue->max_segments, &post->length,
+				   &post->ret)))
+		return false;
+	if (unlikely(post->flags & queue->refused_flags || post->length > ep->max_length)) {
+		post->ret = post->length > ep->max_length ? TOO_LONG : post->bad_flags;
+		return false;
+	}
+
+	dapl_lock(&queue->lock);
+	if (unlikely(queue->mode != live_mode(post) ||
+		     dapl_work_state(queue->head) != DAPL_WORK_FREE)) {
+		post->ret = admit_request(ep, live_mode(post));
+		if (post->ret != DAT_SUCCESS)
+			return false;
+	}
+	post->work = queue->head;
+	fill(ep, queue, post,
+	     (post->flags & REQUEST_FLAGS) |
+		     (post->operation >= DAT_DTO_BIND_MW ? DAPL_WORK_SPECIAL : 0));
+	return true;
+}
+
+/* For work that the transport will not see, now or ever. */
+static DAPL_COLD void hold(struct dapl_queue *queue, struct dapl_work *work)
+{
+	dapl_work_set_state(work, DAPL_WORK_HELD);
+	if (queue->mode == DAPL_QUEUE_FLUSH)
+		dapl_queue_flush(queue);
+}
+
+/* Advances past the slot if it was posted, and unlocks. The slot may be done and gone already. */
+DAPL_INLINE DAT_RETURN finish(struct dapl_queue *queue, const struct post *post,
+			      struct dapl_tally *tally, DAT_RETURN ret)
+{
+	if (likely(ret == DAT_SUCCESS)) {
+		queue->head = post->work->after;
+		tally->count++;
+		tally->bytes += post->length;
+	} else {
+		dapl_work_set_state(post->work, DAPL_WORK_FREE);
+	}
+	dapl_unlock(&queue->lock);
+	return ret;
+}
+
+DAPL_INLINE DAT_RETURN start(struct dapl_ep *ep, const struct post *post)
+{
+	if (unlikely(ep->requests.mode != live_mode(post))) {
+		hold(&ep->requests, post->work);
+		return DAT_SUCCESS;
+	}
+	dapl_work_set_state(post->work, DAPL_WORK_POSTED);
+	return xport_post(ep, post->work, post->iov);
+}
+
+DAPL_INLINE DAT_RETURN commit(struct dapl_ep *ep, const struct post *post)
+{
+	return finish(&ep->requests, post, &ep->traffic[post->operation], start(ep, post));
+}
+
+#define POST(op, flags_arg)                                                                        \
+	{                                                                                          \
+		.operation = (DAT_DTOS)(op), .count = count, .iov = iov, .cookie = cookie,         \
+		.flags = flags, .bad_flags = DAPL_BAD_ARG(flags_arg)                               \
+	}
+
+DAPL_INLINE bool begin_rdma(struct dapl_ep *ep, struct post *post, const DAT_RMR_TRIPLET *remote)
+{
+	if (unlikely(ep && !remote)) {
+		post->ret = post->bad_flags - 1; /* the argument before the flags */
+		return false;
+	}
+	if (!begin(ep, post))
+		return false;
+	/* The remote length is not looked at: programs leave it stale, as uDAPL lets them. */
+	post->work->remote.address = remote->virtual_address;
+	post->work->remote.key = remote->rmr_context;
+	return true;
+}
+
+__attribute__((flatten)) DAT_RETURN dapl_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count,
+						      DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+						      DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+	struct post post = POST(DAT_DTO_SEND, 5);
+
+	return begin(ep, &post) ? commit(ep, &post) : post.ret;
+}
+
+DAT_RETURN dapl_ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
+					     DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+					     DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
+					     DAT_RMR_CONTEXT context)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+	struct post post = POST(DAT_DTO_SEND, 5);
+
+	if (!begin(ep, &post))
+		return post.ret;
+	if (invalidate) {
+		post.work->node.flags |= DAPL_WORK_INVALIDATE;
+		post.work->remote.key = context;
+	}
+	return commit(ep, &post);
+}
+
+DAT_RETURN dapl_ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+				   DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+				   DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+	struct post post = POST(DAT_DTO_RDMA_WRITE, 6);
+
+	return begin_rdma(ep, &post, remote) ? commit(ep, &post) : post.ret;
+}
+
+DAT_RETURN dapl_ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+				  DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+				  DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+	struct post post = POST(DAT_DTO_RDMA_READ, 6);
+
+	return begin_rdma(ep, &post, remote) ? commit(ep, &post) : post.ret;
+}
+
+DAT_RETURN dapl_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET *window,
+					 DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
+					 DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+	const DAT_COUNT count = 1;
+	DAT_LMR_TRIPLET iov[1];
+	struct post post = POST(DAT_DTO_RDMA_READ, 5);
+
+	if (!ep)
+		return DAPL_BAD_HANDLE(EP);
+	if (!window)
+		return DAPL_BAD_ARG(2);
+	post.ret = dapl_rmr_as_sink(ep, window, iov);
+	return post.ret == DAT_SUCCESS && begin_rdma(ep, &post, remote) ? commit(ep, &post)
+									: post.ret;
+}
+
+DAT_RETURN dapl_post_write_immediate(DAT_EP_HANDLE handle, DAT_COUNT count,
+				     const DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+				     const DAT_RMR_TRIPLET *remote, uint32_t immediate,
+				     DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+	struct post post = POST(DAT_IB_DTO_RDMA_WRITE_IMMED, 7);
+
+	if (ep && !ep->obj.ia->port.immediate)
+		return DAPL_UNSUPPORTED;
+	if (ep && !remote)
+		return DAPL_BAD_ARG(5);
+	if (!begin_rdma(ep, &post, remote))
+		return post.ret;
+	post.work->immediate = immediate;
+	return commit(ep, &post);
+}
+
+DAT_RETURN dapl_post_atomic(DAT_EP_HANDLE handle, DAT_IB_DTOS operation, uint64_t operand,
+			    uint64_t swap, const DAT_LMR_TRIPLET *result, DAT_DTO_COOKIE cookie,
+			    const DAT_RMR_TRIPLET *remote, DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+	/* Compare-and-swap has one more argument ahead of these. */
+	DAT_RETURN shift = operation == DAT_IB_DTO_CMP_SWAP;
+
+	if (!ep)
+		return DAPL_BAD_HANDLE(EP);
+	if (!ep->obj.ia->port.atomics)
+		return DAPL_UNSUPPORTED;
+	if (!result)
+		return DAPL_BAD_ARG(3) + shift;
+	if (result->segment_length < sizeof(uint64_t))
+		return TOO_LONG;
+
+	const DAT_COUNT count = 1;
+	DAT_LMR_TRIPLET iov[] = { { result->virtual_address, sizeof(uint64_t),
+				    result->lmr_context } };
+	struct post post = POST(operation, 6);
+
+	post.bad_flags += shift;
+	if (!begin_rdma(ep, &post, remote))
+		return post.ret;
+	post.work->remote.operand = operand;
+	post.work->remote.swap = swap;
+	return commit(ep, &post);
+}
+
+DAT_RETURN dapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, const DAT_LMR_TRIPLET *iov,
+			      const DAT_IB_ADDR_HANDLE *to, DAT_DTO_COOKIE cookie,
+			      DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+	struct dapl_peer *peer = to ? dapl_peer_from(to->ah) : NULL;
+	struct post post = POST(DAT_IB_DTO_SEND_UD, 6);
+
+	if (!ep || !ep->datagram)
+		return DAPL_BAD_HANDLE(EP);
+	if (!peer || !peer->ah)
+		return DAPL_BAD_ARG(4);
+	if (peer->ep->pz != ep->pz)
+		return DAT_ERROR(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE);
+	if (!begin(ep, &post))
+		return post.ret;
+	post.work->datagram.ah = peer->ah;
+	post.work->datagram.qpn = to->qpn;
+	return commit(ep, &post);
+}
+
+DAT_RETURN dapl_post_bind(struct dapl_ep *ep, struct dapl_rmr *rmr, struct dapl_lmr *lmr,
+			  const struct dapl_range *range, DAT_RMR_COOKIE cookie,
+			  DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *key)
+{
+	const DAT_COUNT count = 0;
+	const DAT_LMR_TRIPLET *iov = NULL;
+	struct post post = POST(DAT_DTO_BIND_MW, 8);
+
+	if (!begin(ep, &post))
+		return post.ret;
+	post.work->bind.rmr = rmr;
+	post.work->bind.lmr = lmr;
+	post.work->bind.range = *range;
+
+	DAT_RETURN ret = start(ep, &post);
+
+	/* Still under the lock, so that the connection cannot end between the two. */
+	if (ret == DAT_SUCCESS && ep->requests.mode == DAPL_QUEUE_LIVE) {
+		dapl_rmr_note_bind(post.work);
+		*key = lmr ? rmr->key : 0;
+	}
+	return finish(&ep->requests, &post, &ep->traffic[post.operation], ret);
+}
+
+DAPL_INLINE DAT_RETURN pass_receive(struct dapl_ep *ep, struct dapl_work *work,
+				    const DAT_LMR_TRIPLET *iov)
+{
+	if (dapl_transport.software) {
+		dapl_work_keep_segments(work, iov);
+		work->claimed = false;
+	}
+	dapl_work_set_state(work, DAPL_WORK_POSTED);
+	return xport_post_recv(ep, work, iov);
+}
+
+static DAPL_COLD DAT_RETURN pass_or_hold_receive(struct dapl_ep *ep, struct dapl_work *work,
+						 const DAT_LMR_TRIPLET *iov)
+{
+	struct dapl_queue *queue = &ep->receives;
+
+	if (queue->mode != DAPL_QUEUE_FLUSH)
+		dapl_ep_meter(ep, dapl_queue_count(queue) + 1);
+	if (queue->mode == DAPL_QUEUE_METERED)
+		return pass_receive(ep, work, iov);
+	dapl_work_keep_segments(work, iov);
+	hold(queue, work);
+	return DAT_SUCCESS;
+}
+
+static DAPL_COLD DAT_RETURN refuse_receive(struct dapl_ep *ep)
+{
+	dapl_unlock(&ep->receives.lock);
+	if (ep->srq)
+		return DAPL_BAD_STATE(SRQ_IN_USE);
+	return ep->receives.evd ? DAPL_NO_MEMORY : DAPL_BAD_STATE(EP_EVD_RECV);
+}
+
+__attribute__((flatten)) DAT_RETURN dapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
+						      DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+						      DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+
+	if (unlikely(!ep))
+		return DAPL_BAD_HANDLE(EP);
+
+	struct dapl_queue *queue = &ep->receives;
+	struct post post = POST(queue->operation, 5);
+
+	if (unlikely(!dapl_measure(count, iov, queue->max_segments, &post.length, &post.ret)))
+		return post.ret;
+	if (unlikely(flags & queue->refused_flags))
+		return post.bad_flags;
+	post.length = DAPL_MIN(post.length, UINT32_MAX);
+
+	dapl_lock(&queue->lock);
+	post.work = queue->head;
+	/* An endpoint with an SRQ, or with no EVD, has no free slot. */
+	if (unlikely(dapl_work_state(post.work) != DAPL_WORK_FREE))
+		return refuse_receive(ep);
+	fill(ep, queue, &post, (flags & DAPL_WORK_QUIET) | queue->flags);
+	return finish(queue, &post, &ep->receives_posted,
+		      likely(queue->mode == DAPL_QUEUE_LIVE)
+			      ? pass_receive(ep, post.work, iov)
+			      : pass_or_hold_receive(ep, post.work, iov));
+}

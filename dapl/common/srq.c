@@ -1,0 +1,368 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "common/srq.h"
+
+#include "common/api.h"
+#include "common/ia.h"
+#include "common/post.h"
+#include "common/transport.h"
+
+#include <stdlib.h>
+
+/* Slots only grow in number, and never move: the transport holds their addresses. */
+struct dapl_srq_chunk {
+	struct dapl_srq_chunk *next;
+	DAT_COUNT size, used;
+	_Alignas(struct dapl_work) char slots[];
+};
+
+static struct dapl_srq *srq_from(DAT_HANDLE handle)
+{
+	return dapl_object_from(handle, DAT_HANDLE_TYPE_SRQ);
+}
+
+/* With the IA locked. */
+static bool reserve(struct dapl_srq *srq, DAT_COUNT size)
+{
+	if (size <= srq->capacity)
+		return true;
+
+	DAT_COUNT more = size - srq->capacity;
+	struct dapl_srq_chunk *chunk =
+		calloc(1, sizeof(*chunk) + more * dapl_work_size(srq->max_segments));
+
+	if (!chunk)
+		return false;
+	chunk->size = more;
+	dapl_lock(&srq->lock);
+	chunk->next = srq->chunks;
+	srq->chunks = chunk;
+	srq->capacity = size;
+	dapl_unlock(&srq->lock);
+	return true;
+}
+
+static struct dapl_work *take_slot(struct dapl_srq *srq)
+{
+	struct dapl_work *work = srq->spare;
+
+	if (srq->outstanding >= srq->size)
+		return NULL;
+	if (work)
+		srq->spare = work->after;
+	for (struct dapl_srq_chunk *chunk = srq->chunks; chunk && !work; chunk = chunk->next)
+		if (chunk->used < chunk->size)
+			work = (struct dapl_work *)(chunk->slots +
+						    chunk->used++ *
+							    dapl_work_size(srq->max_segments));
+	srq->outstanding++;
+	return work;
+}
+
+static void return_slot(struct dapl_srq *srq, struct dapl_work *work)
+{
+	work->after = srq->spare;
+	srq->spare = work;
+	srq->outstanding--;
+}
+
+DAT_RETURN dapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
+			      DAT_DTO_COOKIE cookie)
+{
+	struct dapl_srq *srq = srq_from(handle);
+	uint64_t length = 0;
+	DAT_RETURN ret = DAT_SUCCESS;
+
+	if (!srq)
+		return DAPL_BAD_HANDLE(SRQ);
+	if (!dapl_measure(count, iov, srq->max_segments, &length, &ret))
+		return ret;
+
+	dapl_lock(&srq->lock);
+	struct dapl_work *work = take_slot(srq);
+	if (work) {
+		work->dto = (DAT_DTO_COMPLETION_EVENT_DATA){
+			.user_cookie = cookie,
+			.transfered_length = (uint32_t)DAPL_MIN(length, UINT32_MAX),
+		};
+		work->segments = count;
+		dapl_work_set_state(work, DAPL_WORK_POSTED);
+		srq->available++;
+	}
+	if (work && dapl_transport.software) {
+		dapl_work_keep_segments(work, iov);
+		work->after = NULL;
+		*srq->last = work;
+		srq->last = &work->after;
+	}
+	dapl_unlock(&srq->lock);
+	if (!work)
+		return DAPL_NO_MEMORY;
+
+	ret = xport_post_shared(srq, work, iov);
+	if (ret != DAT_SUCCESS) {
+		dapl_lock(&srq->lock);
+		srq->available--;
+		return_slot(srq, work);
+		dapl_unlock(&srq->lock);
+	}
+	return ret;
+}
+
+static void report_low(struct dapl_task *task)
+{
+	struct dapl_srq *srq = container_of(task, struct dapl_srq, low_task);
+
+	dapl_ia_async_event(srq->obj.ia, DAT_NG_WATERMARK_EVENT, srq, DAT_SRQ_LOW_WATERMARK_EVENT);
+}
+
+/* Under the lock. */
+static void check_low(struct dapl_srq *srq, bool known_low)
+{
+	if (srq->armed && (known_low || srq->available < srq->low_watermark)) {
+		srq->armed = false;
+		dapl_defer(srq->obj.ia, &srq->low_task, report_low);
+	}
+}
+
+void dapl_srq_low(struct dapl_srq *srq)
+{
+	dapl_lock(&srq->lock);
+	check_low(srq, true);
+	dapl_unlock(&srq->lock);
+}
+
+struct dapl_work *dapl_srq_claim(struct dapl_ep *ep, struct dapl_work *work)
+{
+	struct dapl_srq *srq = ep->srq;
+
+	dapl_lock(&srq->lock);
+	if (!work && srq->first) {
+		work = srq->first;
+		srq->first = work->after;
+		if (!srq->first)
+			srq->last = &srq->first;
+	}
+	if (work) {
+		srq->available--;
+		check_low(srq, false);
+	}
+	dapl_unlock(&srq->lock);
+	if (!work)
+		return NULL;
+
+	work->node.flags = ep->receives.flags | DAPL_WORK_SPECIAL;
+	work->dto.ep_handle = ep;
+	work->dto.operation = ep->receives.operation;
+	dapl_ep_meter(ep, ++ep->shared_held);
+	return work;
+}
+
+void dapl_srq_recycle(struct dapl_work *work)
+{
+	struct dapl_ep *ep = dapl_work_ep(work);
+	struct dapl_srq *srq = ep->srq;
+
+	dapl_lock(&srq->lock);
+	return_slot(srq, work);
+	dapl_unlock(&srq->lock);
+	/* Last: once this is zero, the endpoint and then the SRQ may be freed. */
+	ep->shared_held--;
+}
+
+static void free_srq(struct dapl_srq *srq)
+{
+	while (srq->chunks) {
+		struct dapl_srq_chunk *chunk = srq->chunks;
+
+		srq->chunks = chunk->next;
+		free(chunk);
+	}
+	dapl_object_free(&srq->obj);
+}
+
+static DAT_RETURN arm(struct dapl_srq *srq, DAT_COUNT low_watermark)
+{
+	DAT_RETURN ret =
+		dapl_transport.srq_arm ? dapl_transport.srq_arm(srq, low_watermark) : DAT_SUCCESS;
+
+	if (ret != DAT_SUCCESS)
+		return ret;
+	dapl_lock(&srq->lock);
+	srq->low_watermark = low_watermark;
+	srq->armed = low_watermark > 0;
+	dapl_unlock(&srq->lock);
+	return DAT_SUCCESS;
+}
+
+static DAT_RETURN create(struct dapl_pz *pz, const DAT_SRQ_ATTR *attr, DAT_SRQ_HANDLE *out)
+{
+	struct dapl_srq *srq = dapl_object_new(pz->obj.ia, DAT_HANDLE_TYPE_SRQ,
+					       sizeof(*srq) + dapl_transport.srq_size);
+
+	if (!srq)
+		return DAPL_NO_MEMORY;
+	srq->pz = pz;
+	srq->size = attr->max_recv_dtos;
+	srq->max_segments = DAPL_MAX(attr->max_recv_iov, 1);
+	srq->last = &srq->first;
+
+	DAT_RETURN ret = reserve(srq, srq->size) ? DAT_SUCCESS : DAPL_NO_MEMORY;
+
+	if (ret == DAT_SUCCESS && dapl_transport.srq_init)
+		ret = dapl_transport.srq_init(srq);
+	if (ret != DAT_SUCCESS) {
+		free_srq(srq);
+		return ret;
+	}
+	pz->users++;
+
+	/* Every SRQ starts empty, so this mark is first compared when a buffer is taken. */
+	if (attr->low_watermark)
+		ret = arm(srq, attr->low_watermark);
+	if (ret == DAT_SUCCESS)
+		*out = dapl_object_publish(&srq->obj);
+	else
+		dapl_srq_destroy(srq);
+	return ret;
+}
+
+DAT_RETURN dapl_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_SRQ_ATTR *attr,
+			   DAT_SRQ_HANDLE *out)
+{
+	struct dapl_ia *ia = dapl_ia_from(ia_handle);
+	struct dapl_pz *pz = dapl_object_of(ia, pz_handle, DAT_HANDLE_TYPE_PZ);
+
+	if (!ia)
+		return DAPL_BAD_HANDLE(IA);
+	if (!pz)
+		return DAPL_BAD_HANDLE(PZ);
+	if (!ia->attr.max_srqs)
+		return DAPL_UNSUPPORTED;
+	if (!attr || attr->max_recv_dtos < 1 || attr->max_recv_dtos > ia->attr.max_recv_per_srq ||
+	    attr->max_recv_iov < 0 || attr->max_recv_iov > ia->attr.max_iov_segments_per_dto ||
+	    attr->low_watermark < 0 || attr->low_watermark > attr->max_recv_dtos)
+		return DAPL_BAD_ARG(3);
+	if (!out)
+		return DAPL_BAD_ARG(4);
+
+	dapl_ia_lock(ia);
+	DAT_RETURN ret = create(pz, attr, out);
+	dapl_ia_unlock(ia);
+	return ret;
+}
+
+void dapl_srq_destroy(struct dapl_srq *srq)
+{
+	if (dapl_transport.srq_fini)
+		dapl_transport.srq_fini(srq);
+	dapl_task_cancel(srq->obj.ia, &srq->low_task);
+	srq->pz->users--;
+	free_srq(srq);
+}
+
+DAT_RETURN dapl_srq_free(DAT_SRQ_HANDLE handle)
+{
+	struct dapl_srq *srq = srq_from(handle);
+
+	if (!srq)
+		return DAPL_BAD_HANDLE(SRQ);
+
+	struct dapl_ia *ia = srq->obj.ia;
+
+	dapl_ia_lock(ia);
+	bool in_use = srq->users;
+	if (!in_use)
+		dapl_srq_destroy(srq);
+	dapl_ia_unlock(ia);
+	return in_use ? DAPL_BAD_STATE(SRQ_IN_USE) : DAT_SUCCESS;
+}
+
+DAT_RETURN dapl_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM *param)
+{
+	struct dapl_srq *srq = srq_from(handle);
+
+	if (!srq)
+		return DAPL_BAD_HANDLE(SRQ);
+	if (!param || mask & ~DAT_SRQ_FIELD_ALL)
+		return dapl_unusable_query(mask, DAT_SRQ_FIELD_ALL);
+
+	struct dapl_ia *ia = srq->obj.ia;
+	DAT_IA_HANDLE ia_handle = dapl_ia_handle(ia);
+
+	/* A device's claims become known as their completions are collected. */
+	dapl_ia_lock(ia);
+	dapl_ia_poll(ia);
+	dapl_ia_unlock(ia);
+
+	dapl_lock(&srq->lock);
+	*param = (DAT_SRQ_PARAM){
+		.ia_handle = ia_handle,
+		.srq_state = DAT_SRQ_STATE_OPERATIONAL,
+		.pz_handle = srq->pz,
+		.max_recv_dtos = srq->size,
+		.max_recv_iov = srq->max_segments,
+		.low_watermark = srq->low_watermark,
+		.available_dto_count = srq->available,
+		.outstanding_dto_count = srq->outstanding,
+	};
+	dapl_unlock(&srq->lock);
+	return DAT_SUCCESS;
+}
+
+static DAT_RETURN resize(struct dapl_srq *srq, DAT_COUNT size)
+{
+	/* The device's queue only grows; the limit on posting is ours. */
+	if (size > srq->capacity) {
+		DAT_RETURN ret = dapl_transport.srq_resize ? dapl_transport.srq_resize(srq, size)
+							   : DAT_SUCCESS;
+
+		if (ret != DAT_SUCCESS)
+			return ret;
+		if (!reserve(srq, size))
+			return DAPL_NO_MEMORY;
+	}
+
+	dapl_lock(&srq->lock);
+	bool fits = size >= srq->outstanding && size >= srq->low_watermark;
+	if (fits)
+		srq->size = size;
+	dapl_unlock(&srq->lock);
+	return fits ? DAT_SUCCESS : DAPL_BAD_STATE(SRQ_IN_USE);
+}
+
+DAT_RETURN dapl_srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT size)
+{
+	struct dapl_srq *srq = srq_from(handle);
+
+	if (!srq)
+		return DAPL_BAD_HANDLE(SRQ);
+	if (size < 1 || size > srq->obj.ia->attr.max_recv_per_srq)
+		return DAPL_BAD_ARG(2);
+
+	dapl_ia_lock(srq->obj.ia);
+	DAT_RETURN ret = resize(srq, size);
+	dapl_ia_unlock(srq->obj.ia);
+	return ret;
+}
+
+DAT_RETURN dapl_srq_set_lw(DAT_SRQ_HANDLE handle, DAT_COUNT low_watermark)
+{
+	struct dapl_srq *srq = srq_from(handle);
+
+	if (!srq)
+		return DAPL_BAD_HANDLE(SRQ);
+
+	struct dapl_ia *ia = srq->obj.ia;
+
+	dapl_ia_lock(ia);
+	DAT_RETURN ret = low_watermark < 0 || low_watermark > srq->size ? DAPL_BAD_ARG(2)
+									: arm(srq, low_watermark);
+	if (ret == DAT_SUCCESS) {
+		dapl_ia_poll(ia);
+		dapl_lock(&srq->lock);
+		check_low(srq, false);
+		dapl_unlock(&srq->lock);
+	}
+	dapl_ia_unlock(ia);
+	return ret;
+}

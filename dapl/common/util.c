@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "common/util.h"
+
+#include "common/log.h"
+
+#include <errno.h>
+#include <sys/random.h>
+
+uint32_t dapl_random(void)
+{
+	/* The clock stands in while the kernel's pool is still empty. */
+	uint32_t value = (uint32_t)dapl_now();
+
+	(void)!getrandom(&value, sizeof(value), GRND_NONBLOCK);
+	return value;
+}
+
+DAT_RETURN dapl_errno_status(int error, const char *call, DAT_RETURN_SUBTYPE resource)
+{
+	errno = error;
+	dapl_log(DAPL_LOG_UTIL, "%s: %m", call);
+
+	switch (error) {
+	case EMFILE:
+	case ENFILE:
+		dapl_warn_once("%s: out of file descriptors; raise the limit with 'ulimit -n'",
+			       call);
+		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, resource);
+	case ENOMEM:
+	case ENOBUFS:
+	case ENOSPC:
+	case EAGAIN:
+		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, resource);
+	case ENODEV:
+	case ENXIO:
+	case ENOENT:
+		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE);
+	case EACCES:
+	case EPERM:
+		return DAT_ERROR(DAT_PRIVILEGES_VIOLATION, DAT_NO_SUBTYPE);
+	case EINVAL:
+	case EFAULT:
+		return DAT_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+	case EBUSY:
+		return DAT_ERROR(DAT_INVALID_STATE, DAT_NO_SUBTYPE);
+	case EADDRINUSE:
+		/* Bare, because programs compare it with ==. */
+		return DAT_CONN_QUAL_IN_USE;
+	case EADDRNOTAVAIL:
+	case ENETDOWN:
+	case ENETUNREACH:
+	case EHOSTUNREACH:
+		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
+	case EAFNOSUPPORT:
+		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+	case EOPNOTSUPP:
+	case ENOSYS:
+		return DAPL_UNSUPPORTED;
+	default:
+		dapl_warn_once("%s: %m", call);
+		return DAT_ERROR(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE);
+	}
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Small things that every file uses. */
+#ifndef DAPL_UTIL_H
+#define DAPL_UTIL_H
+
+#include <dat2/udat.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+#define DAPL_COLD __attribute__((cold, noinline))
+#define DAPL_INLINE static inline __attribute__((always_inline))
+#define DAPL_EXPORT __attribute__((visibility("default")))
+
+#define ARRAY_SIZE(a) (sizeof(a) / sizeof((a)[0]))
+#define container_of(p, type, member) ((type *)(void *)((char *)(p)-offsetof(type, member)))
+#define DAPL_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define DAPL_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+#define DAT_ERROR(type, subtype) ((DAT_RETURN)(DAT_CLASS_ERROR | (type) | (subtype)))
+#define DAPL_BAD_HANDLE(kind) DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_##kind)
+#define DAPL_BAD_ARG(n) DAT_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG##n)
+#define DAPL_BAD_STATE(state) DAT_ERROR(DAT_INVALID_STATE, DAT_INVALID_STATE_##state)
+#define DAPL_NO_MEMORY DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY)
+#define DAPL_UNSUPPORTED DAT_ERROR(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE)
+
+#define DAPL_US INT64_C(1000)
+#define DAPL_MS INT64_C(1000000)
+#define DAPL_SECOND INT64_C(1000000000)
+#define DAPL_NEVER INT64_MAX
+
+/* All times are nanoseconds on the monotonic clock. */
+static inline int64_t dapl_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * DAPL_SECOND + now.tv_nsec;
+}
+
+static inline int64_t dapl_deadline(DAT_TIMEOUT timeout)
+{
+	return timeout == DAT_TIMEOUT_INFINITE ? DAPL_NEVER : dapl_now() + timeout * DAPL_US;
+}
+
+static inline struct timespec dapl_timespec(int64_t time)
+{
+	return (struct timespec){ .tv_sec = time / DAPL_SECOND, .tv_nsec = time % DAPL_SECOND };
+}
+
+/* DAT passes addresses as integers. */
+static inline void *dapl_pointer(uint64_t address)
+{
+	return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+/* Unpredictable enough to spread ports, keys and retries; not for secrets. */
+uint32_t dapl_random(void);
+
+/*
+ * The return code for a failed system or library call, which is also logged. `resource` is the
+ * subtype to use if `error`, an errno, means that something ran out.
+ */
+DAT_RETURN dapl_errno_status(int error, const char *call, DAT_RETURN_SUBTYPE resource);
+
+#endif
