@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A librdmacm event channel on the service thread. Each event is copied and acknowledged before its
+ * handler runs, so a handler may destroy any id. All of this needs the IA locked.
+ */
+#ifndef OPENIB_COMMON_CHANNEL_H
+#define OPENIB_COMMON_CHANNEL_H
+
+#include "common/ia.h"
+
+#include <rdma/rdma_cma.h>
+
+struct verbs_channel {
+	struct dapl_ia *ia;
+	struct rdma_event_channel *events;
+	struct dapl_watch watch;
+};
+
+struct verbs_id;
+
+/*
+ * A CONNECT_REQUEST goes to the listener's handler, which must adopt or destroy event->id.
+ * DEVICE_REMOVAL has been passed to verbs_lose_device() first. The event lasts for the call.
+ */
+typedef void verbs_id_fn(struct verbs_id *id, const struct rdma_cm_event *event);
+
+/* Embedded in its owner. Zeroed memory is a closed one. */
+struct verbs_id {
+	struct rdma_cm_id *id;
+	verbs_id_fn *handler;
+};
+
+/* Fails in silence, with a DAPL_OPEN_ code, where there is no RDMA stack. */
+DAT_RETURN verbs_channel_open(struct verbs_channel *channel, struct dapl_ia *ia);
+/* Its ids must be closed first. Accepts a zeroed channel. */
+void verbs_channel_close(struct verbs_channel *channel);
+
+/* These two return 0 or an errno, and on failure leave `id` closed. */
+int verbs_id_open(struct verbs_id *id, struct verbs_channel *channel, enum rdma_port_space space,
+		  verbs_id_fn *handler);
+/* Opens, binds and listens. */
+int verbs_id_listen(struct verbs_id *id, struct verbs_channel *channel, enum rdma_port_space space,
+		    const union dapl_address *address, uint16_t port, verbs_id_fn *handler);
+
+/* Takes over the id that came with a request. */
+void verbs_id_adopt(struct verbs_id *id, struct rdma_cm_id *request, verbs_id_fn *handler);
+/* No event follows. Does nothing to a closed one. */
+void verbs_id_close(struct verbs_id *id);
+
+#endif

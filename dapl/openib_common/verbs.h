@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The verbs data path, as its connection managers see it. Linking libdaplverbs.la gives a provider
+ * dapl_transport and the xport_ calls; the provider adds dapl_cm. All of this needs the IA locked.
+ */
+#ifndef OPENIB_COMMON_VERBS_H
+#define OPENIB_COMMON_VERBS_H
+
+#include "common/ep.h"
+#include "common/ia.h"
+
+#include <infiniband/verbs.h>
+
+/* Of every datagram endpoint, as in uDAPL 2.1. */
+#define VERBS_QKEY 0x78654321
+
+/* Each may be NULL. They run on the service thread. */
+struct verbs_hooks {
+	/* Data has reached a reliable endpoint that is ready to receive but not yet to send. */
+	void (*data_arrived)(struct dapl_ep *ep);
+	/* The port's GID table, LID or state has changed; verbs_ia.port is up to date. */
+	void (*port_changed)(struct dapl_ia *ia);
+};
+
+struct verbs_ia {
+	/* The IA's alone, and so are its asynchronous events. */
+	struct ibv_context *context;
+	uint8_t port_number;
+	uint16_t pkey_index; /* 0, unless the connection manager sets it in its open */
+	bool iwarp;
+	bool lost; /* the device has failed or was removed */
+	struct ibv_device_attr device;
+	struct ibv_port_attr port;
+
+	/* The data path's own. */
+	const struct verbs_hooks *hooks;
+	struct dapl_watch async;
+	uint32_t inline_size; /* what the device last took */
+	uint64_t samples[DCNT_IA_ALL_COUNTERS - DCNT_IA_LNK_ERR_RCV];
+};
+
+static inline struct verbs_ia *verbs_ia(struct dapl_ia *ia)
+{
+	return (struct verbs_ia *)ia->xport;
+}
+
+/*
+ * Opens a port of the named device, or fails in silence with a DAPL_OPEN_ code; a port that is not
+ * active opens only for a query. Fills in ia->attr and ia->port, with the GID at index 0. The
+ * caller sets ia->address and ia->port.max_private_data. Given a context, as from librdmacm, pass
+ * ibv_get_device_name(context->device).
+ */
+DAT_RETURN verbs_open(struct dapl_ia *ia, const char *device, unsigned port,
+		      const struct verbs_hooks *hooks);
+void verbs_close(struct dapl_ia *ia);
+
+/* The DAPL_OPEN_ code for an errno met while opening. */
+DAT_RETURN verbs_open_failure(int error, const char *call);
+
+/* The device is gone. Reports that to the consumer, once. */
+void verbs_lose_device(struct dapl_ia *ia);
+
+/*
+ * An attached endpoint's queue pair; its `pd` is the zone's. A reliable one starts in INIT, and a
+ * datagram one in RTS. The data path moves it to ERR and destroys it, after dapl_cm.release().
+ * A queue pair that a connection manager makes for itself must have a NULL qp_context.
+ */
+struct ibv_qp *verbs_ep_qp(struct dapl_ep *ep);
+
+/* What a handshake settles. The retry counts and the RNR timer come from the settings. */
+struct verbs_link {
+	struct ibv_ah_attr address;
+	enum ibv_mtu mtu;
+	uint32_t qpn;
+	uint32_t send_psn, receive_psn;
+	uint8_t reads_in, reads_out; /* capped here to the device's limits */
+	uint8_t ack_timeout;         /* raised here to the device's own delay */
+};
+
+/* Moves a reliable endpoint through RTR to RTS. Returns 0 or an errno. */
+int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link);
+
+/*
+ * A counted reference to the zone's handle for this address, to pass to dapl_cm_resolved() or to
+ * verbs_ah_put(). NULL with errno set. On Ethernet a new handle can wait a second for a neighbour.
+ */
+void *verbs_ah_get(struct dapl_pz *pz, const struct ibv_ah_attr *address);
+void verbs_ah_put(struct dapl_ia *ia, void *ah);
+
+#endif
