@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# What every job can call. Starting a process is slow under emulation, so these start none.
+
+nap() {
+	read -rt 0.1 -u "$NAP_FD" || true
+}
+
+await() {
+	until [[ -e $1 ]]; do
+		if [[ -e $SHARE/status$((3 - NODE)) && ! -e $1 ]]; then
+			echo "the other node ended before ${1##*/}"
+			return 1
+		fi
+		nap
+	done
+}
+
+barrier() {
+	: >"$SHARE/barrier.$1.$NODE"
+	await "$SHARE/barrier.$1.$((3 - NODE))"
+}
+
+need_reference() {
+	[[ $REFERENCE ]] && return
+	echo "uDAPL 2.1's binaries are not available"
+	exit 77
+}
+
+# A pipe that never has data, for nap to time out on.
+NAP_FIFO=$(mktemp -u)
+mkfifo "$NAP_FIFO"
+exec {NAP_FD}<>"$NAP_FIFO"
+rm "$NAP_FIFO"
