@@ -42,7 +42,6 @@ static void run_agent(struct dapl_task *task)
 static void set_ready(struct dapl_cno *cno, struct dapl_evd *evd, bool ready)
 {
 	bool was_empty = dapl_list_empty(&cno->ready);
-	eventfd_t count;
 
 	if (!ready)
 		dapl_list_remove(&evd->cno_link);
@@ -52,9 +51,9 @@ static void set_ready(struct dapl_cno *cno, struct dapl_evd *evd, bool ready)
 	if (cno->fd < 0 || was_empty == dapl_list_empty(&cno->ready))
 		return;
 	if (was_empty)
-		eventfd_write(cno->fd, 1);
+		dapl_eventfd_set(cno->fd);
 	else
-		eventfd_read(cno->fd, &count);
+		dapl_eventfd_clear(cno->fd);
 }
 
 bool dapl_cno_update(struct dapl_evd *evd, bool taken)
@@ -152,6 +151,7 @@ DAT_RETURN dapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HAN
 	dapl_lock(&cno->lock);
 	unsigned dismissals = cno->dismissals;
 	cno->waiters++;
+	cno->waiter = pthread_self();
 	while (!cno->triggered && !cno->closing && cno->dismissals == dismissals &&
 	       ret == DAT_SUCCESS) {
 		unsigned seen = cno->futex;
@@ -166,6 +166,8 @@ DAT_RETURN dapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HAN
 	}
 	*out = cno->triggered && !cno->closing ? consume_trigger(cno) : NULL;
 	cno->waiters--;
+	if (pthread_equal(cno->waiter, pthread_self()))
+		cno->waiter = 0;
 	dapl_unlock(&cno->lock);
 	return *out ? DAT_SUCCESS : ret;
 }
@@ -176,6 +178,14 @@ static bool has_waiters(struct dapl_cno *cno)
 	bool present = cno->waiters;
 	dapl_unlock(&cno->lock);
 	return present;
+}
+
+bool dapl_cno_waiter_is_caller(struct dapl_cno *cno)
+{
+	dapl_lock(&cno->lock);
+	bool caller = cno->waiters && pthread_equal(cno->waiter, pthread_self());
+	dapl_unlock(&cno->lock);
+	return caller;
 }
 
 void dapl_cno_abort(struct dapl_cno *cno)

@@ -26,12 +26,16 @@ struct dapl_cno {
 	unsigned dismissals; /* times that the waiters were sent away empty-handed */
 	bool closing;
 	atomic_int waiters;
+	pthread_t waiter; /* the newest, while it waits */
 	atomic_uint futex;
 };
 
 /* With the EVD locked. If true, call dapl_cno_wake() after unlocking. */
 bool dapl_cno_update(struct dapl_evd *evd, bool taken);
 void dapl_cno_wake(struct dapl_cno *cno);
+
+/* As dapl_evd_waiter_is_caller(). */
+bool dapl_cno_waiter_is_caller(struct dapl_cno *cno);
 
 /* These need the IA locked. `cno` may be NULL, to detach. */
 void dapl_cno_attach(struct dapl_evd *evd, struct dapl_cno *cno);

@@ -109,6 +109,7 @@ static void end(struct dapl_ep *ep, DAT_EVENT_NUMBER number, bool by_peer)
 	struct dapl_ia *ia = ep->obj.ia;
 	DAT_EP_STATE before = ep->state;
 
+	ep->stopping = true;
 	dapl_timer_cancel(ia, &ep->timer);
 	dapl_conn_free(ep->conn);
 	ep->conn = NULL;
@@ -129,6 +130,7 @@ static void end(struct dapl_ep *ep, DAT_EVENT_NUMBER number, bool by_peer)
 
 void dapl_conn_forget_all(struct dapl_ep *ep)
 {
+	ep->stopping = true;
 	dapl_timer_cancel(ep->obj.ia, &ep->timer);
 	dapl_list_remove(&ep->held_link);
 	dapl_list_for_each(link, &ep->handshakes)

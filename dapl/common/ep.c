@@ -89,6 +89,10 @@ DAT_RETURN dapl_ep_start(struct dapl_ep *ep)
 
 	/* Some receives may be with the device, so only a flush can return them in order. */
 	ep->started = true;
+	if (ret != DAT_SUCCESS && ep->datagram) {
+		dapl_ep_stop(ep);
+		return ret;
+	}
 	if (ret != DAT_SUCCESS)
 		ep->failed = true;
 	return DAT_SUCCESS;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define KNOWN_FLAGS (DAT_EVD_DEFAULT_FLAG | DAT_EVD_SOFTWARE_FLAG | DAT_IB_EVD_EXTENSION_FLAG)
+#define COMPLETION_FLAGS (DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG)
 #define TOO_LONG DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEVD)
 
 struct dapl_evd *dapl_evd_hold(struct dapl_evd *evd)
@@ -23,16 +24,19 @@ void dapl_evd_drop(struct dapl_evd *evd)
 {
 	if (!evd || --evd->references)
 		return;
+	for (unsigned rounds = 0; evd->wakers;)
+		dapl_backoff(&rounds);
 	if (evd->wake_fd >= 0)
 		close(evd->wake_fd);
 	dapl_evd_free_storage(evd);
 	dapl_object_free(&evd->obj);
 }
 
-/* Software events are stored up front, so that posting one allocates nothing. */
+/* An EVD's length is stored up front, so that within it no event waits on malloc or is lost to it.
+ */
 static bool reserve_for(struct dapl_evd *evd, DAT_COUNT length)
 {
-	return !(evd->flags & DAT_EVD_SOFTWARE_FLAG) || dapl_evd_reserve(evd, length);
+	return !(evd->flags & ~COMPLETION_FLAGS) || dapl_evd_reserve(evd, length);
 }
 
 DAT_RETURN dapl_evd_new(struct dapl_ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags,
@@ -56,7 +60,7 @@ DAT_RETURN dapl_evd_new(struct dapl_ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flag
 
 	DAT_RETURN ret = reserve_for(evd, length) ? DAT_SUCCESS : DAPL_NO_MEMORY;
 
-	if (ret == DAT_SUCCESS && flags & (DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG))
+	if (ret == DAT_SUCCESS && flags & COMPLETION_FLAGS)
 		ret = dapl_transport.evd_init(evd);
 	if (ret != DAT_SUCCESS) {
 		dapl_evd_drop(evd);
@@ -114,7 +118,7 @@ DAT_RETURN dapl_evd_free(DAT_EVD_HANDLE handle)
 	struct dapl_ia *ia = evd->obj.ia;
 
 	dapl_ia_lock(ia);
-	bool in_use = evd->references > 1;
+	bool in_use = evd->references > 1 || dapl_evd_waiter_is_caller(evd);
 	if (!in_use)
 		dapl_evd_destroy(evd);
 	dapl_ia_unlock(ia);

@@ -46,7 +46,9 @@ struct dapl_evd {
 	atomic_int streams, solicited_streams, unsignalled_streams;
 
 	atomic_bool has_waiter;
-	bool asleep; /* the waiter needs wake_fd written */
+	pthread_t waiter;
+	atomic_int wakers; /* threads about to write wake_fd */
+	bool asleep;       /* the waiter needs wake_fd written */
 	DAT_COUNT threshold;
 	int wake_fd; /* made by the first wait that sleeps */
 
@@ -132,6 +134,12 @@ void dapl_evd_free_storage(struct dapl_evd *evd);
 DAT_RETURN dapl_evd_peek(DAT_EVD_HANDLE handle, DAT_EVENT *event);
 DAT_RETURN dapl_evd_dequeue_many(DAT_EVD_HANDLE handle, DAT_EVENT *events, DAT_COUNT max,
 				 DAT_COUNT *taken);
+
+/*
+ * Whether the caller is itself the waiter: an exit handler, say, run from a signal that interrupted
+ * the wait. It must not wait for the waiter to leave.
+ */
+bool dapl_evd_waiter_is_caller(struct dapl_evd *evd);
 
 /* These need the IA locked. */
 DAT_RETURN dapl_evd_new(struct dapl_ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags,

@@ -8,7 +8,6 @@
 #include "common/transport.h"
 
 #include <stdlib.h>
-#include <sys/eventfd.h>
 
 struct stored_event {
 	struct dapl_node node;
@@ -179,13 +178,16 @@ void dapl_evd_unlock_and_notify(struct dapl_evd *evd, bool taken)
 	if (wake) {
 		evd->asleep = false;
 		evd->stats.wakes++;
+		evd->wakers++;
 	}
 	evd->stats.notifications += wake || cno;
 	dapl_unlock(&evd->lock);
 
 	/* After unlocking, since the woken thread may take this one's CPU. */
-	if (wake)
-		eventfd_write(wake_fd, 1);
+	if (wake) {
+		dapl_eventfd_set(wake_fd);
+		evd->wakers--;
+	}
 	if (cno)
 		dapl_cno_wake(cno);
 }

@@ -53,8 +53,43 @@ static DAT_RETURN make_wake_fd(struct dapl_evd *evd)
 	return DAT_SUCCESS;
 }
 
+static void set_waiter(struct dapl_evd *evd, bool present)
+{
+	atomic_store_explicit(&evd->has_waiter, present, memory_order_relaxed);
+	evd->watched = present || evd->cno;
+}
+
+static void on_cancel(void *argument)
+{
+	struct dapl_evd *evd = argument;
+
+	if (evd->source)
+		dapl_source_leave(evd->source, false);
+	dapl_lock(&evd->lock);
+	evd->asleep = false;
+	set_waiter(evd, false);
+	dapl_evd_unlock_and_notify(evd, true);
+}
+
+/* Programs stop a waiting thread by cancelling it. This is where that may happen. */
+static int poll_until(struct dapl_evd *evd, struct pollfd *fds, nfds_t count, int64_t deadline,
+		      int cancel_state)
+{
+	int64_t left = deadline - dapl_now();
+	struct timespec timeout = dapl_timespec(DAPL_MAX(left, 0));
+	volatile int error = 0;
+
+	pthread_cleanup_push(on_cancel, evd);
+	pthread_setcancelstate(cancel_state, NULL);
+	if (ppoll(fds, count, deadline == DAPL_NEVER ? NULL : &timeout, NULL) < 0)
+		error = errno;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	pthread_cleanup_pop(0);
+	return error;
+}
+
 /* One sleep, unless the wait is over first. Returns 0 or ppoll's error. */
-static int sleep_once(struct dapl_evd *evd, int64_t deadline)
+static int sleep_once(struct dapl_evd *evd, int64_t deadline, int cancel_state)
 {
 	struct dapl_source *source = evd->source;
 	struct pollfd fds[] = {
@@ -73,14 +108,9 @@ static int sleep_once(struct dapl_evd *evd, int64_t deadline)
 	dapl_unlock(&evd->lock);
 
 	if (asleep) {
-		int64_t left = deadline - dapl_now();
-		struct timespec timeout = dapl_timespec(DAPL_MAX(left, 0));
-		eventfd_t count;
-
-		if (ppoll(fds, ARRAY_SIZE(fds), deadline == DAPL_NEVER ? NULL : &timeout, NULL) < 0)
-			error = errno;
+		error = poll_until(evd, fds, ARRAY_SIZE(fds), deadline, cancel_state);
 		if (fds[0].revents)
-			eventfd_read(evd->wake_fd, &count);
+			dapl_eventfd_clear(evd->wake_fd);
 
 		/* So that the completions which this thread is about to collect do not wake it. */
 		dapl_lock(&evd->lock);
@@ -94,7 +124,7 @@ static int sleep_once(struct dapl_evd *evd, int64_t deadline)
 }
 
 /* Returns when the wait is settled, or with the reason why it will not be. */
-static DAT_RETURN block(struct dapl_evd *evd, DAT_TIMEOUT timeout)
+static DAT_RETURN block(struct dapl_evd *evd, DAT_TIMEOUT timeout, int cancel_state)
 {
 	/* A device tells of a solicited receive only through its descriptor, so even a poll looks.
 	 */
@@ -113,7 +143,7 @@ static DAT_RETURN block(struct dapl_evd *evd, DAT_TIMEOUT timeout)
 	DAT_RETURN ret = make_wake_fd(evd);
 
 	while (ret == DAT_SUCCESS) {
-		int error = sleep_once(evd, deadline);
+		int error = sleep_once(evd, deadline, cancel_state);
 
 		dapl_lock(&evd->lock);
 		bool over = settled(evd);
@@ -146,12 +176,6 @@ static DAT_RETURN check_wait(const struct dapl_evd *evd, DAT_COUNT threshold)
 	return evd->has_waiter ? DAPL_BAD_STATE(EVD_WAITER) : DAT_SUCCESS;
 }
 
-static void set_waiter(struct dapl_evd *evd, bool present)
-{
-	atomic_store_explicit(&evd->has_waiter, present, memory_order_relaxed);
-	evd->watched = present || evd->cno;
-}
-
 DAT_RETURN dapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
 			 DAT_EVENT *event, DAT_COUNT *nmore)
 {
@@ -172,12 +196,17 @@ DAT_RETURN dapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT t
 	}
 	/* From here on the EVD and its IA outlast us: see dapl_evd_abort_waiter(). */
 	evd->threshold = threshold;
+	evd->waiter = pthread_self();
 	evd->stats.waits++;
 	set_waiter(evd, true);
 	dapl_evd_end(evd);
 
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (!look(evd))
-		ret = block(evd, timeout);
+		ret = block(evd, timeout, cancel_state);
+	pthread_setcancelstate(cancel_state, NULL);
 
 	dapl_lock(&evd->lock);
 	if (evd->dead) {
@@ -194,6 +223,14 @@ DAT_RETURN dapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT t
 	set_waiter(evd, false);
 	dapl_evd_unlock_and_notify(evd, true);
 	return ret;
+}
+
+bool dapl_evd_waiter_is_caller(struct dapl_evd *evd)
+{
+	dapl_lock(&evd->lock);
+	bool caller = evd->has_waiter && pthread_equal(evd->waiter, pthread_self());
+	dapl_unlock(&evd->lock);
+	return caller;
 }
 
 void dapl_evd_abort_waiter(struct dapl_evd *evd)

@@ -199,6 +199,18 @@ static bool in_use(struct dapl_ia *ia)
 	return false;
 }
 
+/* A close waits for the service thread and for every waiter, so none of them can make it. */
+static bool would_wait_for_itself(struct dapl_ia *ia)
+{
+	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_EVD])
+		if (dapl_evd_waiter_is_caller(container_of(link, struct dapl_evd, obj.link)))
+			return true;
+	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_CNO])
+		if (dapl_cno_waiter_is_caller(container_of(link, struct dapl_cno, obj.link)))
+			return true;
+	return dapl_service_is_caller(ia);
+}
+
 DAT_RETURN dapl_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
 {
 	struct dapl_ia *ia = dapl_ia_from(handle);
@@ -209,8 +221,7 @@ DAT_RETURN dapl_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
 		return DAPL_BAD_ARG(2);
 
 	dapl_ia_lock(ia);
-	/* An agent runs on the service thread, which cannot wait for its own end. */
-	if (dapl_service_is_caller(ia) || (flags == DAT_CLOSE_GRACEFUL_FLAG && in_use(ia))) {
+	if (would_wait_for_itself(ia) || (flags == DAT_CLOSE_GRACEFUL_FLAG && in_use(ia))) {
 		dapl_ia_unlock(ia);
 		return DAPL_BAD_STATE(IA_IN_USE);
 	}

@@ -49,6 +49,7 @@ struct dapl_ia {
 	struct dapl_object obj;
 	const struct dapl_entry *entry;
 	pthread_mutex_t mutex;
+	int cancel_state; /* of the thread that holds it */
 	struct dapl_service service;
 	struct dapl_settings settings;
 	bool query_only;
@@ -83,14 +84,19 @@ static inline struct dapl_ia *dapl_ia_from(DAT_HANDLE handle)
 	return ia && !ia->query_only ? ia : NULL;
 }
 
+/* A thread cannot be cancelled while it holds the lock. */
 static inline void dapl_ia_lock(struct dapl_ia *ia)
 {
 	pthread_mutex_lock(&ia->mutex);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &ia->cancel_state);
 }
 
 static inline void dapl_ia_unlock(struct dapl_ia *ia)
 {
+	int state = ia->cancel_state;
+
 	pthread_mutex_unlock(&ia->mutex);
+	pthread_setcancelstate(state, NULL);
 }
 
 static inline void dapl_count(struct dapl_ia *ia, DAT_IA_COUNTERS counter)

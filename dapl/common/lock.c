@@ -2,6 +2,8 @@
 #include "common/lock.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
 	SPIN_ROUNDS = 100,
@@ -14,7 +16,7 @@ void dapl_backoff(unsigned *rounds)
 		/* Yielding does not reach a holder of lower priority; sleeping does. */
 		struct timespec nap = dapl_timespec(20 * DAPL_US);
 
-		nanosleep(&nap, NULL);
+		syscall(SYS_nanosleep, &nap, NULL); /* no cancellation point, this way */
 	} else if ((*rounds)++ >= SPIN_ROUNDS) {
 		sched_yield();
 	} else {

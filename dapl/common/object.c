@@ -184,16 +184,9 @@ static void after_fork_in_child(void)
 	dapl_unlock(&objects_lock);
 }
 
-static void install_fork_handlers(void)
-{
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-}
-
 void dapl_objects_guard_fork(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, install_fork_handlers);
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 static struct dapl_object *any_object_from(DAT_HANDLE handle)

@@ -45,6 +45,22 @@ static void forget(struct dapl_entry *entry)
 	free(entry);
 }
 
+static void lock_entries(void)
+{
+	dapl_lock(&entries_lock);
+}
+
+static void unlock_entries(void)
+{
+	dapl_unlock(&entries_lock);
+}
+
+static __attribute__((constructor)) void guard_fork(void)
+{
+	pthread_atfork(lock_entries, unlock_entries, unlock_entries);
+	dapl_objects_guard_fork();
+}
+
 DAPL_EXPORT void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *params);
 DAPL_EXPORT void dat_provider_fini(const DAT_PROVIDER_INFO *info);
 
@@ -55,7 +71,6 @@ void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *params)
 
 	if (!entry)
 		return;
-	dapl_objects_guard_fork();
 	entry->info = *info;
 	entry->table = dapl_provider_template;
 	entry->table.device_name = entry->info.ia_name;

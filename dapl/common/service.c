@@ -141,7 +141,7 @@ void dapl_defer(struct dapl_ia *ia, struct dapl_task *task, dapl_task_fn *run)
 	dapl_unlock(&service->tasks_lock);
 
 	if (first)
-		eventfd_write(service->task_fd, 1);
+		dapl_eventfd_set(service->task_fd);
 }
 
 void dapl_task_cancel(struct dapl_ia *ia, struct dapl_task *task)
@@ -153,9 +153,7 @@ void dapl_task_cancel(struct dapl_ia *ia, struct dapl_task *task)
 
 static void run_tasks(struct dapl_service *service)
 {
-	eventfd_t count;
-
-	eventfd_read(service->task_fd, &count);
+	dapl_eventfd_clear(service->task_fd);
 	for (int i = 0; i < EVENT_BATCH; i++) {
 		dapl_lock(&service->tasks_lock);
 		struct dapl_list *link = dapl_list_pop(&service->tasks);
@@ -168,7 +166,7 @@ static void run_tasks(struct dapl_service *service)
 		run(task);
 	}
 	/* A task that keeps deferring itself must not starve the descriptors. */
-	eventfd_write(service->task_fd, 1);
+	dapl_eventfd_set(service->task_fd);
 }
 
 static void dispatch(struct dapl_ia *ia, const struct epoll_event *event)
@@ -267,7 +265,7 @@ void dapl_service_stop(struct dapl_ia *ia)
 	if (!ia->service.running)
 		return;
 	ia->service.running = false;
-	eventfd_write(ia->service.task_fd, 1);
+	dapl_eventfd_set(ia->service.task_fd);
 
 	dapl_ia_unlock(ia);
 	pthread_join(ia->service.thread, NULL);

@@ -5,6 +5,22 @@
 
 #include <errno.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void dapl_eventfd_set(int fd)
+{
+	uint64_t one = 1;
+
+	syscall(SYS_write, fd, &one, sizeof(one));
+}
+
+void dapl_eventfd_clear(int fd)
+{
+	uint64_t count;
+
+	syscall(SYS_read, fd, &count, sizeof(count));
+}
 
 uint32_t dapl_random(void)
 {

@@ -58,6 +58,11 @@ static inline void *dapl_pointer(uint64_t address)
 	return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
 }
 
+/* Set and clear an eventfd. Unlike libc's calls these are no cancellation points: locks may be
+ * held. */
+void dapl_eventfd_set(int fd);
+void dapl_eventfd_clear(int fd);
+
 /* Unpredictable enough to spread ports, keys and retries; not for secrets. */
 uint32_t dapl_random(void);
 
