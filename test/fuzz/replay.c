@@ -29,7 +29,8 @@ static int replay(const char *path, const struct stat *status, int type)
 	return failed;
 }
 
-int main(int argc, char **argv)
+/* Weak, so that linking with libFuzzer replaces it. */
+__attribute__((weak)) int main(int argc, char **argv)
 {
 	for (int i = 1; i < argc; i++) {
 		if (ftw(argv[i], replay, 8)) {
