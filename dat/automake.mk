@@ -1,0 +1,38 @@
+# The catalog is the part of the registry that datinfo shares.
+noinst_LTLIBRARIES += libdatcatalog.la
+libdatcatalog_la_SOURCES = \
+	%D%/catalog.c %D%/catalog.h \
+	%D%/conf.c %D%/conf.h \
+	%D%/discover.c %D%/discover.h \
+	%D%/library.c %D%/library.h
+libdatcatalog_la_CPPFLAGS = $(AM_CPPFLAGS) -DDATR_SYSCONFDIR='"$(sysconfdir)"'
+libdatcatalog_la_CFLAGS = $(LIBRARY_CFLAGS)
+libdatcatalog_la_LIBADD = libdaplbase.la
+
+lib_LTLIBRARIES += libdat2.la
+libdat2_la_SOURCES = \
+	%D%/adapter.c \
+	%D%/calls.def %D%/dispatch.c \
+	%D%/handles.c %D%/handles.h \
+	%D%/registry.c %D%/registry.h \
+	%D%/strerror.c
+libdat2_la_CFLAGS = $(LIBRARY_CFLAGS)
+libdat2_la_LIBADD = libdatcatalog.la
+libdat2_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,now -Wl,--version-script=$(srcdir)/%D%/libdat2.map
+EXTRA_libdat2_la_DEPENDENCIES = %D%/libdat2.map
+EXTRA_DIST += %D%/dat.conf %D%/libdat2.map
+
+# dat.conf belongs to the administrator: it is never replaced, nor removed once edited.
+installed_conf = $(DESTDIR)$(sysconfdir)/dat.conf
+
+install-data-local:
+	@if test -e '$(installed_conf)' || test -L '$(installed_conf)'; then \
+		echo ' keeping the existing $(installed_conf)'; \
+	else \
+		echo " $(INSTALL_DATA) $(srcdir)/%D%/dat.conf '$(installed_conf)'"; \
+		$(MKDIR_P) '$(DESTDIR)$(sysconfdir)' && \
+		$(INSTALL_DATA) $(srcdir)/%D%/dat.conf '$(installed_conf)'; \
+	fi
+
+uninstall-local:
+	if cmp -s $(srcdir)/%D%/dat.conf '$(installed_conf)'; then rm -f '$(installed_conf)'; fi

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Every IA name on this machine: the lines of dat.conf, then what discovery adds. */
+#ifndef DAT_CATALOG_H
+#define DAT_CATALOG_H
+
+#include "common/settings.h"
+#include "conf.h"
+
+#include <limits.h>
+
+enum {
+	DATR_CONF_MAX_BYTES = 1 << 20,
+};
+
+/* Where to look. Tests give their own. */
+struct datr_places {
+	const char *const *search; /* candidates for dat.conf, then NULL */
+	const char *sysfs;
+	const char *providers; /* the directory of the provider libraries */
+};
+
+struct datr_catalog {
+	struct datr_entry *entries; /* bad and disabled lines too */
+	size_t count, capacity;
+	char *text;
+	char path[PATH_MAX]; /* empty if there is no dat.conf */
+	char fault[128];     /* why that file gave no entries, or empty */
+};
+
+/* NULL if memory runs out. `places` is NULL for the real ones. Prints nothing. */
+struct datr_catalog *datr_catalog_read(const struct dapl_settings *settings,
+				       const struct datr_places *places);
+void datr_catalog_free(struct datr_catalog *catalog);
+
+/* Appends a discovered entry unless its name is taken. False if memory runs out. */
+bool datr_catalog_offer(struct datr_catalog *catalog, const char *name, const char *library,
+			const char *params);
+
+#endif
