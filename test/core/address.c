@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "common/address.h"
+
+#include "common/memory.h"
+#include "core/base.h"
+
+START_TEST(qualifiers_fold_as_udapl_does)
+{
+	ck_assert_uint_eq(dapl_qualifier_port(45248), 45248);
+	ck_assert_uint_eq(dapl_qualifier_port(65535), 65535);
+	ck_assert_uint_eq(dapl_qualifier_port(100000), 37531);
+	ck_assert_uint_ne(dapl_qualifier_port(UINT64_MAX), dapl_qualifier_port(UINT64_MAX - 1));
+}
+END_TEST
+
+static const char *const loopback[] = { "lo 0",      "lo",      "127.0.0.1 0",
+					"127.0.0.1", "\tlo\t0", "localhost 0" };
+
+START_TEST(params_name_loopback_in_any_form)
+{
+	union dapl_address address;
+
+	ck_assert_uint_eq(dapl_address_of_params(&address, loopback[_i]), DAT_SUCCESS);
+	ck_assert_int_eq(address.sa.sa_family, AF_INET);
+	ck_assert_uint_eq(ntohl(address.in.sin_addr.s_addr), INADDR_LOOPBACK);
+	ck_assert_uint_eq(dapl_address_port(&address), 0);
+}
+END_TEST
+
+START_TEST(params_must_name_something_of_this_host)
+{
+	union dapl_address address;
+
+	ck_assert_uint_eq(dapl_address_of_params(&address, ""), DAPL_OPEN_NO_INTERFACE);
+	ck_assert_uint_eq(dapl_address_of_params(&address, "no-such-if 0"), DAPL_OPEN_NO_INTERFACE);
+	ck_assert_uint_eq(dapl_address_of_params(&address, "255.255.255.254 0"),
+			  DAPL_OPEN_NO_INTERFACE);
+}
+END_TEST
+
+START_TEST(bounds_checks_do_not_wrap)
+{
+	ck_assert(dapl_within(100, 50, 100, 50));
+	ck_assert(dapl_within(150, 0, 100, 50));
+	ck_assert(!dapl_within(99, 1, 100, 50));
+	ck_assert(!dapl_within(101, 50, 100, 50));
+	ck_assert(!dapl_within(UINT64_MAX, 102, 100, 50));
+	ck_assert(!dapl_within(110, UINT64_MAX, 100, 50));
+}
+END_TEST
+
+TCase *address_tests(void)
+{
+	TCase *tests = tcase_create("address");
+
+	tcase_add_test(tests, qualifiers_fold_as_udapl_does);
+	tcase_add_loop_test(tests, params_name_loopback_in_any_form, 0, ARRAY_SIZE(loopback));
+	tcase_add_test(tests, params_must_name_something_of_this_host);
+	tcase_add_test(tests, bounds_checks_do_not_wrap);
+	return tests;
+}

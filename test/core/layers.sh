@@ -1,0 +1,18 @@
+# shellcheck shell=bash
+# Includes point one way: tools to the public headers, transports to the core, the core to neither.
+set -euo pipefail
+cd "$SOURCE"
+status=0
+
+forbid() {
+	local pattern=$1
+	shift
+	if grep -rnE --include='*.[ch]' "^#include ($pattern)" "$@"; then status=1; fi
+}
+
+transports='"(openib_[a-z]+|shm|ofi)/|<(infiniband|rdma)/'
+forbid "$transports" dapl/common dat
+forbid '"common/' dat/include
+forbid "$transports"'|"common/' test/support test/dtest test/dapltest test/datperf examples
+forbid '"openib_|"ofi/' dapl/shm
+exit $status
