@@ -57,6 +57,7 @@ include test/datinfo/automake.mk
 include test/datperf/automake.mk
 include examples/automake.mk
 include doc/automake.mk
+include debian/automake.mk
 
 if HAVE_CHECK
 include test/core/automake.mk
