@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The TCP side channel on which two ends learn each other's IA address and name. */
+#ifndef TEST_SUPPORT_CHANNEL_H
+#define TEST_SUPPORT_CHANNEL_H
+
+#include "support/adapter.h"
+
+enum {
+	TOOL_CHANNEL_PORT = 15828,
+	TOOL_RECORD_SIZE = 128,
+};
+
+struct tool_peer {
+	union tool_address address;
+	char name[TOOL_RECORD_SIZE];
+};
+
+/* Prints `ready` once it listens, and waits for one client. Both return a socket to close. */
+int tool_channel_serve(int port, const char *ready);
+/* A server that is not yet listening gets up to ten seconds. */
+int tool_channel_dial(const char *host, int port);
+
+void tool_channel_send(int channel, const struct tool_adapter *adapter);
+struct tool_peer tool_channel_receive(int channel);
+
+/* A record is PORT:FLOW:SCOPE:IPV4:NAME in hexadecimal, each number as it lies in a sockaddr. */
+void tool_record_format(char record[TOOL_RECORD_SIZE], const DAT_SOCK_ADDR *address,
+			const char *name);
+bool tool_record_parse(const char record[TOOL_RECORD_SIZE], struct tool_peer *peer);
+
+#endif

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Making, using and ending connections. */
+#ifndef TEST_SUPPORT_LINK_H
+#define TEST_SUPPORT_LINK_H
+
+#include "support/scope.h"
+#include "support/wait.h"
+
+/* An endpoint and its EVDs. */
+struct tool_link {
+	DAT_EP_HANDLE ep;
+	struct tool_evds evds;
+	struct tool_waiter waiter;
+	bool datagrams;
+};
+
+/* Where to connect, and with what. */
+struct tool_dial {
+	union tool_address address;
+	DAT_CONN_QUAL qualifier;
+	DAT_QOS qos;
+	const void *data;
+	DAT_COUNT size;
+	/* Posts the receives again after a refusal has flushed them. May be null. */
+	void (*repost)(void *);
+	void *argument;
+};
+
+/* An endpoint with EVDs of its own. */
+struct tool_link tool_link(struct tool_scope *scope, const struct tool_shape *shape);
+
+/* Only starts a connection. */
+void tool_dial(const struct tool_link *link, const struct tool_dial *dial);
+/* The same, and waits for it. A server that is not yet listening gets up to ten seconds. */
+DAT_EVENT tool_connect(struct tool_link *link, const struct tool_dial *dial);
+/* Waits for the next connection, active or passive, on the link's connect EVD. */
+DAT_EVENT tool_established(struct tool_link *link);
+/* Waits for a connection request and queries it. */
+DAT_CR_HANDLE tool_request(struct tool_waiter *waiter, DAT_EVD_HANDLE evd, DAT_CR_PARAM *param);
+/* Accepts on the link's endpoint and waits for the connection. */
+void tool_accept(struct tool_link *link, DAT_CR_HANDLE request, const void *data, DAT_COUNT size);
+/* The client ends the connection; either end waits until it has ended. */
+void tool_hang_up(struct tool_link *link, bool client);
+
+void tool_post_receive(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET segment, uint64_t cookie);
+void tool_post_send(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET segment);
+void tool_post_datagram(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET segment, DAT_IB_ADDR_HANDLE *to);
+/* Sends, and waits for the completion. */
+void tool_send(struct tool_link *link, DAT_LMR_TRIPLET segment, const char *what);
+/* Waits for a send that the peer may answer by disconnecting, which can flush it. */
+void tool_complete_last(struct tool_link *link, const char *what);
+/* Waits for a message of exactly this size. */
+DAT_EVENT tool_receive(struct tool_link *link, size_t size, const char *what);
+
+#endif
