@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Every assertion that the suite relaxes, and why. All are due to Soft-RoCE. */
+#include "suite.h"
+
+#include <limits.h>
+
+static const struct {
+	const char *name, *reason;
+} exceptions[EXCEPTION_COUNT] = {
+	[MESSAGE_SIZE] = { "message size", "a message holds at most 8 MiB" },
+	[WINDOW_BOUNDS] = { "window bounds",
+			    "an access outside a memory window but inside its region succeeds" },
+	[SHORT_RECEIVE_STATUS] = { "short receive status",
+				   "a message too long for its receive is reported as a general fault, not as one of length" },
+};
+
+static bool soft_roce;
+
+/* The device may have any name, but the driver describes it as "rxe". */
+static bool is_soft_roce(const char *device)
+{
+	char path[PATH_MAX];
+	char description[8] = "";
+
+	snprintf(path, sizeof(path), "/sys/class/infiniband/%s/node_desc", device);
+
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return false;
+
+	bool found = fgets(description, sizeof(description), file) && !strcmp(description, "rxe\n");
+	fclose(file);
+	return found;
+}
+
+void find_exceptions(const DAT_IA_ATTR *adapter)
+{
+	soft_roce = is_soft_roce(adapter->adapter_name);
+	for (int i = 0; soft_roce && i < EXCEPTION_COUNT; i++)
+		printf("Soft-RoCE exception, %s: %s\n", exceptions[i].name, exceptions[i].reason);
+}
+
+bool excused(enum exception exception)
+{
+	return soft_roce && exceptions[exception].reason;
+}

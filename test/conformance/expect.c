@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The fixture's assertions. */
+#include "fixture.h"
+
+#include <check.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+DAT_TIMEOUT patience = 20000 * MS;
+
+static _Thread_local struct place reached = { "the start", 0 };
+
+void note_place(struct place place)
+{
+	static _Thread_local const char *file;
+	static _Thread_local bool in_fixture;
+
+	if (place.file != file) {
+		file = place.file;
+		in_fixture = strstr(file, "/expect.c") || strstr(file, "/fixture.c");
+	}
+	if (!in_fixture)
+		reached = place;
+}
+
+void fail_at(struct place place, const char *format, ...)
+{
+	char message[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	ck_abort_msg("%s:%d (after %s:%d): %s", basename(place.file), place.line,
+		     basename(reached.file), reached.line, message);
+	abort();
+}
+
+void check_equal(struct place place, const char *what, int64_t got, int64_t wanted)
+{
+	if (got != wanted)
+		fail_at(place, "%s is %" PRId64 " (%#" PRIx64 "), not %" PRId64 " (%#" PRIx64 ")",
+			what, got, got, wanted, wanted);
+	note_place(place);
+}
+
+void check_return(struct place place, const char *call, DAT_RETURN got, DAT_RETURN wanted,
+		  DAT_RETURN mask)
+{
+	if ((got & mask) != wanted) {
+		const char *type = "";
+		const char *subtype = "";
+
+		dat_strerror(got, &type, &subtype);
+		fail_at(place, "%s gave %#x (%s %s), not %#x", call, got, type, subtype, wanted);
+	}
+	note_place(place);
+}
+
+int64_t now_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+void keep_trying(struct place place, const char *condition, int64_t deadline)
+{
+	if (now_us() > deadline)
+		fail_at(place, "never true: %s", condition);
+	sched_yield();
+}
+
+DAT_IB_EXTENSION_EVENT_DATA extension_of(const DAT_EVENT *event)
+{
+	DAT_IB_EXTENSION_EVENT_DATA data;
+
+	memcpy(&data, event->event_extension_data, sizeof(data));
+	return data;
+}
+
+/* Events start out as rubbish, so that a field which the provider leaves unset is noticed. */
+DAT_EVENT next_event(DAT_EVD_HANDLE evd)
+{
+	DAT_EVENT event;
+	DAT_COUNT more = 0;
+
+	memset(&event, 0xa5, sizeof(event));
+	OK(dat_evd_wait(evd, patience, 1, &event, &more));
+	EQUAL(event.evd_handle, evd);
+	return event;
+}
+
+DAT_EVENT poll_event(DAT_EVD_HANDLE evd)
+{
+	DAT_EVENT event;
+
+	memset(&event, 0xa5, sizeof(event));
+	EVENTUALLY(dat_evd_dequeue(evd, &event) == DAT_SUCCESS);
+	EQUAL(event.evd_handle, evd);
+	return event;
+}
+
+DAT_EVENT expect_event(DAT_EVD_HANDLE evd, int number)
+{
+	DAT_EVENT event = next_event(evd);
+
+	EQUAL(event.event_number, number);
+	return event;
+}
+
+DAT_EVENT expect_connection(const struct side *side, DAT_EP_HANDLE ep, DAT_EVENT_NUMBER number)
+{
+	DAT_EVENT event = expect_event(side->connect_evd, number);
+
+	EQUAL(CONNECTION(event).ep_handle, ep);
+	return event;
+}
+
+void expect_end(const struct side *side)
+{
+	DAT_EVENT event = next_event(side->connect_evd);
+
+	if (event.event_number != DAT_CONNECTION_EVENT_BROKEN)
+		EQUAL(event.event_number, DAT_CONNECTION_EVENT_DISCONNECTED);
+	EQUAL(CONNECTION(event).ep_handle, side->ep);
+	EQUAL(state_of(side->ep), DAT_EP_STATE_DISCONNECTED);
+}
+
+DAT_CR_HANDLE expect_request(const struct side *server)
+{
+	return ARRIVAL(expect_event(server->cr_evd, DAT_CONNECTION_REQUEST_EVENT)).cr_handle;
+}
+
+DAT_EVENT expect_status(DAT_EVD_HANDLE evd, DAT_DTO_COMPLETION_STATUS status, uint64_t cookie)
+{
+	DAT_EVENT event = next_event(evd);
+
+	if ((int)event.event_number != DAT_IB_DTO_EVENT)
+		EQUAL(event.event_number, DAT_DTO_COMPLETION_EVENT);
+	if (DTO(event).status != status || DTO(event).user_cookie.as_64 != cookie)
+		FAIL("cookie %" PRIu64 " ended with status %d; expected cookie %" PRIu64
+		     " with status %d",
+		     DTO(event).user_cookie.as_64, DTO(event).status, cookie, status);
+	return event;
+}
+
+DAT_EVENT expect_done(const struct side *side, int operation, size_t length, uint64_t cookie)
+{
+	bool receive = operation == DAT_DTO_RECEIVE ||
+		       operation == DAT_DTO_RECEIVE_WITH_INVALIDATE ||
+		       operation == DAT_IB_DTO_RECV_IMMED || operation == DAT_IB_DTO_RECV_UD;
+	DAT_EVENT event = expect_status(receive ? side->recv_evd : side->request_evd,
+					DAT_DTO_SUCCESS, cookie);
+
+	EQUAL(event.event_number,
+	      operation >= DAT_DTO_EXTENSION_BASE ? DAT_IB_DTO_EVENT : DAT_DTO_COMPLETION_EVENT);
+	EQUAL(DTO(event).ep_handle, side->ep);
+	EQUAL(DTO(event).operation, operation);
+	EQUAL(DTO(event).transfered_length, length);
+	return event;
+}
+
+void expect_empty(DAT_EVD_HANDLE evd)
+{
+	DAT_EVENT event;
+	DAT_RETURN ret = dat_evd_dequeue(evd, &event);
+
+	if (ret == DAT_SUCCESS)
+		FAIL("unexpected event %#x", event.event_number);
+	FAILS(ret, QUEUE_EMPTY);
+}
+
+void expect_silence(DAT_EVD_HANDLE evd)
+{
+	expect_empty(evd);
+	usleep(GLANCE);
+	expect_empty(evd);
+}
+
+int drain(DAT_EVD_HANDLE evd)
+{
+	DAT_EVENT event;
+	int count = 0;
+
+	while (dat_evd_dequeue(evd, &event) == DAT_SUCCESS)
+		count++;
+	return count;
+}

@@ -1,0 +1,309 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The fixture's objects, connections and posts. */
+#include "fixture.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+char *ia_name;
+
+void side_open(struct side *side)
+{
+	if (side->ia)
+		return;
+	OK(dat_ia_open(ia_name, 8, &side->async_evd, &side->ia));
+	OK(dat_ia_query(side->ia, NULL, DAT_IA_FIELD_ALL, &side->limits, 0, NULL));
+	OK(dat_pz_create(side->ia, &side->pz));
+	side->cr_evd = make_evd(side, DEPTH, DAT_EVD_CR_FLAG);
+	side->connect_evd = make_evd(side, DEPTH, DAT_EVD_CONNECTION_FLAG);
+	side->recv_evd = make_evd(side, DEPTH, DAT_EVD_DTO_FLAG);
+	side->request_evd = make_evd(side, DEPTH, DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG);
+	side->buffer = make_buffer(side, BUFFER_SIZE, EVERY_RIGHT);
+}
+
+void side_close(struct side *side)
+{
+	if (side->ia)
+		OK(dat_ia_close(side->ia, DAT_CLOSE_ABRUPT_FLAG));
+	while (side->buffers) {
+		struct buffer *buffer = side->buffers;
+
+		side->buffers = buffer->next;
+		free(buffer);
+	}
+	*side = (struct side){ 0 };
+}
+
+void side_listen(struct side *side)
+{
+	side_open(side);
+	if (!side->psp)
+		OK(dat_psp_create_any(side->ia, &side->qualifier, side->cr_evd,
+				      DAT_PSP_CONSUMER_FLAG, &side->psp));
+}
+
+DAT_PROVIDER_ATTR provider_attr(const struct side *side)
+{
+	DAT_PROVIDER_ATTR attr = { 0 };
+
+	OK(dat_ia_query(side->ia, NULL, 0, NULL, DAT_PROVIDER_FIELD_ALL, &attr));
+	return attr;
+}
+
+const char *named_attr(const DAT_PROVIDER_ATTR *attr, const char *name)
+{
+	for (int i = 0; i < attr->num_provider_specific_attr; i++)
+		if (!strcmp(attr->provider_specific_attr[i].name, name))
+			return attr->provider_specific_attr[i].value;
+	return NULL;
+}
+
+DAT_EVD_HANDLE make_evd(const struct side *side, DAT_COUNT length, DAT_EVD_FLAGS flags)
+{
+	DAT_EVD_HANDLE evd = NULL;
+
+	OK(dat_evd_create(side->ia, length, NULL, flags, &evd));
+	return evd;
+}
+
+DAT_EP_ATTR usual_attr(void)
+{
+	return (DAT_EP_ATTR){
+		.service_type = DAT_SERVICE_TYPE_RC,
+		.max_recv_dtos = DEPTH,
+		.max_request_dtos = DEPTH,
+		.max_recv_iov = 4,
+		.max_request_iov = 4,
+		.max_rdma_read_in = 4,
+		.max_rdma_read_out = 4,
+	};
+}
+
+DAT_EP_ATTR datagram_attr(void)
+{
+	DAT_EP_ATTR attr = usual_attr();
+
+	attr.service_type = (DAT_SERVICE_TYPE)DAT_IB_SERVICE_TYPE_UD;
+	attr.max_message_size = 256;
+	return attr;
+}
+
+DAT_EP_HANDLE make_ep(const struct side *side, DAT_EP_ATTR attr)
+{
+	DAT_EP_HANDLE ep = NULL;
+
+	OK(dat_ep_create(side->ia, side->pz, side->recv_evd, side->request_evd, side->connect_evd,
+			 &attr, &ep));
+	return ep;
+}
+
+DAT_EP_STATE state_of(DAT_EP_HANDLE ep)
+{
+	DAT_EP_PARAM param;
+
+	OK(dat_ep_query(ep, DAT_EP_FIELD_EP_STATE, &param));
+	return param.ep_state;
+}
+
+void register_buffer(const struct side *side, struct buffer *buffer, DAT_PZ_HANDLE pz,
+		     unsigned rights)
+{
+	DAT_REGION_DESCRIPTION where = { .for_va = buffer->bytes };
+
+	OK(dat_lmr_create(side->ia, DAT_MEM_TYPE_VIRTUAL, where, buffer->size, pz, rights,
+			  DAT_VA_TYPE_VA, &buffer->lmr, &buffer->local_key, &buffer->remote_key,
+			  NULL, NULL));
+}
+
+struct buffer *make_buffer(struct side *side, size_t size, unsigned rights)
+{
+	struct buffer *buffer = calloc(1, sizeof(*buffer) + size);
+
+	REQUIRE(buffer);
+	*buffer = (struct buffer){ .bytes = (uint8_t *)(buffer + 1),
+				   .size = size,
+				   .next = side->buffers };
+	side->buffers = buffer;
+	register_buffer(side, buffer, side->pz, rights);
+	return buffer;
+}
+
+DAT_LMR_TRIPLET local_at(const struct buffer *buffer, size_t offset, size_t length)
+{
+	return (DAT_LMR_TRIPLET){ (uintptr_t)buffer->bytes + offset, (DAT_SEG_LENGTH)length,
+				  buffer->local_key };
+}
+
+DAT_RMR_TRIPLET remote_at(const struct buffer *buffer, size_t offset, size_t length)
+{
+	return (DAT_RMR_TRIPLET){ (uintptr_t)buffer->bytes + offset, (DAT_SEG_LENGTH)length,
+				  buffer->remote_key };
+}
+
+static uint64_t pattern_word(size_t offset, unsigned seed)
+{
+	uint64_t word = (offset + ((uint64_t)seed << 32) + 1) * 0x9e3779b97f4a7c15;
+
+	return (word ^ word >> 29) | 0x0101010101010101;
+}
+
+void fill(void *bytes, size_t size, unsigned seed)
+{
+	size_t whole = size & ~(size_t)7;
+	uint64_t last = pattern_word(whole, seed);
+
+	for (size_t i = 0; i < whole; i += 8)
+		memcpy((char *)bytes + i, &(uint64_t){ pattern_word(i, seed) }, 8);
+	memcpy((char *)bytes + whole, &last, size - whole);
+}
+
+bool holds(const void *bytes, size_t size, unsigned seed)
+{
+	size_t whole = size & ~(size_t)7;
+	uint64_t last = pattern_word(whole, seed);
+
+	for (size_t i = 0; i < whole; i += 8)
+		if (memcmp((const char *)bytes + i, &(uint64_t){ pattern_word(i, seed) }, 8) != 0)
+			return false;
+	return !memcmp((const char *)bytes + whole, &last, size - whole);
+}
+
+bool is_zero(const void *bytes, size_t size)
+{
+	const char *first = bytes;
+
+	return !size || (!*first && !memcmp(first, first + 1, size - 1));
+}
+
+void start_connect(DAT_EP_HANDLE ep, struct side *server)
+{
+	side_listen(server);
+	OK(dat_ep_connect(ep, server->limits.ia_address_ptr, server->qualifier, patience, 0, NULL,
+			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+}
+
+void connect_eps(struct side *client, DAT_EP_HANDLE client_ep, struct side *server,
+		 DAT_EP_HANDLE server_ep)
+{
+	start_connect(client_ep, server);
+	OK(dat_cr_accept(expect_request(server), server_ep, 0, NULL));
+	expect_connection(client, client_ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+	expect_connection(server, server_ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+}
+
+static void prepare(struct side *side, struct side *peer, DAT_EP_ATTR attr)
+{
+	side_open(side);
+	if (!side->ep)
+		side->ep = make_ep(side, attr);
+	side->peer = peer;
+}
+
+void connect_pair(struct side *client, struct side *server)
+{
+	prepare(client, server, usual_attr());
+	prepare(server, client, usual_attr());
+	connect_eps(client, client->ep, server, server->ep);
+}
+
+static void learn_peer_ah(struct side *side)
+{
+	DAT_EVENT event = expect_event(side->connect_evd, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED);
+
+	side->peer_ah = extension_of(&event).remote_ah;
+}
+
+void connect_datagram_pair(struct side *client, struct side *server)
+{
+	prepare(client, server, datagram_attr());
+	prepare(server, client, datagram_attr());
+	start_connect(client->ep, server);
+
+	DAT_EVENT event = expect_event(server->cr_evd, DAT_IB_UD_CONNECTION_REQUEST_EVENT);
+	OK(dat_cr_accept(ARRIVAL(event).cr_handle, server->ep, 0, NULL));
+	learn_peer_ah(client);
+	learn_peer_ah(server);
+}
+
+static void discard_ep(struct side *side)
+{
+	OK(dat_ep_free(side->ep));
+	side->ep = NULL;
+	drain(side->connect_evd);
+	drain(side->recv_evd);
+	drain(side->request_evd);
+}
+
+void reconnect_pair(struct side *client, struct side *server)
+{
+	discard_ep(client);
+	discard_ep(server);
+	connect_pair(client, server);
+}
+
+DAT_DTO_COOKIE cookie_of(uint64_t number)
+{
+	return (DAT_DTO_COOKIE){ .as_64 = number };
+}
+
+DAT_RETURN post_on(struct side *side, struct post post)
+{
+	DAT_DTO_COOKIE cookie = cookie_of(post.cookie);
+	DAT_EP_HANDLE ep = side->ep;
+
+	switch (post.operation) {
+	case DAT_DTO_SEND:
+		return dat_ep_post_send(ep, post.count, post.iov, cookie, post.flags);
+	case DAT_DTO_RECEIVE:
+		return dat_ep_post_recv(ep, post.count, post.iov, cookie, post.flags);
+	case DAT_DTO_RDMA_WRITE:
+		return dat_ep_post_rdma_write(ep, post.count, post.iov, cookie, &post.remote,
+					      post.flags);
+	case DAT_DTO_RDMA_READ:
+		return dat_ep_post_rdma_read(ep, post.count, post.iov, cookie, &post.remote,
+					     post.flags);
+	case DAT_IB_DTO_RDMA_WRITE_IMMED:
+		return dat_ib_post_rdma_write_immed(ep, post.count, post.iov, cookie, &post.remote,
+						    post.cookie, post.flags);
+	case DAT_IB_DTO_FETCH_ADD:
+		return dat_ib_post_fetch_and_add(ep, 1, post.iov, cookie, &post.remote, post.flags);
+	case DAT_IB_DTO_CMP_SWAP:
+		return dat_ib_post_cmp_and_swap(ep, 0, 1, post.iov, cookie, &post.remote,
+						post.flags);
+	case DAT_IB_DTO_SEND_UD:
+		return dat_ib_post_send_ud(ep, post.count, post.iov, &side->peer_ah, cookie,
+					   post.flags);
+	default:
+		FAIL("operation %d cannot be posted", post.operation);
+	}
+}
+
+DAT_RETURN post_flagged(struct side *side, int operation, size_t offset, size_t length,
+			uint64_t cookie, DAT_COMPLETION_FLAGS flags)
+{
+	DAT_LMR_TRIPLET segment = local_at(side->buffer, offset, length);
+	struct post post = { operation, length > 0, length ? &segment : NULL, .cookie = cookie,
+			     .flags = flags };
+
+	if (side->peer && side->peer->buffer)
+		post.remote = remote_at(side->peer->buffer, offset, length);
+	return post_on(side, post);
+}
+
+DAT_RETURN post(struct side *side, int operation, size_t offset, size_t length, uint64_t cookie)
+{
+	return post_flagged(side, operation, offset, length, cookie, DAT_COMPLETION_DEFAULT_FLAG);
+}
+
+void exchange(struct side *from, struct side *to, size_t length)
+{
+	static _Thread_local unsigned serial = 1000;
+	unsigned seed = serial++;
+
+	fill(from->buffer->bytes, length, seed);
+	OK(post(to, DAT_DTO_RECEIVE, 0, to->buffer->size, seed));
+	OK(post(from, DAT_DTO_SEND, 0, length, seed));
+	expect_done(to, DAT_DTO_RECEIVE, length, seed);
+	REQUIRE(holds(to->buffer->bytes, length, seed));
+	expect_done(from, DAT_DTO_SEND, length, seed);
+}

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Helpers that several topics use. */
+#include "suite.h"
+
+#include <poll.h>
+
+static void *run_waiter(void *argument)
+{
+	struct waiter *waiter = argument;
+	DAT_HANDLE_TYPE type = DAT_HANDLE_TYPE_EVD;
+
+	OK(dat_get_handle_type(waiter->handle, &type));
+	waiter->id = gettid();
+	if (type == DAT_HANDLE_TYPE_CNO)
+		waiter->ret = dat_cno_wait(waiter->handle, DAT_TIMEOUT_INFINITE,
+					   &waiter->event.evd_handle);
+	else
+		waiter->ret = dat_evd_wait(waiter->handle, DAT_TIMEOUT_INFINITE, waiter->threshold,
+					   &waiter->event, &waiter->more);
+	waiter->done = true;
+	return NULL;
+}
+
+static bool sleeps(const struct waiter *waiter)
+{
+	char path[64];
+	char state = 0;
+
+	REQUIRE(!waiter->done);
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", waiter->id);
+
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return false;
+
+	int fields = fscanf(file, "%*s (%*[^)]) %c", &state);
+	fclose(file);
+	return fields == 1 && state == 'S';
+}
+
+void start_waiter(struct waiter *waiter, DAT_HANDLE handle, DAT_COUNT threshold)
+{
+	*waiter = (struct waiter){ .handle = handle, .threshold = threshold };
+	EQUAL(pthread_create(&waiter->thread, NULL, run_waiter, waiter), 0);
+	EVENTUALLY(waiter->id && sleeps(waiter));
+	/* The first sleep may have been on a lock. */
+	expect_asleep(waiter);
+}
+
+void expect_asleep(struct waiter *waiter)
+{
+	usleep(GLANCE);
+	EVENTUALLY(sleeps(waiter));
+}
+
+DAT_RETURN finish_waiter(struct waiter *waiter)
+{
+	EVENTUALLY(waiter->done);
+	EQUAL(pthread_join(waiter->thread, NULL), 0);
+	return waiter->ret;
+}
+
+DAT_RETURN post_software(DAT_EVD_HANDLE evd, uintptr_t number)
+{
+	DAT_EVENT event = { .event_number = DAT_SOFTWARE_EVENT };
+
+	event.event_data.software_event_data.pointer = cookie_of(number).as_ptr;
+	return dat_evd_post_se(evd, &event);
+}
+
+void check_software(const DAT_EVENT *event, uintptr_t number)
+{
+	EQUAL(event->event_number, DAT_SOFTWARE_EVENT);
+	EQUAL(event->event_data.software_event_data.pointer, cookie_of(number).as_ptr);
+}
+
+void await_peek(DAT_EVD_HANDLE evd)
+{
+	DAT_EVENT event;
+
+	EVENTUALLY(dat_ng_evd_peek(evd, &event) == DAT_SUCCESS);
+}
+
+void expect_async(const struct side *side, int number, DAT_HANDLE handle, DAT_COUNT reason)
+{
+	DAT_EVENT event = expect_event(side->async_evd, number);
+
+	EQUAL(ASYNC(event).dat_handle, handle);
+	EQUAL(ASYNC(event).reason, reason);
+}
+
+DAT_CNO_HANDLE make_fd_cno(const struct side *side, DAT_EVD_HANDLE evd, DAT_FD *fd)
+{
+	DAT_CNO_HANDLE cno = NULL;
+
+	OK(dat_cno_fd_create(side->ia, fd, &cno));
+	OK(dat_evd_modify_cno(evd, cno));
+	return cno;
+}
+
+bool readable(int fd, DAT_TIMEOUT timeout)
+{
+	struct pollfd watch = { .fd = fd, .events = POLLIN };
+
+	return poll(&watch, 1, (int)(timeout / MS)) == 1 && watch.revents == POLLIN;
+}
+
+DAT_SRQ_HANDLE make_srq(const struct side *side, DAT_COUNT size, DAT_COUNT low_watermark)
+{
+	DAT_SRQ_ATTR attr = { size, 2, low_watermark };
+	DAT_SRQ_HANDLE srq = NULL;
+
+	OK(dat_srq_create(side->ia, side->pz, &attr, &srq));
+	return srq;
+}
+
+DAT_CONN_QUAL free_qualifier(struct side *side)
+{
+	DAT_CONN_QUAL qualifier = 0;
+	DAT_PSP_HANDLE psp = NULL;
+
+	side_open(side);
+	OK(dat_psp_create_any(side->ia, &qualifier, side->cr_evd, DAT_PSP_CONSUMER_FLAG, &psp));
+	OK(dat_psp_free(psp));
+	return qualifier;
+}
+
+DAT_RETURN connect_to(DAT_EP_HANDLE ep, const struct side *server, DAT_CONN_QUAL qualifier)
+{
+	return dat_ep_connect(ep, server->limits.ia_address_ptr, qualifier, patience, 0, NULL,
+			      DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
+}
+
+uint64_t counter_of(DAT_HANDLE handle, int counter)
+{
+	DAT_UINT64 values[DCNT_IA_ALL_COUNTERS];
+
+	OK(dat_ib_query_counters(handle, counter, values, 0));
+	return values[counter];
+}
+
+void connect_with(DAT_EP_ATTR attr, size_t buffer_size)
+{
+	struct side *sides[] = { a, b };
+
+	for (int i = 0; i < COUNT_OF(sides); i++) {
+		side_open(sides[i]);
+		sides[i]->ep = make_ep(sides[i], attr);
+		if (buffer_size != sides[i]->buffer->size)
+			sides[i]->buffer = make_buffer(sides[i], buffer_size, EVERY_RIGHT);
+	}
+	connect_pair(a, b);
+}
