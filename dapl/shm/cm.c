@@ -1,0 +1,376 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The handshake: REQUEST, then ACCEPT and READY, or REJECT. Closing the socket says all else, so a
+ * peer's death needs no case of its own.
+ */
+#include "common/log.h"
+#include "common/rnr.h"
+#include "shm/shm.h"
+#include "shm/socket.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define RETRY_DELAY (5 * DAPL_MS)
+
+enum {
+	BATCH = 16
+};
+
+struct listener {
+	struct dapl_sp *sp;
+	struct dapl_watch watch;
+	struct dapl_timer pause;
+};
+
+/* The link is destroyed, or waits only for its address handle to be freed. */
+static void end(struct shm_link *link, enum dapl_cm_event event)
+{
+	if (link->conn) {
+		dapl_cm_event(link->conn, event, NULL, 0);
+	} else if (link->state == SHM_ESTABLISHED) {
+		dapl_watch_cancel(link->ia, &link->watch);
+		shm_progress_link(link);
+		shm_link_remind(link);
+	} else {
+		shm_link_destroy(link);
+	}
+}
+
+static void compose(struct shm_link *link, enum shm_word word, const void *data, size_t size)
+{
+	struct dapl_ia *ia = link->ia;
+	struct shm_adapter *adapter = shm_adapter(ia);
+	uint32_t bulk_size = (uint32_t)ia->settings.shm_bulk_kib * 1024;
+
+	link->hello = (struct shm_hello){
+		.word = word,
+		.version = SHM_VERSION,
+		.pointer_size = sizeof(void *),
+		.datagram = link->datagram,
+		.bell = link->bell,
+		.nonce = adapter->nonce,
+		.nonce_address = (uintptr_t)&adapter->nonce,
+		.patience = dapl_rnr_patience(&ia->settings),
+		.bulk_size = 1U << (31 - __builtin_clz(bulk_size)),
+		.size = size,
+	};
+	if (word != SHM_REJECT)
+		link->hello.endpoint = shm_endpoint(link->conn->ep)->id;
+	if (size)
+		memcpy(link->hello.data, data, size);
+}
+
+static void send_hello(struct dapl_timer *timer)
+{
+	struct shm_link *link = container_of(timer, struct shm_link, timer);
+	struct shm_adapter *adapter = shm_adapter(link->ia);
+	int fds[] = { adapter->file, adapter->wake_fd, link->file };
+
+	if (shm_socket_send(link->socket, &link->hello, sizeof(link->hello), fds,
+			    link->file < 0 ? 2 : 3)) {
+		if (link->file >= 0)
+			close(link->file);
+		link->file = -1;
+	} else if (errno == ETOOMANYREFS || errno == EAGAIN || errno == ENOBUFS) {
+		/* A user may have only so many descriptors in flight. */
+		dapl_timer_set(link->ia, timer, dapl_now() + RETRY_DELAY, send_hello);
+	} else {
+		end(link, DAPL_CM_REFUSED);
+	}
+}
+
+/* The event comes first, so that no receive completes ahead of it. */
+static void establish(struct shm_link *link, const void *data, size_t size)
+{
+	link->state = SHM_ESTABLISHED;
+	if (link->datagram)
+		dapl_cm_resolved(link->conn, link, link->peer_id.scope, data, size);
+	else
+		dapl_cm_event(link->conn, DAPL_CM_ESTABLISHED, data, size);
+	shm_progress_start(link);
+}
+
+static bool take_request(struct shm_link *link, const struct shm_hello *hello, int *fds)
+{
+	struct dapl_request request = {
+		.cm = link,
+		.remote = link->ia->address,
+		.datagram = hello->datagram,
+		.data = hello->data,
+		.size = hello->size,
+	};
+
+	if (fds[1] < 0 || !shm_link_meet(link, hello, fds[0], &fds[1]))
+		return false;
+	dapl_timer_cancel(link->ia, &link->timer);
+	link->datagram = hello->datagram;
+	link->state = SHM_DECIDING;
+	link->conn = dapl_cm_request(link->sp, &request);
+	return link->conn;
+}
+
+static bool take_accept(struct shm_link *link, const struct shm_hello *hello, int *fds)
+{
+	const char word = SHM_READY;
+
+	if (fds[2] < 0 || !shm_link_meet(link, hello, fds[0], &fds[1]) ||
+	    !shm_link_map(link, fds[2], hello->bulk_size))
+		return false;
+	/* If the peer has gone meanwhile, the hang-up will say so. */
+	shm_socket_send(link->socket, &word, sizeof(word), NULL, 0);
+	establish(link, hello->data, hello->size);
+	return true;
+}
+
+static void take_word(struct shm_link *link, const struct shm_hello *hello, size_t size, int *fds)
+{
+	bool whole = size == sizeof(*hello) && shm_hello_valid(hello);
+
+	if (link->state == SHM_ESTABLISHED && hello->word == SHM_NUDGE) {
+		shm_progress_link(link);
+	} else if (link->state == SHM_ACCEPTING && hello->word == SHM_READY && link->file < 0) {
+		establish(link, NULL, 0);
+	} else if (link->state == SHM_GREETING && whole && hello->word == SHM_REQUEST) {
+		if (!take_request(link, hello, fds))
+			shm_link_destroy(link);
+	} else if (link->state == SHM_REQUESTING && whole && hello->word == SHM_ACCEPT) {
+		if (!take_accept(link, hello, fds))
+			end(link, DAPL_CM_BROKEN);
+	} else if (link->state == SHM_REQUESTING && whole && hello->word == SHM_REJECT) {
+		dapl_cm_event(link->conn, DAPL_CM_REJECTED, hello->data, hello->size);
+	} else {
+		dapl_log(DAPL_LOG_CM, "link %p: word %d is out of turn, or of another version",
+			 (void *)link, hello->word);
+		link->hung_up = link->datagram;
+		end(link, DAPL_CM_BROKEN);
+	}
+}
+
+static void on_socket(struct dapl_watch *watch, uint32_t events)
+{
+	struct shm_link *link = container_of(watch, struct shm_link, watch);
+	struct shm_hello hello;
+	int fds[SHM_MAX_FDS];
+	ssize_t size = shm_socket_receive(link->socket, &hello, sizeof(hello), fds);
+
+	if (size > 0) {
+		take_word(link, &hello, size, fds);
+	} else if (!size && link->datagram && link->state == SHM_ESTABLISHED &&
+		   !(events & EPOLLHUP)) {
+		/* The peer will send no more, but still receives. */
+		dapl_watch_change(link->ia, watch, 0);
+	} else if (!size || errno != EAGAIN) {
+		link->hung_up = true;
+		end(link, link->state == SHM_REQUESTING ? DAPL_CM_REFUSED : DAPL_CM_DISCONNECTED);
+	}
+	for (int i = 0; i < SHM_MAX_FDS; i++)
+		if (fds[i] >= 0)
+			close(fds[i]);
+}
+
+static void on_silence(struct dapl_timer *timer)
+{
+	shm_link_destroy(container_of(timer, struct shm_link, timer));
+}
+
+static void greet(struct dapl_sp *sp, int socket)
+{
+	struct dapl_ia *ia = sp->obj.ia;
+	struct shm_link *link = shm_link_new(ia, socket);
+	pid_t pid;
+
+	if (!link)
+		return;
+	if (!shm_socket_same_user(socket, &pid) ||
+	    dapl_watch_add(ia, &link->watch, socket, EPOLLIN, on_socket) != DAT_SUCCESS) {
+		shm_link_destroy(link);
+		return;
+	}
+	link->state = SHM_GREETING;
+	link->sp = sp;
+	dapl_timer_set(ia, &link->timer, dapl_now() + ia->settings.hello_timeout_ms * DAPL_MS,
+		       on_silence);
+	on_socket(&link->watch, EPOLLIN);
+}
+
+static void on_pause_over(struct dapl_timer *timer)
+{
+	struct listener *listener = container_of(timer, struct listener, pause);
+
+	dapl_watch_change(listener->sp->obj.ia, &listener->watch, EPOLLIN);
+}
+
+static void on_caller(struct dapl_watch *watch, uint32_t events)
+{
+	struct listener *listener = container_of(watch, struct listener, watch);
+	struct dapl_ia *ia = listener->sp->obj.ia;
+
+	(void)events;
+	for (int i = 0; i < BATCH; i++) {
+		int socket = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+		if (socket >= 0) {
+			greet(listener->sp, socket);
+			continue;
+		}
+		if (errno == EMFILE)
+			dapl_warn_once(
+				"connections wait for a free descriptor: raise the limit with ulimit -n");
+		if (errno != EAGAIN) {
+			dapl_watch_change(ia, watch, 0);
+			dapl_timer_set(ia, &listener->pause, dapl_now() + 10 * RETRY_DELAY,
+				       on_pause_over);
+		}
+		return;
+	}
+}
+
+DAT_RETURN shm_listen(struct dapl_sp *sp)
+{
+	struct listener *listener = calloc(1, sizeof(*listener));
+
+	if (!listener)
+		return DAPL_NO_MEMORY;
+
+	int socket = shm_socket_new();
+	DAT_RETURN ret;
+
+	if (socket >= 0 && shm_socket_listen(socket, sp->qualifier))
+		ret = dapl_watch_add(sp->obj.ia, &listener->watch, socket, EPOLLIN, on_caller);
+	else if (errno == EADDRINUSE)
+		ret = DAT_CONN_QUAL_IN_USE;
+	else
+		ret = dapl_errno_status(errno, "listen", DAT_RESOURCE_MEMORY);
+
+	if (ret != DAT_SUCCESS) {
+		if (socket >= 0)
+			close(socket);
+		free(listener);
+		return ret;
+	}
+	listener->sp = sp;
+	sp->cm = listener;
+	return DAT_SUCCESS;
+}
+
+void shm_unlisten(struct dapl_sp *sp)
+{
+	struct dapl_ia *ia = sp->obj.ia;
+	struct listener *listener = sp->cm;
+
+	dapl_list_for_each(entry, &shm_adapter(ia)->links) {
+		struct shm_link *link = container_of(entry, struct shm_link, entry);
+
+		if (link->state == SHM_GREETING && link->sp == sp)
+			shm_link_destroy(link);
+	}
+	dapl_timer_cancel(ia, &listener->pause);
+	dapl_watch_cancel(ia, &listener->watch);
+	close(listener->watch.fd);
+	free(listener);
+}
+
+static void dial(struct dapl_timer *timer)
+{
+	struct shm_link *link = container_of(timer, struct shm_link, timer);
+	bool connected = shm_socket_connect(link->socket, link->conn->qualifier);
+	pid_t pid;
+
+	if (!connected && errno == EAGAIN) {
+		/* The listener's backlog is full. */
+		dapl_timer_set(link->ia, timer, dapl_now() + RETRY_DELAY, dial);
+	} else if (!connected || !shm_socket_same_user(link->socket, &pid) ||
+		   dapl_watch_add(link->ia, &link->watch, link->socket, EPOLLIN, on_socket) !=
+			   DAT_SUCCESS) {
+		end(link, DAPL_CM_REFUSED);
+	} else {
+		link->state = SHM_REQUESTING;
+		send_hello(timer);
+	}
+}
+
+/* An address is this host's if a socket can be bound to it. */
+static bool is_local(union dapl_address address)
+{
+	if (address.sa.sa_family == AF_INET
+		    ? ntohl(address.in.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+		    : IN6_IS_ADDR_LOOPBACK(&address.in6.sin6_addr))
+		return true;
+
+	int probe = socket(address.sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (probe < 0)
+		return false;
+	dapl_address_set_port(&address, 0);
+
+	bool local = !bind(probe, &address.sa, dapl_address_size(&address));
+
+	close(probe);
+	return local;
+}
+
+DAT_RETURN shm_connect(struct dapl_conn *conn, const void *data, size_t size)
+{
+	bool local = is_local(conn->remote);
+	int socket = shm_socket_new();
+
+	if (socket < 0)
+		return dapl_errno_status(errno, "socket", DAT_RESOURCE_MEMORY);
+
+	struct shm_link *link = shm_link_new(conn->ia, socket);
+
+	if (!link)
+		return DAPL_NO_MEMORY;
+	conn->cm = link;
+	link->conn = conn;
+	link->datagram = conn->datagram;
+	compose(link, SHM_REQUEST, data, size);
+	if (local)
+		dial(&link->timer);
+	else
+		end(link, DAPL_CM_UNREACHABLE);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN shm_accept(struct dapl_conn *conn, const void *data, size_t size)
+{
+	struct shm_link *link = conn->cm;
+
+	compose(link, SHM_ACCEPT, data, size);
+
+	int file = shm_file_create("dapl-shm-link", shm_link_file_size(link->hello.bulk_size));
+
+	if (file < 0 || !shm_link_map(link, file, link->hello.bulk_size)) {
+		DAT_RETURN ret =
+			dapl_errno_status(errno, "mapping shared memory", DAT_RESOURCE_MEMORY);
+
+		if (file >= 0)
+			close(file);
+		return ret;
+	}
+	link->file = file;
+	link->state = SHM_ACCEPTING;
+	send_hello(&link->timer);
+	return DAT_SUCCESS;
+}
+
+void shm_reject(struct dapl_conn *conn, const void *data, size_t size)
+{
+	struct shm_link *link = conn->cm;
+
+	compose(link, SHM_REJECT, data, size);
+	shm_socket_send(link->socket, &link->hello, sizeof(link->hello), NULL, 0);
+}
+
+void shm_release(struct dapl_conn *conn)
+{
+	struct shm_link *link = conn->cm;
+
+	/* A link that is in use goes with its endpoint's detaching, or with its address handle. */
+	link->conn = NULL;
+	if (!link->endpoint && link->state != SHM_ESTABLISHED)
+		shm_link_destroy(link);
+}

@@ -1,0 +1,480 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The requests of a reliable endpoint. Each is issued in its turn, and is complete when the peer
+ * has consumed its last slot, as if acknowledged. A send need not wait for that if the peer is
+ * known to have a receive that it fits. A direct transfer waits for the ring to empty, so passes
+ * nothing.
+ */
+#include "common/transport.h"
+#include "shm/direct.h"
+#include "shm/ring.h"
+#include "shm/segments.h"
+
+enum {
+	SMALLEST_LOAN = 65536,
+	LARGEST_OFFER = 8192,
+};
+
+/* About half of what the system call costs that a taken offer saves. */
+#define OFFER_WAIT DAPL_US
+
+static const uint8_t kinds[] = {
+	[DAT_DTO_SEND] = SHM_SEND,
+	[DAT_DTO_RDMA_WRITE] = SHM_WRITE,
+	[DAT_DTO_RDMA_READ] = SHM_READ,
+	[DAT_IB_DTO_RDMA_WRITE_IMMED] = SHM_WRITE_IMMEDIATE,
+	[DAT_IB_DTO_FETCH_ADD] = SHM_FETCH_ADD,
+	[DAT_IB_DTO_CMP_SWAP] = SHM_COMPARE_SWAP,
+};
+
+DAPL_INLINE bool credit_covers(const struct shm_outbound *out, uint32_t length)
+{
+	return (int32_t)((uint32_t)out->credit - out->sends) > 0 && length <= out->credit >> 32;
+}
+
+/* Whether the next request that takes a receive is sure to find one of this size. */
+DAPL_INLINE bool has_credit(struct shm_link *link, uint32_t length)
+{
+	if (likely(credit_covers(&link->out, length)))
+		return true;
+	link->out.credit = atomic_load_explicit(&link->theirs->credit, memory_order_relaxed);
+	return credit_covers(&link->out, length);
+}
+
+static struct shm_header describe(const struct dapl_work *work)
+{
+	struct shm_header header = {
+		.kind = kinds[work->dto.operation],
+		.total = work->dto.transfered_length,
+		.flags = work->node.flags & DAPL_WORK_SOLICIT ? SHM_SOLICITED : 0,
+	};
+
+	if (header.kind != SHM_SEND) {
+		header.address = work->remote.address;
+		header.key = work->remote.key;
+		header.immediate = header.kind == SHM_WRITE_IMMEDIATE ? work->immediate : 0;
+	} else if (work->node.flags & DAPL_WORK_INVALIDATE) {
+		header.flags |= SHM_INVALIDATE;
+		header.immediate = work->remote.key;
+	}
+	return header;
+}
+
+/* The functions that issue a request return false if it must be tried again. */
+static bool fail(struct shm_link *link, struct dapl_work *work, DAT_DTO_COMPLETION_STATUS status)
+{
+	work->xport[SHM_WORK_STATUS] = status;
+	link->out.halted = true;
+	return true;
+}
+
+static void expect_answer(struct shm_link *link, struct dapl_work *work, unsigned char *data,
+			  uint32_t length)
+{
+	if (work->dto.operation != DAT_DTO_RDMA_READ) {
+		uint64_t operands[] = { work->remote.operand, work->remote.swap };
+
+		memcpy(data, operands, sizeof(operands));
+	}
+	link->answers[link->out.head % SHM_SLOTS] =
+		(struct shm_answer){ work, data, link->out.offset, length };
+	link->out.answers_due++;
+}
+
+static bool by_ring(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov,
+		    uint8_t flags)
+{
+	struct shm_outbound *out = &link->out;
+	struct shm_header header = describe(work);
+	bool certain = header.kind == SHM_SEND && !(header.flags & SHM_INVALIDATE) &&
+		       has_credit(link, header.total);
+
+	flags |= header.flags;
+	do {
+		header.length = DAPL_MIN(header.total - out->offset, SHM_FRAGMENT);
+		header.flags = flags;
+		if (!certain && out->offset + header.length == header.total)
+			header.flags |= SHM_WAKE;
+
+		unsigned char *data = shm_ring_reserve(link, &header);
+
+		if (!data)
+			return false;
+		if (!dapl_work_is_outbound(work))
+			expect_answer(link, work, data, header.length);
+		else if (!shm_segments_copy(link->endpoint, iov, out->offset, data, header.length,
+					    shm_local_rights(work)))
+			return fail(link, work, DAT_DTO_ERR_LOCAL_PROTECTION);
+		shm_ring_publish(link, &header);
+		out->offset += header.length;
+	} while (out->offset < header.total);
+
+	out->sends += header.kind == SHM_SEND || header.kind == SHM_WRITE_IMMEDIATE;
+	if (!certain)
+		work->xport[SHM_WORK_AWAITS] = out->head;
+	return true;
+}
+
+static bool put_header(struct shm_link *link, struct shm_header *header)
+{
+	if (!shm_ring_reserve(link, header))
+		return false;
+	shm_ring_publish(link, header);
+	return true;
+}
+
+static bool ring_is_empty(struct shm_link *link)
+{
+	struct shm_outbound *out = &link->out;
+
+	if (out->tail != out->head)
+		shm_ring_refresh(link);
+	return out->tail == out->head || out->withdrawn == out->head;
+}
+
+/* Puts a small transfer in the empty ring, and takes it back unless the peer is quick to take it.
+ */
+static bool offer(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	struct shm_outbound *out = &link->out;
+	struct shm_slot *slot = shm_ring_slot(link, out->head);
+	struct shm_answer *answer = &link->answers[out->head % SHM_SLOTS];
+	uint32_t fate = SHM_OPEN;
+
+	if (!by_ring(link, work, iov, SHM_OFFER))
+		return false;
+	if (out->halted)
+		return true;
+	for (int64_t until = dapl_now() + OFFER_WAIT; dapl_now() < until;)
+		if (atomic_load_explicit(&slot->fate, memory_order_relaxed) != SHM_OPEN)
+			return true;
+	if (!atomic_compare_exchange_strong(&slot->fate, &fate, SHM_WITHDRAWN))
+		return true;
+
+	out->answers_due -= answer->work != NULL;
+	answer->work = NULL;
+	out->withdrawn = out->head;
+	out->offset = 0;
+	work->xport[SHM_WORK_AWAITS] = 0;
+	return false;
+}
+
+static bool put_immediate(struct shm_link *link, struct dapl_work *work)
+{
+	struct shm_header header = describe(work);
+	bool certain = has_credit(link, 0);
+
+	header.kind = SHM_IMMEDIATE;
+	header.flags |= certain ? 0 : SHM_WAKE;
+	if (!put_header(link, &header))
+		return false;
+	link->out.sends++;
+	work->xport[SHM_WORK_AWAITS] = certain ? 0 : link->out.head;
+	return true;
+}
+
+static bool directly(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	struct shm_outbound *out = &link->out;
+	struct shm_direct direct = {
+		.job = SHM_JOB_RDMA,
+		.outward = dapl_work_is_outbound(work),
+		.iov = iov,
+		.local_rights = shm_local_rights(work),
+		.key = work->remote.key,
+		.address = work->remote.address,
+		.length = work->dto.transfered_length,
+	};
+
+	switch (shm_direct_copy(link, &direct, &out->transfer)) {
+	case SHM_COPIED:
+		out->route = SHM_PLACED;
+		return kinds[work->dto.operation] != SHM_WRITE_IMMEDIATE ||
+		       put_immediate(link, work);
+	case SHM_COPYING:
+		return false;
+	case SHM_NOT_DIRECTLY:
+		out->route = SHM_BY_RING;
+		return by_ring(link, work, iov, 0);
+	case SHM_BAD_SEGMENT:
+		return fail(link, work, DAT_DTO_ERR_LOCAL_PROTECTION);
+	default:
+		return fail(link, work, DAT_DTO_ERR_REMOTE_ACCESS);
+	}
+}
+
+/* Nothing follows a loan into the ring, since the receiver may decline it. */
+static bool lend(struct shm_link *link, const struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	struct shm_header header = describe(work);
+
+	header.kind = SHM_LOAN;
+	header.flags |= SHM_WAKE;
+	header.key = iov->lmr_context;
+	header.address = iov->virtual_address;
+	if (put_header(link, &header))
+		link->out.route = SHM_BY_LOAN;
+	return false;
+}
+
+static bool await_loan(struct shm_link *link, struct dapl_work *work)
+{
+	struct shm_outbound *out = &link->out;
+
+	if (!ring_is_empty(link))
+		return false;
+	if (shm_ring_slot(link, out->head - 1)->fate != SHM_DECLINED) {
+		out->sends++;
+		return true;
+	}
+	out->no_loans = true;
+	out->route = SHM_BY_RING;
+	return by_ring(link, work, work->iov, 0);
+}
+
+static bool start_rdma(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	struct shm_outbound *out = &link->out;
+	uint32_t length = work->dto.transfered_length;
+
+	if (!ring_is_empty(link)) {
+		struct shm_header marker = { .kind = SHM_NOTHING, .flags = SHM_WAKE };
+
+		if (length <= SHM_FRAGMENT) {
+			out->route = SHM_BY_RING;
+			return by_ring(link, work, iov, 0);
+		}
+		if (out->woken != out->head)
+			put_header(link, &marker);
+		return false;
+	}
+	if (out->halted)
+		return false;
+	/* An offer that was withdrawn stays in the ring until the peer polls again. */
+	if (length <= LARGEST_OFFER && out->tail == out->head && link->ia->spin &&
+	    offer(link, work, iov))
+		return true;
+	out->transfer = (struct shm_transfer){ 0 };
+	out->route = SHM_DIRECTLY;
+	return directly(link, work, iov);
+}
+
+static bool start(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	struct shm_outbound *out = &link->out;
+	uint32_t length = work->dto.transfered_length;
+	enum shm_kind kind = kinds[work->dto.operation];
+
+	work->xport[SHM_WORK_AWAITS] = 0;
+	work->xport[SHM_WORK_STATUS] = DAT_DTO_SUCCESS;
+	out->offset = 0;
+	if (work->node.flags & DAPL_WORK_FENCE && out->answers_due)
+		return false;
+	if (work->dto.operation == DAT_DTO_BIND_MW)
+		return true;
+	if (!shm_segments_valid(link->endpoint, iov, length, shm_local_rights(work)))
+		return fail(link, work, DAT_DTO_ERR_LOCAL_PROTECTION);
+
+	if (kind == SHM_SEND && length >= SMALLEST_LOAN && work->segments == 1 && !out->no_loans)
+		return lend(link, work, iov);
+	if (length && link->peer->reachable &&
+	    (kind == SHM_WRITE || kind == SHM_READ ||
+	     (kind == SHM_WRITE_IMMEDIATE && length > SHM_FRAGMENT && has_credit(link, 0))))
+		return start_rdma(link, work, iov);
+	out->route = SHM_BY_RING;
+	return by_ring(link, work, iov, 0);
+}
+
+static bool issue(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	bool issued;
+
+	switch (link->out.route) {
+	case SHM_UNROUTED:
+		issued = start(link, work, iov);
+		break;
+	case SHM_BY_RING:
+		issued = by_ring(link, work, iov, 0);
+		break;
+	case SHM_BY_LOAN:
+		issued = await_loan(link, work);
+		break;
+	case SHM_DIRECTLY:
+		issued = directly(link, work, iov);
+		break;
+	default:
+		issued = put_immediate(link, work);
+	}
+	if (issued)
+		link->out.route = SHM_UNROUTED;
+	return issued;
+}
+
+/* Leaves the other requests for the core to flush. */
+static void complete_with_failure(struct shm_link *link, struct dapl_work *work, uint64_t status)
+{
+	struct shm_outbound *out = &link->out;
+
+	out->halted = true;
+	out->issued.count = 0;
+	out->backlog.count = 0;
+	out->answers_due = 0;
+	dapl_work_failed(work, (DAT_DTO_COMPLETION_STATUS)status);
+}
+
+static void complete_finished(struct shm_link *link)
+{
+	struct shm_outbound *out = &link->out;
+
+	while (out->issued.count && out->issued.first->xport[SHM_WORK_AWAITS] <= out->tail) {
+		struct dapl_work *work = shm_works_pop(&out->issued);
+
+		if (work->xport[SHM_WORK_STATUS] == DAT_DTO_SUCCESS)
+			dapl_request_done(work);
+		else
+			complete_with_failure(link, work, work->xport[SHM_WORK_STATUS]);
+	}
+}
+
+/* The peer has refused the oldest request that is left, or else one that we took for certain. */
+static void take_refusal(struct shm_link *link, uint32_t status)
+{
+	struct shm_outbound *out = &link->out;
+	struct shm_works *works = out->issued.count ? &out->issued : &out->backlog;
+
+	if (status != DAT_DTO_ERR_REMOTE_ACCESS && status != DAT_DTO_ERR_REMOTE_RESPONDER &&
+	    status != DAT_DTO_ERR_RECEIVER_NOT_READY)
+		shm_link_break(link);
+	else if (works->count && !link->endpoint->ep->failed)
+		complete_with_failure(link, works->first, status);
+	out->halted = true;
+	dapl_ep_fail(link->endpoint->ep);
+}
+
+static void advance(struct shm_link *link, bool may_issue)
+{
+	struct shm_outbound *out = &link->out;
+	/* First, so that all that was consumed before the refusal is seen to be. */
+	uint32_t fault = atomic_load(&link->theirs->fault);
+
+	shm_ring_refresh(link);
+	complete_finished(link);
+	while (out->backlog.count && !out->halted &&
+	       ((may_issue && !fault) ||
+		(out->route == SHM_BY_LOAN &&
+		 shm_ring_slot(link, out->head - 1)->fate != SHM_DECLINED))) {
+		bool issued = issue(link, out->backlog.first, out->backlog.first->iov);
+
+		if (issued)
+			shm_works_push(&out->issued, shm_works_pop(&out->backlog));
+		complete_finished(link);
+		if (!issued)
+			break;
+	}
+	if (fault)
+		take_refusal(link, fault);
+	atomic_store_explicit(&out->waiting, out->issued.count || out->backlog.count,
+			      memory_order_relaxed);
+}
+
+bool shm_outbound_progress(struct shm_link *link)
+{
+	struct shm_outbound *out = &link->out;
+
+	dapl_lock(&link->lock);
+	uint64_t moves = out->head + out->tail;
+	unsigned backlog = out->backlog.count;
+	advance(link, true);
+	bool moved = moves != out->head + out->tail || backlog != out->backlog.count;
+	dapl_unlock(&link->lock);
+	return moved;
+}
+
+void shm_outbound_finish(struct shm_link *link)
+{
+	dapl_lock(&link->lock);
+	advance(link, false);
+	dapl_unlock(&link->lock);
+}
+
+/* Has our own polls watch the link, now that a request waits for the peer. */
+static void await_peer(struct shm_link *link)
+{
+	if (atomic_load_explicit(&link->out.waiting, memory_order_relaxed))
+		return;
+	/* As for news from the peer: a poll that missed this must not be the last one. */
+	atomic_store(&link->out.waiting, true);
+	if (atomic_load(&link->ours->cold))
+		shm_board_ring(shm_adapter(link->ia)->board, link->bell);
+}
+
+static __attribute__((noinline)) void post(struct shm_link *link, struct dapl_work *work,
+					   const DAT_LMR_TRIPLET *iov)
+{
+	struct shm_outbound *out = &link->out;
+	bool outbound = dapl_work_is_outbound(work);
+
+	if (!outbound)
+		dapl_work_keep(work, iov);
+	if (!out->backlog.count && !out->halted && issue(link, work, iov)) {
+		shm_works_push(&out->issued, work);
+	} else {
+		if (outbound)
+			dapl_work_keep(work, iov);
+		shm_works_push(&out->backlog, work);
+	}
+	complete_finished(link);
+	if (!out->issued.count && !out->backlog.count)
+		return;
+	if (!atomic_load_explicit(&out->waiting, memory_order_relaxed)) {
+		await_peer(link);
+		/* The peer's answer may have come, and been polled for, before we said so. */
+		advance(link, true);
+	}
+}
+
+/* The commonest request, with nothing in its way: one slot, and complete at once. */
+DAPL_INLINE bool send_at_once(struct shm_link *link, struct dapl_work *work,
+			      const DAT_LMR_TRIPLET *iov)
+{
+	struct shm_outbound *out = &link->out;
+	uint32_t length = work->dto.transfered_length;
+	struct shm_header header = { .kind = SHM_SEND, .total = length, .length = length };
+
+	if (work->dto.operation != DAT_DTO_SEND || length > SHM_SLOT_DATA || work->segments != 1 ||
+	    work->node.flags & (DAPL_WORK_SOLICIT | DAPL_WORK_INVALIDATE) || out->issued.count ||
+	    out->backlog.count || out->halted || !has_credit(link, length))
+		return false;
+
+	unsigned char *data = shm_ring_reserve(link, &header);
+
+	if (unlikely(!data))
+		return false;
+	if (likely(length))
+		memcpy(data, dapl_pointer(iov->virtual_address), length);
+	shm_ring_publish(link, &header);
+	out->sends++;
+	dapl_request_done(work);
+	return true;
+}
+
+DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	struct shm_link *link = shm_endpoint(ep)->link;
+
+	if (unlikely(!link)) {
+		shm_datagram_post(ep, work, iov);
+		return DAT_SUCCESS;
+	}
+	if (unlikely(work->dto.operation == DAT_DTO_BIND_MW)) {
+		DAT_RETURN ret = dapl_keys_bind(work);
+
+		if (ret != DAT_SUCCESS)
+			return ret;
+	}
+	dapl_lock(&link->lock);
+	if (!send_at_once(link, work, iov))
+		post(link, work, iov);
+	dapl_unlock(&link->lock);
+	return DAT_SUCCESS;
+}

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "shm/ring.h"
+
+#include "shm/segments.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* How much of a bulk ring may stay resident on an idle link. */
+#define UNTRIMMED 4096
+
+void shm_board_ring(struct shm_board *board, uint32_t bell)
+{
+	atomic_fetch_or(&board->bells[bell / 64], UINT64_C(1) << bell % 64);
+	atomic_fetch_or(&board->rung, UINT64_C(1) << bell / 64);
+}
+
+void shm_peer_wake(struct shm_peer *peer, uint32_t arming)
+{
+	/* In this order, so that being killed between the two does not silence other writers. */
+	dapl_eventfd_set(peer->wake_fd);
+	atomic_compare_exchange_strong(&peer->board->armed, &arming, 0);
+}
+
+static void collect(struct shm_link *link, struct shm_answer *answer)
+{
+	struct dapl_work *work = answer->work;
+
+	if (!shm_scatter(link->endpoint, work, answer->offset, answer->data, answer->length)) {
+		work->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_PROTECTION;
+		link->out.halted = true;
+	}
+	answer->work = NULL;
+	link->out.answers_due--;
+}
+
+void shm_ring_refresh(struct shm_link *link)
+{
+	struct shm_outbound *out = &link->out;
+	uint64_t consumed = atomic_load(&link->theirs->consumed);
+	uint32_t slots = (uint32_t)consumed - (uint32_t)out->tail;
+	uint32_t bytes = (uint32_t)(consumed >> 32) - out->bulk_tail;
+
+	if (slots > out->head - out->tail || bytes > out->bulk_head - out->bulk_tail) {
+		shm_link_break(link);
+		return;
+	}
+	for (uint32_t i = 0; out->answers_due && i < slots; i++) {
+		struct shm_answer *answer = &link->answers[(out->tail + i) % SHM_SLOTS];
+
+		if (answer->work)
+			collect(link, answer);
+	}
+	out->tail += slots;
+	out->bulk_tail += bytes;
+}
+
+/*
+ * A ring can only be found full after a fragment that left it more than half full, and that one
+ * asks to be told of. Slots are counted each quarter lap, which is often enough for that.
+ */
+unsigned char *shm_ring_reserve_slowly(struct shm_link *link, struct shm_header *header)
+{
+	struct shm_outbound *out = &link->out;
+	uint32_t size = link->bulk_size;
+	uint32_t length = header->length > SHM_SLOT_DATA ? header->length : 0;
+	uint32_t start = shm_bulk_start(out->bulk_head, length, size);
+	uint32_t end = shm_bulk_end(start, length);
+
+	if (out->head - out->tail >= SHM_SLOTS / 2 || end - out->bulk_tail > size / 2)
+		shm_ring_refresh(link);
+	if (out->head - out->tail >= SHM_SLOTS || end - out->bulk_tail > size)
+		return NULL;
+	if (out->head - out->tail >= SHM_SLOTS / 2 || end - out->bulk_tail > size / 2)
+		header->flags |= SHM_WAKE;
+	if (!length)
+		return shm_ring_slot(link, out->head)->data;
+
+	out->bulk_head = end;
+	if (unlikely(!out->trim_due && end - out->bulk_trimmed > UNTRIMMED)) {
+		out->trim_due = true;
+		shm_link_remind(link);
+	}
+	return out->bulk + (start & (size - 1));
+}
+
+bool shm_ring_trim(struct shm_link *link)
+{
+	struct shm_outbound *out = &link->out;
+
+	if (!out->trim_due)
+		return false;
+	if (out->bulk_seen != out->bulk_head) {
+		out->bulk_seen = out->bulk_head;
+		return true;
+	}
+	out->trim_due = false;
+	shm_ring_refresh(link);
+	if (out->tail == out->head) {
+		/* Not through the C library, where a memory hook could call back into us. */
+		syscall(SYS_madvise, out->bulk, (size_t)link->bulk_size, MADV_REMOVE);
+		out->bulk_trimmed = out->bulk_head;
+	}
+	return false;
+}

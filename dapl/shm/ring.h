@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The writing end of a ring, and how a peer is told to look.
+ *
+ * Whoever has news stores it and then loads `cold` and `armed`. Whoever stops looking stores one of
+ * those and then looks once more. All four are sequentially consistent, so one sees the other.
+ */
+#ifndef SHM_RING_H
+#define SHM_RING_H
+
+#include "shm/shm.h"
+
+void shm_board_ring(struct shm_board *board, uint32_t bell);
+void shm_peer_wake(struct shm_peer *peer, uint32_t arming);
+
+/* Makes sure that the peer's next poll visits the link. */
+DAPL_INLINE void shm_ring_bell(struct shm_link *link)
+{
+	if (unlikely(atomic_load(&link->theirs->cold)))
+		shm_board_ring(link->peer->board, link->peer_bell);
+}
+
+/* And that there is such a poll. True if that took waking the peer. */
+DAPL_INLINE bool shm_notify(struct shm_link *link)
+{
+	shm_ring_bell(link);
+
+	uint32_t arming = atomic_load(&link->peer->board->armed);
+
+	if (unlikely(arming))
+		shm_peer_wake(link->peer, arming);
+	return arming;
+}
+
+/* The rest needs the link locked. */
+
+/* Learns how far the peer has read, and collects its answers. */
+void shm_ring_refresh(struct shm_link *link);
+unsigned char *shm_ring_reserve_slowly(struct shm_link *link, struct shm_header *header);
+/* Gives back the bulk ring's pages if it has been idle since the last call. True to call again. */
+bool shm_ring_trim(struct shm_link *link);
+
+DAPL_INLINE struct shm_slot *shm_ring_slot(const struct shm_link *link, uint64_t position)
+{
+	return &link->ours->slots[position % SHM_SLOTS];
+}
+
+/* Whether a fragment that fits in a slot can be written with no look at the reader. */
+DAPL_INLINE bool shm_ring_clear(const struct shm_outbound *out)
+{
+	return out->head - out->tail < SHM_SLOTS && out->head % (SHM_SLOTS / 4);
+}
+
+/*
+ * Where the next fragment's data goes, or NULL if there is no room; the peer then notifies us when
+ * it has made some. May add SHM_WAKE. Publish the fragment, or nothing ever again.
+ */
+DAPL_INLINE unsigned char *shm_ring_reserve(struct shm_link *link, struct shm_header *header)
+{
+	if (likely(header->length <= SHM_SLOT_DATA && shm_ring_clear(&link->out)))
+		return shm_ring_slot(link, link->out.head)->data;
+	return shm_ring_reserve_slowly(link, header);
+}
+
+DAPL_INLINE void shm_ring_publish(struct shm_link *link, const struct shm_header *header)
+{
+	struct shm_outbound *out = &link->out;
+	struct shm_slot *slot = shm_ring_slot(link, out->head);
+
+	slot->header = *header;
+	atomic_store_explicit(&slot->fate, SHM_OPEN, memory_order_relaxed);
+	atomic_store(&slot->lap, shm_lap(out->head++));
+	if (header->flags & SHM_WAKE)
+		out->woken = out->head;
+	if (header->flags & SHM_OFFER)
+		shm_ring_bell(link);
+	else if (shm_notify(link))
+		out->nudged = out->head;
+}
+
+/* A request's two words in its work slot. */
+enum {
+	SHM_WORK_AWAITS, /* it is complete when the tail has come this far */
+	SHM_WORK_STATUS,
+};
+
+#endif

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Copying to and from a consumer's segments, whose keys are checked at each use. */
+#ifndef SHM_SEGMENTS_H
+#define SHM_SEGMENTS_H
+
+#include "shm/shm.h"
+
+#include <string.h>
+
+/* Programs spin on the end of a buffer, so that is stored last, and once. */
+DAPL_INLINE void shm_place(unsigned char *to, const unsigned char *from, size_t length)
+{
+	size_t body = length > sizeof(uint64_t) ? length - sizeof(uint64_t) : 0;
+
+	if (body)
+		memcpy(to, from, body);
+	if (length >= sizeof(uint64_t) && !((uintptr_t)(to + body) % sizeof(uint64_t))) {
+		uint64_t word;
+
+		memcpy(&word, from + body, sizeof(word));
+		atomic_store_explicit((_Atomic(uint64_t) *)(to + body), word, memory_order_release);
+		return;
+	}
+	for (size_t i = body; i < length; i++)
+		atomic_store_explicit((_Atomic(unsigned char) *)(to + i), from[i],
+				      memory_order_release);
+}
+
+/* Where a segment lies, or NULL. No rights at all means that it is inline, and has no key. */
+DAPL_INLINE unsigned char *shm_segment(const struct shm_endpoint *endpoint,
+				       const DAT_LMR_TRIPLET *segment, uint32_t rights)
+{
+	if (!rights)
+		return dapl_pointer(segment->virtual_address);
+	return dapl_pointer(dapl_key_resolve(endpoint->keys, segment->lmr_context, endpoint->id,
+					     segment->virtual_address, segment->segment_length,
+					     rights));
+}
+
+DAPL_INLINE uint32_t shm_local_rights(const struct dapl_work *work)
+{
+	if (!dapl_work_is_outbound(work))
+		return DAT_MEM_PRIV_LOCAL_WRITE_FLAG;
+	return dapl_work_is_inline(work) ? 0 : DAT_MEM_PRIV_LOCAL_READ_FLAG;
+}
+
+/* Whether the segments that hold the first `length` bytes are all usable. */
+static inline bool shm_segments_valid(const struct shm_endpoint *endpoint,
+				      const DAT_LMR_TRIPLET *iov, uint32_t length, uint32_t rights)
+{
+	for (; length; length -= DAPL_MIN(length, iov->segment_length), iov++)
+		if (iov->segment_length && !shm_segment(endpoint, iov, rights))
+			return false;
+	return true;
+}
+
+/* Copies in if `rights` is local write, else out. The segments must be long enough. */
+DAPL_INLINE bool shm_segments_copy(const struct shm_endpoint *endpoint, const DAT_LMR_TRIPLET *iov,
+				   uint32_t offset, unsigned char *data, uint32_t length,
+				   uint32_t rights)
+{
+	for (; length; iov++) {
+		if (offset >= iov->segment_length) {
+			offset -= iov->segment_length;
+			continue;
+		}
+
+		unsigned char *memory = shm_segment(endpoint, iov, rights);
+		uint32_t part = DAPL_MIN(length, iov->segment_length - offset);
+
+		if (unlikely(!memory))
+			return false;
+		if (rights == DAT_MEM_PRIV_LOCAL_WRITE_FLAG)
+			shm_place(memory + offset, data, part);
+		else
+			memcpy(data, memory + offset, part);
+		data += part;
+		length -= part;
+		offset = 0;
+	}
+	return true;
+}
+
+DAPL_INLINE bool shm_scatter(const struct shm_endpoint *endpoint, const struct dapl_work *work,
+			     uint32_t offset, const unsigned char *data, uint32_t length)
+{
+	return shm_segments_copy(endpoint, work->iov, offset, (unsigned char *)data, length,
+				 DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
+}
+
+#endif
