@@ -10,9 +10,9 @@
 
 #include "shm/ring.h"
 #include "shm/segments.h"
+#include "shm/socket.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <sys/uio.h>
 
 enum {
@@ -58,11 +58,10 @@ bool shm_direct_probe(pid_t pid, uint64_t address, uint64_t nonce)
 static bool still_there(struct shm_link *link)
 {
 	int64_t now = dapl_now();
-	struct pollfd socket = { .fd = link->socket, .events = POLLRDHUP };
 
 	if (now - link->seen_alive < PRESUMED_ALIVE)
 		return true;
-	if (poll(&socket, 1, 0))
+	if (shm_socket_hung_up(link->socket))
 		return false;
 	link->seen_alive = now;
 	return true;

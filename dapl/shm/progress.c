@@ -6,8 +6,7 @@
 #include "common/transport.h"
 #include "shm/direct.h"
 #include "shm/ring.h"
-
-#include <sys/socket.h>
+#include "shm/socket.h"
 
 /* Idleness is counted in looks at any link, which makes it a rough measure of time. */
 enum {
@@ -68,8 +67,6 @@ DAPL_INLINE bool look(struct shm_link *link)
  */
 static void nudge(struct shm_link *link)
 {
-	const char word = SHM_NUDGE;
-
 	if (!atomic_load_explicit(&link->out.waiting, memory_order_relaxed))
 		return;
 
@@ -79,7 +76,7 @@ static void nudge(struct shm_link *link)
 	dapl_unlock(&link->lock);
 
 	if (due)
-		send(link->socket, &word, sizeof(word), MSG_DONTWAIT | MSG_NOSIGNAL);
+		shm_socket_nudge(link->socket);
 }
 
 static __attribute__((noinline)) void on_idle(struct shm_adapter *adapter, struct shm_link *link)

@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "shm/socket.h"
 
+#include "shm/wire.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -93,4 +97,19 @@ ssize_t shm_socket_receive(int socket, void *message, size_t size, int fds[SHM_M
 	if (received >= 0 && CMSG_FIRSTHDR(&header) && control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
 	return received;
+}
+
+void shm_socket_nudge(int socket)
+{
+	const char word = SHM_NUDGE;
+
+	syscall(SYS_sendto, socket, &word, sizeof(word), MSG_NOSIGNAL, NULL, 0);
+}
+
+bool shm_socket_hung_up(int socket)
+{
+	struct pollfd watch = { .fd = socket, .events = POLLRDHUP };
+	struct timespec no_time = { 0 };
+
+	return syscall(SYS_ppoll, &watch, 1, &no_time, NULL, 0) > 0;
 }

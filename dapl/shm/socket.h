@@ -20,4 +20,8 @@ bool shm_socket_send(int socket, const void *message, size_t size, const int *fd
 /* As recv(). Descriptors that did not come are -1. */
 ssize_t shm_socket_receive(int socket, void *message, size_t size, int fds[SHM_MAX_FDS]);
 
+/* These two are no cancellation points, so locks may be held. */
+void shm_socket_nudge(int socket);
+bool shm_socket_hung_up(int socket);
+
 #endif
