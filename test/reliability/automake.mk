@@ -1,0 +1,22 @@
+check_LTLIBRARIES += %D%/libnode.la
+%C%_libnode_la_SOURCES = %D%/node.c %D%/node.h %D%/require.c %D%/require.h
+
+check_PROGRAMS += %D%/reliability %D%/soak %D%/outage %D%/reload
+
+%C%_reliability_SOURCES = %D%/main.c %D%/suites.h %D%/interpose.c %D%/interpose.h \
+	%D%/exhaustion.c %D%/faults.c %D%/guest.c %D%/races.c
+%C%_reliability_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
+%C%_reliability_LDADD = %D%/libnode.la libdat2.la $(CHECK_LIBS)
+%C%_reliability_LDFLAGS = -no-install -export-dynamic
+
+%C%_soak_LDADD = %D%/libnode.la libdat2.la
+%C%_soak_LDFLAGS = -no-install
+%C%_outage_LDADD = %D%/libnode.la libdat2.la
+%C%_outage_LDFLAGS = -no-install
+%C%_reload_SOURCES = %D%/reload.c %D%/require.c
+%C%_reload_CFLAGS = $(AM_CFLAGS)
+
+RELIABILITY_TESTS = %D%/faults.sh %D%/exhaustion.sh %D%/races.sh %D%/guest.sh %D%/reload.sh \
+	%D%/soak.sh
+TESTS += $(RELIABILITY_TESTS)
+EXTRA_DIST += $(RELIABILITY_TESTS) %D%/native.bash %D%/dat.conf

@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Running out: of memory at each call in turn, of descriptors, and of lockable memory. */
+#include "interpose.h"
+#include "suites.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+static void create_the_rarer_objects(struct node *node)
+{
+	DAT_SRQ_ATTR attr = { .max_recv_dtos = 4, .max_recv_iov = 1 };
+	DAT_CNO_HANDLE cno;
+	DAT_EVD_HANDLE evd;
+	DAT_SRQ_HANDLE srq;
+	DAT_EP_HANDLE ep;
+	DAT_FD fd;
+
+	MUST(dat_cno_fd_create(node->ia, &fd, &cno));
+	MUST(dat_evd_create(node->ia, 4, cno, DAT_EVD_DTO_FLAG | DAT_EVD_SOFTWARE_FLAG, &evd));
+	MUST(dat_evd_resize(evd, 64));
+	MUST(dat_srq_create(node->ia, node->pz, &attr, &srq));
+	MUST(dat_ep_create_with_srq(node->ia, node->pz, evd, evd, node->evd, srq, NULL, &ep));
+	MUST(dat_ep_free(ep));
+	MUST(dat_srq_free(srq));
+	MUST(dat_evd_free(evd));
+	MUST(dat_cno_free(cno));
+}
+
+/*
+ * A call that meets the shortage must say so, and succeed when it is made again. A shortage in the
+ * background may cost the connection. Either way the next connection must work.
+ */
+static void live_through_shortage(void (*relieve)(void))
+{
+	struct node node;
+
+	node_open(&node, SMALL);
+	create_the_rarer_objects(&node);
+	node_connect(&node, &node.self, 1, true);
+	while (node.open && node_step(&node, 100 * MS))
+		continue;
+	relieve();
+	node_settle(&node, 0);
+	node_exercise(&node);
+	node_close(&node);
+}
+
+static bool excused;
+
+static void stop_failing(void)
+{
+	fail_call(0);
+}
+
+static bool excuse_failed_call(const char *call, DAT_RETURN ret)
+{
+	if (ret == DAT_SUCCESS || !failed_call() || excused)
+		return false;
+	REQUIRE_THAT(DAT_GET_TYPE(ret) == DAT_INSUFFICIENT_RESOURCES, "when %s failed, %s gave %#x",
+		     failed_call(), call, ret);
+	excused = true;
+	return true;
+}
+
+START_TEST(each_call_fails_in_turn)
+{
+	struct census before = warm_up();
+	int step = options.light ? 3 : 1;
+	int nth = 1 + (int)(options.seed % step);
+
+	interpose_start();
+	live_through_shortage(stop_failing);
+
+	int blocks = live_blocks();
+
+	after_call = excuse_failed_call;
+	for (;; nth += step) {
+		excused = false;
+		fail_call(nth);
+		live_through_shortage(stop_failing);
+		if (!failed_call())
+			break;
+		REQUIRE_THAT(live_blocks() == blocks, "failing call %d, %s, leaked memory", nth,
+			     failed_call());
+		require_census(before);
+	}
+	printf("%s: a session makes about %d calls that can fail\n", ia_name, nth - 1);
+	ck_assert_int_gt(nth, 20);
+}
+END_TEST
+
+enum {
+	DESCRIPTOR_LIMIT = 256
+};
+
+static int hoard[DESCRIPTOR_LIMIT], hoarded;
+static bool ran_out;
+
+static void hoard_all_but(int spare)
+{
+	for (int fd; (fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0;)
+		hoard[hoarded++] = fd;
+	REQUIRE(hoarded > spare);
+	while (spare--)
+		close(hoard[--hoarded]);
+}
+
+static void release_hoard(void)
+{
+	while (hoarded)
+		close(hoard[--hoarded]);
+}
+
+static bool excuse_lack_of_descriptors(const char *call, DAT_RETURN ret)
+{
+	if (ret == DAT_SUCCESS || !hoarded)
+		return false;
+	REQUIRE_THAT(DAT_GET_TYPE(ret) == DAT_INSUFFICIENT_RESOURCES,
+		     "out of descriptors, %s gave %#x", call, ret);
+	ran_out = true;
+	release_hoard();
+	return true;
+}
+
+static void limit(int resource, rlim_t value)
+{
+	REQUIRE(!setrlimit(resource, &(struct rlimit){ value, value }));
+}
+
+START_TEST(descriptors_run_out_at_each_point)
+{
+	struct census before = warm_up();
+	int shortages = 0;
+
+	limit(RLIMIT_NOFILE, DESCRIPTOR_LIMIT);
+	after_call = excuse_lack_of_descriptors;
+	for (int spare = 0; spare < (options.light ? 18 : 48); spare++) {
+		ran_out = false;
+		hoard_all_but(spare);
+		live_through_shortage(release_hoard);
+		shortages += ran_out;
+		require_census(before);
+	}
+	ck_assert_int_ge(shortages, 3);
+}
+END_TEST
+
+static int count_lines_with(FILE *file, const char *first, const char *second, const char *third)
+{
+	char line[1024];
+	int count = 0;
+
+	rewind(file);
+	while (fgets(line, sizeof(line), file))
+		count += strstr(line, first) && strstr(line, second) && strstr(line, third);
+	return count;
+}
+
+START_TEST(little_memory_can_be_locked)
+{
+	const size_t size = 5 << 20;
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	DAT_REGION_DESCRIPTION region = { .for_va = shared_memory(size) };
+	FILE *errors = tmpfile();
+	DAT_LMR_HANDLE lmr;
+	struct node node;
+
+	/* Without its capabilities, root is bound by the limit like anyone else. */
+	REQUIRE(errors && !syscall(SYS_capset, &header, none));
+	limit(RLIMIT_MEMLOCK, 64 << 10);
+	node_open(&node, SMALL);
+	node_exercise(&node);
+
+	dup2(fileno(errors), STDERR_FILENO);
+	for (int i = 0; i < 2; i++) {
+		DAT_RETURN ret = dat_lmr_create(node.ia, DAT_MEM_TYPE_VIRTUAL, region, size,
+						node.pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA,
+						&lmr, NULL, NULL, NULL, NULL);
+
+		ck_assert_int_eq(DAT_GET_TYPE(ret),
+				 options.pins ? DAT_INSUFFICIENT_RESOURCES : DAT_SUCCESS);
+		if (ret == DAT_SUCCESS)
+			MUST(dat_lmr_free(lmr));
+	}
+	node_exercise(&node);
+	node_close(&node);
+	ck_assert_int_eq(count_lines_with(errors, "5242880", "RLIMIT_MEMLOCK", "ulimit -l"),
+			 options.pins);
+	ck_assert_int_eq(count_lines_with(errors, "", "", ""), options.pins);
+	fclose(errors);
+}
+END_TEST
+
+void add_exhaustion(TCase *tests)
+{
+	tcase_add_test(tests, each_call_fails_in_turn);
+	tcase_add_test(tests, descriptors_run_out_at_each_point);
+	tcase_add_test(tests, little_memory_can_be_locked);
+}

@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A peer process is killed or stopped at a seeded point, while another connection carries on. */
+#include "suites.h"
+
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum fate {
+	KILLED,
+	ABANDONED,
+	RESUMED,
+	FATES
+};
+
+enum {
+	ROUNDS = 2,
+	CALLS = 32, /* a little more than a victim makes from connect to disconnect */
+	VICTIMS = 2 * CALLS,
+	LIGHT_VICTIMS = 6,
+};
+
+struct victim {
+	pid_t pid;
+	bool listens;
+	int signal, fatal_call, delay_us;
+	sem_t started, listening;
+	struct target target;
+	atomic_bool served;
+};
+
+static struct victim *self;
+
+/* A timer delivers the signal, so that it also lands in the middle of the library's work. */
+static void seal_fate(void)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = self->signal };
+	struct itimerspec when = { .it_value.tv_nsec = 1 + 1000L * self->delay_us };
+	timer_t timer;
+
+	after_call = NULL;
+	REQUIRE(!timer_create(CLOCK_MONOTONIC, &event, &timer) &&
+		!timer_settime(timer, 0, &when, NULL));
+}
+
+static bool count_call(const char *call, DAT_RETURN ret)
+{
+	(void)call;
+	(void)ret;
+	if (!self->fatal_call--)
+		seal_fate();
+	return false;
+}
+
+static _Noreturn void be_victim(struct victim *victim)
+{
+	struct node node;
+
+	self = victim;
+	sem_wait(&victim->started);
+	node_open(&node, LARGE);
+	node.random = victim->delay_us;
+	if (victim->listens) {
+		victim->target = node.self;
+		sem_post(&victim->listening);
+	}
+	after_call = count_call;
+	if (victim->listens)
+		node_advance(&node);
+	else
+		node_connect(&node, &victim->target, ROUNDS, true);
+	node_settle(&node, 0);
+	victim->served = victim->listens ? node.echoes == ROUNDS : node.finished == 1;
+	if (after_call)
+		seal_fate();
+	for (;;)
+		pause();
+}
+
+/* All are forked first, from a process that has nothing open. */
+static struct victim *fork_victims(int count, enum fate fate)
+{
+	struct victim *victims = shared_memory(count * sizeof(*victims));
+	uint64_t random = options.seed * FATES + fate;
+
+	for (int i = 0; i < count; i++) {
+		struct victim *victim = &victims[i];
+		int share = 2 * CALLS / count;
+
+		victim->listens = i % 2;
+		victim->signal = fate == KILLED ? SIGKILL : SIGSTOP;
+		victim->fatal_call = i / 2 * share + (int)random_below(&random, share);
+		victim->delay_us = (int)random_below(&random, 1U << random_below(&random, 10));
+		sem_init(&victim->started, true, 0);
+		sem_init(&victim->listening, true, 0);
+
+		pid_t pid = fork_child();
+
+		if (!pid)
+			be_victim(victim);
+		victim->pid = pid;
+	}
+	return victims;
+}
+
+static void play_until_struck(struct node *node, struct victim *victim)
+{
+	int status = 0;
+
+	victim->target = node->self;
+	sem_post(&victim->started);
+	if (victim->listens) {
+		sem_wait(&victim->listening);
+		node_connect(node, &victim->target, ROUNDS, true);
+	}
+	while (!waitpid(victim->pid, &status, WNOHANG | WUNTRACED))
+		node_step(node, MS);
+	REQUIRE_THAT(WIFSTOPPED(status) || WTERMSIG(status) == SIGKILL,
+		     "the victim ended with status %#x", status);
+}
+
+/* The two oldest ends are the bystanders, and come last in the list. */
+static void end_the_rest(struct node *node, enum fate fate)
+{
+	for (int64_t deadline = now_us() + PATIENCE; node->open > 2; node_step(node, 10 * MS)) {
+		REQUIRE_THAT(now_us() < deadline, "a connection to the victim did not end");
+		for (struct end *end = node->ends; end->next->next; end = end->next) {
+			if (fate == ABANDONED)
+				MUST(dat_ep_disconnect(end->ep, node->finished % 2
+									? DAT_CLOSE_GRACEFUL_FLAG
+									: DAT_CLOSE_ABRUPT_FLAG));
+			else if (options.probe)
+				end_probe(end);
+		}
+	}
+}
+
+static void resume(struct node *node, struct victim *victim)
+{
+	kill(victim->pid, SIGCONT);
+	for (int64_t deadline = now_us() + PATIENCE; !victim->served || node->open > 2;
+	     node_step(node, MS))
+		REQUIRE_THAT(now_us() < deadline && !node->cut_short,
+			     "a pause cost the victim its connection");
+}
+
+START_TEST(a_peer_is_killed_abandoned_or_resumed)
+{
+	enum fate fate = _i;
+	int count = options.light ? LIGHT_VICTIMS : VICTIMS;
+	struct census before = warm_up();
+	struct victim *victims = fork_victims(count, fate);
+	struct node node;
+
+	setenv("DAPL_CONNECT_GRACE_MS", "20", true);
+	setenv("DAPL_DRAIN_TIMEOUT_MS", fate == RESUMED ? "30000" : "50", true);
+	if (options.probe && fate == KILLED)
+		setenv("DAPL_ACCEPT_TIMEOUT_MS", "5000", true);
+	node_open(&node, LARGE);
+
+	struct end *bystander = node_connect(&node, &node.self, 0, false);
+
+	end_exercise(bystander, 1);
+	if (options.probe && fate == KILLED)
+		node.connect_timeout = 5 * SECOND;
+	for (struct victim *victim = victims; victim < victims + count; victim++) {
+		play_until_struck(&node, victim);
+		end_exercise(bystander, 1);
+		if (fate == RESUMED)
+			resume(&node, victim);
+		else
+			end_the_rest(&node, fate);
+		if (fate != KILLED) {
+			kill(victim->pid, SIGKILL);
+			waitpid(victim->pid, NULL, 0);
+		}
+	}
+	end_exercise(bystander, 1);
+	node_abort(&node);
+	require_census(before);
+}
+END_TEST
+
+START_TEST(many_processes_connect_to_one_at_once)
+{
+	const int clients = options.light ? 4 : 32;
+	const int each = options.light ? 8 : 16;
+	struct {
+		sem_t go;
+		struct target target;
+	} *shared = shared_memory(sizeof(*shared));
+	pid_t children[32];
+	struct node node;
+
+	warm_up();
+	sem_init(&shared->go, true, 0);
+	for (int i = 0; i < clients; i++) {
+		children[i] = fork_child();
+		if (children[i])
+			continue;
+		node_open(&node, SMALL);
+		sem_wait(&shared->go);
+		for (int j = 0; j < each; j++)
+			node_connect(&node, &shared->target, 1, true);
+		node_settle(&node, 0);
+		REQUIRE_THAT(node.finished == each, "a connection ended with %#x",
+			     node.last_ending);
+		node_close(&node);
+		_exit(0);
+	}
+
+	node_open(&node, SMALL);
+	shared->target = node.self;
+	for (int i = 0; i < clients; i++)
+		sem_post(&shared->go);
+	while (node.echoes < (long)clients * each)
+		node_advance(&node);
+	node_close(&node);
+	for (int i = 0; i < clients; i++)
+		require_clean_exit(children[i]);
+}
+END_TEST
+
+void add_faults(TCase *tests)
+{
+	tcase_add_loop_test(tests, a_peer_is_killed_abandoned_or_resumed, 0, FATES);
+	tcase_add_test(tests, many_processes_connect_to_one_at_once);
+}

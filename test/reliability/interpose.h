@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Stands between the DAT libraries and the allocator, the system and rdma-core. Calls that pass go
+ * to the real thing. Only calls made by the registry and the providers are failed or counted.
+ */
+#ifndef RELIABILITY_INTERPOSE_H
+#define RELIABILITY_INTERPOSE_H
+
+#include <stdbool.h>
+
+/* Finds the libraries, which must be loaded by now, and starts to count their blocks. */
+void interpose_start(void);
+
+/* Fails the nth call from now as if memory had run out; 0 fails none. */
+void fail_call(int nth);
+/* The name of the call that failed since then, or NULL. */
+const char *failed_call(void);
+
+/* Blocks that they allocated since the start and have not freed, handles excepted. */
+int live_blocks(void);
+
+/* If set, runs at every malloc and free in the process, but not from within itself. */
+extern void (*_Atomic allocator_hook)(void);
+
+#endif

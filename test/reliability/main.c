@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Faults, exhaustion, races and good manners, on any provider. */
+#include "suites.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct options options;
+
+static const struct {
+	const char *name;
+	void (*add)(TCase *tests);
+} groups[] = {
+	{ "faults", add_faults },
+	{ "exhaustion", add_exhaustion },
+	{ "races", add_races },
+	{ "guest", add_guest },
+};
+
+static int usage(void)
+{
+	fputs("usage: reliability [--light] [--pins] [--probe] [--seed N] IA [faults|exhaustion|races|guest]\n",
+	      stderr);
+	return 2;
+}
+
+int main(int argc, char **argv)
+{
+	const struct option known[] = {
+		{ "light", no_argument, &options.light, 1 },
+		{ "pins", no_argument, &options.pins, 1 },
+		{ "probe", no_argument, &options.probe, 1 },
+		{ "seed", required_argument, NULL, 's' },
+		{ 0 },
+	};
+
+	for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
+		if (option == '?')
+			return usage();
+		if (option == 's')
+			options.seed = strtoull(optarg, NULL, 0);
+	}
+	if (optind == argc || argc - optind > 2)
+		return usage();
+	ia_name = argv[optind];
+
+	const char *only = argv[optind + 1];
+	Suite *suite = suite_create(ia_name);
+	SRunner *runner = srunner_create(suite);
+
+	for (size_t i = 0; i < sizeof(groups) / sizeof(groups[0]); i++) {
+		if (only && strcmp(only, groups[i].name) != 0)
+			continue;
+
+		TCase *tests = tcase_create(groups[i].name);
+
+		tcase_set_timeout(tests, 3.0 * PATIENCE / SECOND);
+		groups[i].add(tests);
+		suite_add_tcase(suite, tests);
+	}
+	srunner_run_all(runner, CK_ENV);
+
+	int ran = srunner_ntests_run(runner);
+	int failed = srunner_ntests_failed(runner);
+
+	srunner_free(runner);
+	return ran ? failed != 0 : usage();
+}

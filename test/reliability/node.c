@@ -1,0 +1,442 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "node.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+char *ia_name;
+
+/* An end's memory is three areas of the node's capacity, and then room for a probe. */
+enum area {
+	OUT,
+	IN,
+	WINDOW,
+	SCRATCH
+};
+
+enum {
+	PROBE_SIZE = 8,
+	EVENTS = 8192,
+	RECEIVE_COOKIE = 1,
+};
+
+struct header {
+	uint32_t seed, size;
+};
+
+static unsigned char *area(struct end *end, enum area which)
+{
+	return end->memory + (size_t)which * end->node->capacity;
+}
+
+static DAT_LMR_TRIPLET segment(struct end *end, enum area which, uint32_t size)
+{
+	return (DAT_LMR_TRIPLET){ (uintptr_t)area(end, which), size, end->key };
+}
+
+static unsigned char pattern(uint32_t seed, uint32_t offset)
+{
+	return (unsigned char)((seed + offset) * 2654435761U >> 24);
+}
+
+static void fill(unsigned char *bytes, struct header header)
+{
+	memcpy(bytes, &header, sizeof(header));
+	for (uint32_t i = sizeof(header); i < header.size; i++)
+		bytes[i] = pattern(header.seed, i);
+}
+
+static struct header check_payload(const unsigned char *bytes, uint32_t size)
+{
+	struct header header;
+
+	memcpy(&header, bytes, sizeof(header));
+	REQUIRE_THAT(header.size == size, "%u bytes came, of %u", size, header.size);
+	for (uint32_t i = sizeof(header); i < size; i++)
+		REQUIRE_THAT(bytes[i] == pattern(header.seed, i), "byte %u of %u is wrong", i,
+			     size);
+	return header;
+}
+
+static DAT_DTO_COOKIE next_request(struct end *end)
+{
+	return (DAT_DTO_COOKIE){ .as_64 = end->requests.posted++ << 1 };
+}
+
+static void post_receive(struct end *end)
+{
+	DAT_LMR_TRIPLET in = segment(end, IN, end->node->capacity);
+	DAT_DTO_COOKIE cookie = { .as_64 = end->receives.posted++ << 1 | RECEIVE_COOKIE };
+
+	MUST(dat_ep_post_recv(end->ep, 1, &in, cookie, 0));
+}
+
+static void post_send(struct end *end, uint32_t size)
+{
+	DAT_LMR_TRIPLET out = segment(end, OUT, size);
+	DAT_DTO_COOKIE cookie = next_request(end);
+
+	MUST(dat_ep_post_send(end->ep, 1, &out, cookie, 0));
+}
+
+static void post_read(struct end *end, enum area into, uint32_t size)
+{
+	DAT_LMR_TRIPLET sink = segment(end, into, size);
+	DAT_DTO_COOKIE cookie = next_request(end);
+
+	MUST(dat_ep_post_rdma_read(end->ep, 1, &sink, cookie, &end->peer_window, 0));
+}
+
+static bool is_idle(const struct ledger *ledger)
+{
+	return ledger->posted == ledger->completed;
+}
+
+static bool is_sound(const struct end *end)
+{
+	return end->established && !end->ending && !end->requests.failed && !end->receives.failed;
+}
+
+void end_probe(struct end *end)
+{
+	if (is_sound(end) && is_idle(&end->requests))
+		post_read(end, SCRATCH, PROBE_SIZE);
+}
+
+void end_play(struct end *end)
+{
+	struct node *node = end->node;
+
+	if (!end->active || !is_sound(end) || end->playing)
+		return;
+	if (!end->rounds) {
+		DAT_CLOSE_FLAGS flags = random_below(&node->random, 2) ? DAT_CLOSE_GRACEFUL_FLAG
+								       : DAT_CLOSE_ABRUPT_FLAG;
+
+		if (end->hang_up)
+			MUST(dat_ep_disconnect(end->ep, flags));
+		return;
+	}
+
+	/* Each order of magnitude is as likely as the next. */
+	uint32_t limit =
+		(node->capacity - sizeof(struct header)) >> random_below(&node->random, 10);
+	struct header header = { random_below(&node->random, INT32_MAX),
+				 sizeof(header) + random_below(&node->random, limit + 1) };
+	DAT_LMR_TRIPLET out = segment(end, OUT, header.size);
+	DAT_DTO_COOKIE cookie = next_request(end);
+
+	end->playing = true;
+	end->echoed = false;
+	end->seed = header.seed;
+	fill(area(end, OUT), header);
+	MUST(dat_ep_post_rdma_write(end->ep, 1, &out, cookie, &end->peer_window, 0));
+	post_read(end, WINDOW, header.size);
+	post_send(end, header.size);
+}
+
+static void on_message(struct end *end, uint32_t size)
+{
+	struct header header = check_payload(area(end, IN), size);
+
+	post_receive(end);
+	if (end->active) {
+		REQUIRE(end->playing && !end->echoed && header.seed == end->seed);
+		end->echoed = true;
+		return;
+	}
+	REQUIRE(check_payload(area(end, WINDOW), size).seed == header.seed);
+	fill(area(end, OUT), header);
+	post_send(end, size);
+	end->node->echoes++;
+}
+
+static void on_completion(struct end *end, const DAT_DTO_COMPLETION_EVENT_DATA *dto)
+{
+	bool receive = dto->user_cookie.as_64 & RECEIVE_COOKIE;
+	struct ledger *ledger = receive ? &end->receives : &end->requests;
+
+	REQUIRE(!is_idle(ledger) && dto->user_cookie.as_64 >> 1 == ledger->completed);
+	ledger->completed++;
+	if (dto->status != DAT_DTO_SUCCESS) {
+		ledger->failed = true;
+		return;
+	}
+	REQUIRE(!ledger->failed && !end->ending);
+	if (receive && !end->established)
+		end->early = dto->transfered_length;
+	else if (receive)
+		on_message(end, dto->transfered_length);
+
+	if (end->playing && end->echoed && is_idle(&end->requests) && !end->requests.failed) {
+		struct header sent;
+
+		memcpy(&sent, area(end, OUT), sizeof(sent));
+		REQUIRE(check_payload(area(end, WINDOW), sent.size).seed == end->seed);
+		end->playing = false;
+		end->rounds--;
+		end_play(end);
+	}
+}
+
+static void on_connection(struct end *end, const DAT_EVENT *event)
+{
+	const DAT_CONNECTION_EVENT_DATA *data = &event->event_data.connect_event_data;
+
+	REQUIRE_THAT(!end->ending, "event %#x followed %#x", event->event_number, end->ending);
+	/* No node rejects, so this could only be a failure in disguise. */
+	REQUIRE(event->event_number != DAT_CONNECTION_EVENT_PEER_REJECTED);
+	if (event->event_number != DAT_CONNECTION_EVENT_ESTABLISHED) {
+		end->ending = event->event_number;
+		return;
+	}
+	REQUIRE(!end->established);
+	end->established = true;
+	if (end->active) {
+		REQUIRE(data->private_data_size >= (DAT_COUNT)sizeof(end->peer_window));
+		memcpy(&end->peer_window, data->private_data, sizeof(end->peer_window));
+		end_play(end);
+	} else if (end->early) {
+		on_message(end, end->early);
+	}
+}
+
+static struct end *end_new(struct node *node)
+{
+	size_t size = (size_t)SCRATCH * node->capacity + PROBE_SIZE;
+	struct end *end = calloc(1, sizeof(*end) + size);
+
+	REQUIRE(end);
+	*end = (struct end){ .node = node, .next = node->ends, .from = &node->ends };
+	if (end->next)
+		end->next->from = &end->next;
+	node->ends = end;
+	node->open++;
+
+	DAT_REGION_DESCRIPTION region = { .for_va = end->memory };
+
+	end->own_window.virtual_address = (uintptr_t)area(end, WINDOW);
+	end->own_window.segment_length = node->capacity;
+	MUST(dat_lmr_create(node->ia, DAT_MEM_TYPE_VIRTUAL, region, size, node->pz,
+			    DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &end->lmr, &end->key,
+			    &end->own_window.rmr_context, NULL, NULL));
+	MUST(dat_ep_create(node->ia, node->pz, node->evd, node->evd, node->evd, NULL, &end->ep));
+	MUST(dat_set_consumer_context(end->ep, (DAT_CONTEXT){ .as_ptr = end }));
+	post_receive(end);
+	return end;
+}
+
+static void end_free(struct end *end)
+{
+	struct node *node = end->node;
+
+	if (end->active && end->established && !end->rounds &&
+	    end->ending == DAT_CONNECTION_EVENT_DISCONNECTED)
+		node->finished++;
+	else if (end->active)
+		node->cut_short++;
+	node->last_ending = end->ending;
+	MUST(dat_ep_free(end->ep));
+	MUST(dat_lmr_free(end->lmr));
+	*end->from = end->next;
+	if (end->next)
+		end->next->from = end->from;
+	node->open--;
+	free(end);
+}
+
+static void on_request(struct node *node, DAT_CR_HANDLE cr)
+{
+	struct end *end = end_new(node);
+	DAT_CR_PARAM param;
+
+	MUST(dat_cr_query(cr, DAT_CR_FIELD_ALL, &param));
+	REQUIRE(param.private_data_size >= (DAT_COUNT)sizeof(end->peer_window));
+	memcpy(&end->peer_window, param.private_data, sizeof(end->peer_window));
+	MUST(dat_cr_accept(cr, end->ep, sizeof(end->own_window), &end->own_window));
+}
+
+struct end *node_connect(struct node *node, const struct target *target, int rounds, bool hang_up)
+{
+	struct end *end = end_new(node);
+
+	end->active = true;
+	end->rounds = rounds;
+	end->hang_up = hang_up;
+	MUST(dat_ep_connect(end->ep, (DAT_IA_ADDRESS_PTR)&target->address, target->qualifier,
+			    node->connect_timeout, sizeof(end->own_window), &end->own_window,
+			    DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	return end;
+}
+
+static DAT_RETURN wait_for_event(struct node *node, DAT_TIMEOUT timeout, DAT_EVENT *event,
+				 bool *came)
+{
+	DAT_COUNT more;
+	DAT_RETURN ret = dat_evd_wait(node->evd, timeout, 1, event, &more);
+
+	*came = ret == DAT_SUCCESS;
+	return DAT_GET_TYPE(ret) == DAT_TIMEOUT_EXPIRED || DAT_GET_TYPE(ret) == DAT_INTERRUPTED_CALL
+		       ? DAT_SUCCESS
+		       : ret;
+}
+
+bool node_step(struct node *node, DAT_TIMEOUT timeout)
+{
+	DAT_EVENT event;
+	DAT_CONTEXT context;
+	bool came = false;
+
+	MUST(wait_for_event(node, timeout, &event, &came));
+	if (!came)
+		return false;
+	if (event.event_number == DAT_CONNECTION_REQUEST_EVENT) {
+		on_request(node, event.event_data.cr_arrival_event_data.cr_handle);
+		return true;
+	}
+
+	bool completion = event.event_number == DAT_DTO_COMPLETION_EVENT;
+
+	/* An event too many finds its endpoint freed, and fails here. */
+	MUST(dat_get_consumer_context(completion
+					      ? event.event_data.dto_completion_event_data.ep_handle
+					      : event.event_data.connect_event_data.ep_handle,
+				      &context));
+
+	struct end *end = context.as_ptr;
+
+	if (completion)
+		on_completion(end, &event.event_data.dto_completion_event_data);
+	else
+		on_connection(end, &event);
+	if (end->ending && is_idle(&end->requests) && is_idle(&end->receives))
+		end_free(end);
+	return true;
+}
+
+void node_advance(struct node *node)
+{
+	const struct end *end = node->ends;
+
+	/* A wait that times out with an event queued would return it, and hide a lost wake-up. */
+	for (int64_t deadline = now_us() + PATIENCE;;) {
+		bool came = node_step(node, PATIENCE);
+
+		if (came && now_us() < deadline)
+			return;
+		REQUIRE_THAT(came || end, "no request came");
+		REQUIRE_THAT(!came, "an event came, but woke nobody");
+		REQUIRE_THAT(
+			now_us() < deadline,
+			"%d ends hang; one has active %d, established %d, ending %#x, %d requests and %d receives out",
+			node->open, end->active, end->established, end->ending,
+			(int)(end->requests.posted - end->requests.completed),
+			(int)(end->receives.posted - end->receives.completed));
+	}
+}
+
+void node_settle(struct node *node, int open)
+{
+	while (node->open > open)
+		node_advance(node);
+}
+
+void node_exercise(struct node *node)
+{
+	long finished = node->finished;
+	int open = node->open;
+
+	node_connect(node, &node->self, 3, true);
+	node_settle(node, open);
+	REQUIRE_THAT(node->finished == finished + 1, "a connection ended with %#x",
+		     node->last_ending);
+}
+
+void end_exercise(struct end *end, int rounds)
+{
+	end->rounds += rounds;
+	end_play(end);
+	while (end->rounds) {
+		REQUIRE_THAT(!end->ending && !end->receives.failed, "a healthy connection ended");
+		node_advance(end->node);
+	}
+}
+
+static void start_listening(struct node *node)
+{
+	DAT_IA_ATTR attr;
+
+	MUST(dat_ia_query(node->ia, NULL, DAT_IA_FIELD_ALL, &attr, 0, NULL));
+	memcpy(&node->self.address, attr.ia_address_ptr,
+	       attr.ia_address_ptr->sa_family == AF_INET ? sizeof(struct sockaddr_in)
+							 : sizeof(struct sockaddr_in6));
+	MUST(dat_evd_create(node->ia, EVENTS, NULL,
+			    DAT_EVD_DTO_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_CR_FLAG,
+			    &node->evd));
+	MUST(dat_psp_create_any(node->ia, &node->self.qualifier, node->evd, DAT_PSP_CONSUMER_FLAG,
+				&node->psp));
+}
+
+void node_open(struct node *node, uint32_t capacity)
+{
+	DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
+
+	*node = (struct node){ .capacity = capacity, .connect_timeout = 5 * PATIENCE };
+	MUST(dat_ia_open(ia_name, 8, &async, &node->ia));
+	MUST(dat_pz_create(node->ia, &node->pz));
+	start_listening(node);
+}
+
+void node_join(struct node *node, const struct node *host)
+{
+	*node = (struct node){ .ia = host->ia,
+			       .pz = host->pz,
+			       .capacity = host->capacity,
+			       .connect_timeout = host->connect_timeout };
+	start_listening(node);
+}
+
+void node_leave(struct node *node)
+{
+	MUST(dat_psp_free(node->psp));
+	while (node_step(node, 0) || node->open)
+		node_settle(node, 0);
+	MUST(dat_evd_free(node->evd));
+}
+
+void node_close(struct node *node)
+{
+	node_leave(node);
+	MUST(dat_pz_free(node->pz));
+	MUST(dat_ia_close(node->ia, DAT_CLOSE_GRACEFUL_FLAG));
+}
+
+void node_abort(struct node *node)
+{
+	MUST(dat_ia_close(node->ia, DAT_CLOSE_ABRUPT_FLAG));
+	while (node->ends) {
+		struct end *end = node->ends;
+
+		node->ends = end->next;
+		free(end);
+	}
+}
+
+void await_waiter(DAT_EVD_HANDLE evd)
+{
+	DAT_EVENT event;
+
+	while (DAT_GET_TYPE(dat_evd_dequeue(evd, &event)) == DAT_QUEUE_EMPTY)
+		usleep(100);
+}
+
+struct census warm_up(void)
+{
+	struct node node;
+
+	node_open(&node, SMALL);
+	node_exercise(&node);
+	node_close(&node);
+	return take_census();
+}

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A small event-driven program that checks all that it is told, whatever becomes of its peers.
+ *
+ * A node listens, accepts every request, and echoes. An end that it connects plays rounds: an RDMA
+ * write, a read of the same bytes, and a send, of seeded sizes. Every payload is checked, as is
+ * that each operation completes once and in order, and that each connection ends once.
+ */
+#ifndef RELIABILITY_NODE_H
+#define RELIABILITY_NODE_H
+
+#include "require.h"
+
+#include <netinet/in.h>
+
+struct target {
+	struct sockaddr_in6 address;
+	DAT_CONN_QUAL qualifier;
+};
+
+struct ledger {
+	uint64_t posted, completed;
+	bool failed;
+};
+
+struct end {
+	struct end *next, **from;
+	struct node *node;
+	DAT_EP_HANDLE ep;
+	DAT_LMR_HANDLE lmr;
+	DAT_LMR_CONTEXT key;
+	DAT_RMR_TRIPLET own_window, peer_window;
+	struct ledger requests, receives;
+
+	bool active, established;
+	DAT_EVENT_NUMBER ending; /* 0 until the connection has ended */
+	int rounds;              /* still to play; call end_play() after raising it */
+	bool hang_up;            /* when they are played */
+	bool playing, echoed;
+	uint32_t seed;
+	uint32_t early; /* the size of a message that overtook the established event */
+	unsigned char memory[];
+};
+
+struct node {
+	DAT_IA_HANDLE ia;
+	DAT_PZ_HANDLE pz;
+	DAT_EVD_HANDLE evd; /* for every kind of event */
+	DAT_PSP_HANDLE psp;
+	struct target self;
+	uint32_t capacity; /* the largest transfer; the same at both ends */
+	DAT_TIMEOUT connect_timeout;
+	uint64_t random;
+
+	struct end *ends; /* each is freed when it has ended and all its work is back */
+	int open;
+	long echoes;
+	long finished; /* active ends that played every round */
+	long cut_short;
+	DAT_EVENT_NUMBER last_ending;
+};
+
+enum {
+	SMALL = 1024,
+	LARGE = 160 * 1024, /* past every size at which a provider changes its method */
+};
+
+extern char *ia_name;
+
+void node_open(struct node *node, uint32_t capacity);
+/* Closes gracefully, which fails if an object was left behind. */
+void node_close(struct node *node);
+void node_abort(struct node *node);
+
+/* A second node on the IA and zone of another, for another thread. */
+void node_join(struct node *node, const struct node *host);
+void node_leave(struct node *node);
+
+/* The end may be used for as long as it is in node->ends. */
+struct end *node_connect(struct node *node, const struct target *target, int rounds, bool hang_up);
+/* Handles one event. False if none came in time. */
+bool node_step(struct node *node, DAT_TIMEOUT timeout);
+/* Handles one event, which must come. */
+void node_advance(struct node *node);
+/* Steps until only this many ends are open. */
+void node_settle(struct node *node, int open);
+/* Connects to itself, plays a few rounds and disconnects; all of that must succeed. */
+void node_exercise(struct node *node);
+
+void end_play(struct end *end);
+/* Plays more rounds on an end that stays connected, and waits for them. */
+void end_exercise(struct end *end, int rounds);
+/* Gives an idle connection something to do that needs its peer. */
+void end_probe(struct end *end);
+
+/* Returns once another thread waits on the empty EVD. */
+void await_waiter(DAT_EVD_HANDLE evd);
+
+/* Has the libraries load and set up whatever they keep for the life of the process. */
+struct census warm_up(void);
+
+#endif

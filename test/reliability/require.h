@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Checks that work in any thread and any process, which Check's own do not, and a few odds and
+ * ends. */
+#ifndef RELIABILITY_REQUIRE_H
+#define RELIABILITY_REQUIRE_H
+
+#include <dat2/udat.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum {
+	MS = 1000,
+	SECOND = 1000 * MS,
+	/* What takes longer than this has hung. */
+	PATIENCE = 60 * SECOND,
+};
+
+_Noreturn void give_up(const char *file, int line, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+#define REQUIRE_THAT(condition, ...)                                                               \
+	((condition) ? (void)0 : give_up(__FILE__, __LINE__, __VA_ARGS__))
+#define REQUIRE(condition) REQUIRE_THAT(condition, "%s", #condition)
+
+/* If set, sees the result of every MUST(), and may ask for the call to be made again. */
+extern bool (*after_call)(const char *call, DAT_RETURN ret);
+
+bool must_repeat(const char *file, int line, const char *call, DAT_RETURN ret);
+
+#define MUST(call)                                                                                 \
+	while (must_repeat(__FILE__, __LINE__, #call, call))                                       \
+	continue
+
+int64_t now_us(void);
+uint32_t random_below(uint64_t *state, uint32_t limit);
+
+/* Zeroed memory that forked children share. */
+void *shared_memory(size_t size);
+
+/* As fork(), but the child dies with its parent. */
+pid_t fork_child(void);
+void require_clean_exit(pid_t child);
+
+/* What the process holds. */
+struct census {
+	int descriptors, threads;
+	int mappings; /* of shared memory and of devices */
+};
+
+struct census take_census(void);
+/* Whether it holds just that. A thread lingers in /proc for a moment after it is joined. */
+bool census_is(struct census before);
+void require_census(struct census before);
+
+#endif

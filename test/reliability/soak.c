@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Two processes connect, transfer and disconnect for a long time, and must end as they began. */
+#include "node.h"
+
+#include <malloc.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+	AT_ONCE = 4,
+	/* Enough to fill the pools in which freed handles rest. */
+	WARM_UP_CYCLES = 300,
+	RESIDENT_SLACK_KIB = 1024,
+};
+
+static struct shared {
+	struct target target;
+	sem_t server_ready;
+	atomic_int stage;
+} * shared;
+
+static long cycles, connections;
+
+static long resident_kib(void)
+{
+	FILE *file = fopen("/proc/self/statm", "re");
+	char line[128];
+	char *rest = NULL;
+
+	malloc_trim(0);
+	REQUIRE(file && fgets(line, sizeof(line), file) && strtol(line, &rest, 10));
+	fclose(file);
+	return strtol(rest, NULL, 10) * (getpagesize() / 1024);
+}
+
+static void cycle(struct node *node, long count)
+{
+	while (count--) {
+		node_connect(node, &shared->target, 2, true);
+		node_settle(node, AT_ONCE - 1);
+	}
+	node_settle(node, 0);
+}
+
+static void hold(struct node *node)
+{
+	for (long i = 0; i < connections; i++)
+		node_connect(node, &shared->target, 0, false);
+	for (struct end *end = node->ends; end; end = end->next)
+		end_exercise(end, 1);
+	REQUIRE(node->open == connections);
+	for (struct end *end = node->ends; end; end = end->next) {
+		end->hang_up = true;
+		end->rounds = 1;
+		end_play(end);
+	}
+	node_settle(node, 0);
+}
+
+static void run_client(struct node *node, int stage)
+{
+	sem_wait(&shared->server_ready);
+	cycle(node, stage == 1 && cycles > WARM_UP_CYCLES ? WARM_UP_CYCLES : cycles);
+	hold(node);
+	REQUIRE_THAT(!node->cut_short, "%ld connections failed", node->cut_short);
+	shared->stage = stage;
+}
+
+static void run_server(struct node *node, int stage)
+{
+	shared->target = node->self;
+	sem_post(&shared->server_ready);
+	while (shared->stage < stage)
+		node_step(node, 10 * MS);
+	node_settle(node, 0);
+}
+
+static void soak(const char *role, void (*run)(struct node *, int))
+{
+	struct census closed = warm_up();
+	struct node node;
+
+	node_open(&node, 8 * SMALL);
+	/* A connection that ends may linger, so this is the census to return to. */
+	node_step(&node, MS);
+
+	struct census idle = take_census();
+
+	run(&node, 1);
+
+	long before = resident_kib();
+	int64_t start = now_us();
+
+	run(&node, 2);
+
+	double seconds = (double)(now_us() - start) / SECOND;
+
+	require_census(idle);
+
+	long after = resident_kib();
+
+	printf("%s %s: %ld cycles and %ld connections at once in %.1f s; %d descriptors, %d threads; "
+	       "resident %ld KiB, then %ld KiB\n",
+	       ia_name, role, cycles, connections, seconds, idle.descriptors, idle.threads, before,
+	       after);
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+	/* A sanitizer keeps freed memory. */
+	REQUIRE(after <= before + RESIDENT_SLACK_KIB);
+#endif
+	node_close(&node);
+	require_census(closed);
+}
+
+int main(int argc, char **argv)
+{
+	struct rlimit limit;
+
+	if (argc != 4 || (cycles = strtol(argv[2], NULL, 10)) < 1 ||
+	    (connections = strtol(argv[3], NULL, 10)) < 1) {
+		fputs("usage: soak IA CYCLES CONNECTIONS\n", stderr);
+		return 2;
+	}
+	ia_name = argv[1];
+	REQUIRE(!getrlimit(RLIMIT_NOFILE, &limit));
+	limit.rlim_cur = limit.rlim_max;
+	REQUIRE(!setrlimit(RLIMIT_NOFILE, &limit));
+	shared = shared_memory(sizeof(*shared));
+	sem_init(&shared->server_ready, true, 0);
+
+	pid_t server = fork_child();
+
+	if (!server) {
+		soak("server", run_server);
+		return 0;
+	}
+	soak("client", run_client);
+	require_clean_exit(server);
+	return 0;
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The suites of the `reliability` program, and what its command line says of the provider. */
+#ifndef RELIABILITY_SUITES_H
+#define RELIABILITY_SUITES_H
+
+#include "node.h"
+
+#include <check.h>
+
+extern struct options {
+	int light; /* fewer repetitions, for an emulated machine */
+	int pins;  /* registration counts against RLIMIT_MEMLOCK */
+	int probe; /* only work in flight shows that a peer has died */
+	uint64_t seed;
+} options;
+
+void add_faults(TCase *tests);
+void add_exhaustion(TCase *tests);
+void add_races(TCase *tests);
+void add_guest(TCase *tests);
+
+#endif
