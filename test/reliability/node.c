@@ -9,8 +9,8 @@ char *ia_name;
 
 /* An end's memory is three areas of the node's capacity, and then room for a probe. */
 enum area {
-	OUT,
-	IN,
+	OUTBOX,
+	INBOX,
 	WINDOW,
 	SCRATCH
 };
@@ -66,7 +66,7 @@ static DAT_DTO_COOKIE next_request(struct end *end)
 
 static void post_receive(struct end *end)
 {
-	DAT_LMR_TRIPLET in = segment(end, IN, end->node->capacity);
+	DAT_LMR_TRIPLET in = segment(end, INBOX, end->node->capacity);
 	DAT_DTO_COOKIE cookie = { .as_64 = end->receives.posted++ << 1 | RECEIVE_COOKIE };
 
 	MUST(dat_ep_post_recv(end->ep, 1, &in, cookie, 0));
@@ -74,7 +74,7 @@ static void post_receive(struct end *end)
 
 static void post_send(struct end *end, uint32_t size)
 {
-	DAT_LMR_TRIPLET out = segment(end, OUT, size);
+	DAT_LMR_TRIPLET out = segment(end, OUTBOX, size);
 	DAT_DTO_COOKIE cookie = next_request(end);
 
 	MUST(dat_ep_post_send(end->ep, 1, &out, cookie, 0));
@@ -124,13 +124,13 @@ void end_play(struct end *end)
 		(node->capacity - sizeof(struct header)) >> random_below(&node->random, 10);
 	struct header header = { random_below(&node->random, INT32_MAX),
 				 sizeof(header) + random_below(&node->random, limit + 1) };
-	DAT_LMR_TRIPLET out = segment(end, OUT, header.size);
+	DAT_LMR_TRIPLET out = segment(end, OUTBOX, header.size);
 	DAT_DTO_COOKIE cookie = next_request(end);
 
 	end->playing = true;
 	end->echoed = false;
 	end->seed = header.seed;
-	fill(area(end, OUT), header);
+	fill(area(end, OUTBOX), header);
 	MUST(dat_ep_post_rdma_write(end->ep, 1, &out, cookie, &end->peer_window, 0));
 	post_read(end, WINDOW, header.size);
 	post_send(end, header.size);
@@ -138,7 +138,7 @@ void end_play(struct end *end)
 
 static void on_message(struct end *end, uint32_t size)
 {
-	struct header header = check_payload(area(end, IN), size);
+	struct header header = check_payload(area(end, INBOX), size);
 
 	post_receive(end);
 	if (end->active) {
@@ -147,7 +147,7 @@ static void on_message(struct end *end, uint32_t size)
 		return;
 	}
 	REQUIRE(check_payload(area(end, WINDOW), size).seed == header.seed);
-	fill(area(end, OUT), header);
+	fill(area(end, OUTBOX), header);
 	post_send(end, size);
 	end->node->echoes++;
 }
@@ -172,7 +172,7 @@ static void on_completion(struct end *end, const DAT_DTO_COMPLETION_EVENT_DATA *
 	if (end->playing && end->echoed && is_idle(&end->requests) && !end->requests.failed) {
 		struct header sent;
 
-		memcpy(&sent, area(end, OUT), sizeof(sent));
+		memcpy(&sent, area(end, OUTBOX), sizeof(sent));
 		REQUIRE(check_payload(area(end, WINDOW), sent.size).seed == end->seed);
 		end->playing = false;
 		end->rounds--;

@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# lab: guests only
+# lab: extended
+# Takes the link, and then the device, from under busy connections. Named to run last, since it
+# leaves a new rxe0 in place of the old.
+role=server
+((NODE == 1)) || role=client
+export DAPL_ACK_TIMER=16
+
+# during NAME COMMAND...: node 1 runs the command while each provider has a connection in use.
+during() {
+	local name=$1 ia pid pids=() status=0
+	shift
+	for ia in cma scm ucm; do
+		"$BUILD/test/reliability/outage" "$ia" "$role" "$SHARE/$name-$ia" &
+		pids+=($!)
+	done
+	for ia in cma scm ucm; do await "$SHARE/$name-$ia.$role"; done
+	barrier "$name-busy"
+	((NODE == 2)) || "$@" || status=1
+	for pid in "${pids[@]}"; do wait "$pid" || status=1; done
+	barrier "$name-over"
+	return "$status"
+}
+
+restore() {
+	ip link set "$NETDEV" up
+	[[ -e /sys/class/infiniband/$DEVICE ]] || rdma link add "$DEVICE" type rxe netdev "$NETDEV"
+	until [[ $(<"/sys/class/infiniband/$DEVICE/ports/1/state") == *ACTIVE ]]; do nap; done
+}
+trap restore EXIT
+
+during link ip link set "$NETDEV" down
+restore
+barrier restored
+during device rdma link delete "$DEVICE"
