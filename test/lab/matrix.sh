@@ -5,6 +5,9 @@
 # An end is TOOLS/LIBRARIES, each "ours" or "theirs": theirs/ours is their binary on our libraries.
 
 CASE_LIMIT=90
+# uDAPL 2.1's dapltest says this of a run shorter than its clock's tick. It also does when every
+# thread failed, but then each has printed an error.
+TOO_QUICK='Test completed successfully, but cannot calculate stats'
 case_number=0
 matrix_failures=0
 
@@ -19,7 +22,7 @@ success_line() {
 	dtestx*) echo 'IB extension test - .* PASSED' ;;
 	dtestcm* | dtestsrq*) echo 'DAPL .* Test Complete' ;;
 	dtest*) echo 'DAPL Test Complete. PASSED' ;;
-	'dapltest -T T'*) echo 'Total WQE' ;;
+	'dapltest -T T'*) echo "Total WQE|$TOO_QUICK" ;;
 	'dapltest -T P'*) echo 'Bandwidth' ;;
 	*) echo 'Exiting' ;;
 	esac
@@ -48,7 +51,7 @@ run_end() {
 	done
 	wait $pid || status=$?
 
-	if line=$(grep -a -m1 -E "[Ee]rror|ERR|FAIL|[Cc]ould ?n.t|[Cc]annot|unexpected|mismatch|bad .* event" "$log"); then
+	if line=$(grep -av "$TOO_QUICK" "$log" | grep -a -m1 -E "[Ee]rror|ERR|FAIL|[Cc]ould ?n.t|[Cc]annot|unexpected|mismatch|bad .* event"); then
 		echo "$name: $line"
 	elif ((status)); then
 		echo "$name: exit status $status"
