@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* dtest's streams of RDMA writes and reads. */
+#include "dtest/dtest.h"
+
+enum {
+	READS = 4,
+	LAST_WRITE_IMMEDIATE = 0x7777,
+	/* No caption starts with this. */
+	UNREAD = 0xee,
+};
+
+/* A lone stream of writes ends with immediate data, where there is such a thing. */
+static bool ends_with_immediate(const struct dtest *test)
+{
+	return test->stream_only && self.adapter.attr.extension_supported == DAT_EXTENSION_IB;
+}
+
+static void post_write(struct dtest *test, long number, bool signalled)
+{
+	DAT_LMR_TRIPLET source = tool_local(&test->local, 0, test->size);
+	DAT_DTO_COOKIE cookie = tool_cookie(number);
+
+	if (number == test->count && ends_with_immediate(test))
+		tool_check(dat_ib_post_rdma_write_immed(test->link.ep, 1, &source, cookie,
+							&test->remote, LAST_WRITE_IMMEDIATE,
+							DAT_COMPLETION_DEFAULT_FLAG),
+			   "dat_ib_post_rdma_write_immed");
+	else
+		TOOL_CALL(dat_ep_post_rdma_write, test->link.ep, 1, &source, cookie, &test->remote,
+			  signalled ? DAT_COMPLETION_DEFAULT_FLAG : DAT_COMPLETION_SUPPRESS_FLAG);
+}
+
+static void write_all(struct dtest *test)
+{
+	/* A full queue must hold a write that will complete. */
+	long interval = MIN(test->signal_every, test->queue_depth);
+	long posted = 0;
+	long done = 0;
+
+	while (done < test->count) {
+		while (posted < test->count && posted - done < test->queue_depth) {
+			posted++;
+			post_write(test, posted, posted % interval == 0 || posted == test->count);
+		}
+
+		DAT_EVENT event = tool_complete_bytes(&test->link.waiter, test->link.evds.request,
+						      test->size, "RDMA write");
+		done = MIN(done + interval, test->count);
+		if (event.event_data.dto_completion_event_data.user_cookie.as_64 != (uint64_t)done)
+			tool_fail("RDMA write %ld did not complete in its turn", done);
+		tool_progress("RDMA writes", done, test->count);
+	}
+}
+
+static void receive_immediate(struct dtest *test)
+{
+	DAT_EVENT event = tool_receive(&test->link, test->size, "the peer's last RDMA write");
+	DAT_IB_EXTENSION_EVENT_DATA data = tool_extension_data(&event);
+
+	if ((int)event.event_number != DAT_IB_DTO_EVENT ||
+	    data.type != DAT_IB_RDMA_WRITE_IMMED_DATA ||
+	    data.val.immed.data != LAST_WRITE_IMMEDIATE)
+		tool_fail("the peer's last RDMA write lacks its immediate data");
+}
+
+void stream_writes(struct dtest *test)
+{
+	struct tool_waiter *waiter = &test->link.waiter;
+	bool writes = self.client || !test->one_way;
+	bool is_written = !self.client || !test->one_way;
+
+	end_step("Streaming RDMA writes");
+	put_caption(&test->local, "write");
+	settle_request(test);
+	waiter->empty_polls = 0;
+	/* The target of a stream sees nothing of it until it ends. */
+	waiter->grace = tool_time_for((double)test->count, (double)test->size);
+
+	double start = tool_now();
+	if (writes)
+		write_all(test);
+	if (is_written && ends_with_immediate(test))
+		receive_immediate(test);
+	if (self.client)
+		send_triplet(test);
+	receive_triplet(test);
+	double time = tool_now() - start;
+
+	if (is_written)
+		check_caption(&test->exposed, "write");
+	put_caption(&test->exposed, "read");
+	if (!self.client)
+		send_triplet(test);
+	waiter->grace = tool_time_for(READS, (double)test->size);
+
+	long total = test->one_way ? test->count : 2 * test->count;
+	if (writes)
+		end_say("RDMA write (%s-direction): Total=%.2f usec, itime=%.2f us, poll=%ld, %ld x %ld, %.2f MB/sec",
+			test->one_way ? "uni" : "bi", time, time / (double)total,
+			waiter->empty_polls, total, test->size,
+			(double)total * (double)test->size / time);
+}
+
+/*
+ * The peer may not yet have replaced what we wrote with its own caption, so a read is only known
+ * to bring something.
+ */
+void stream_reads(struct dtest *test)
+{
+	DAT_LMR_TRIPLET sink = tool_local(&test->local, 0, test->size);
+
+	end_step("Reading by RDMA");
+	settle_request(test);
+
+	double start = tool_now();
+	for (int i = 0; i < READS; i++) {
+		test->local.data[0] = UNREAD;
+		TOOL_CALL(dat_ep_post_rdma_read, test->link.ep, 1, &sink, tool_cookie(i),
+			  &test->remote, DAT_COMPLETION_DEFAULT_FLAG);
+		tool_complete_bytes(&test->link.waiter, test->link.evds.request, test->size,
+				    "RDMA read");
+		if (test->local.data[0] == UNREAD)
+			tool_fail("an RDMA read completed without its data");
+	}
+	test->read_time = (tool_now() - start) / READS;
+
+	send_triplet(test);
+	receive_triplet(test);
+}
