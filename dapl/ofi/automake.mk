@@ -1,0 +1,23 @@
+# libfabric is loaded at run time, so only its headers are used here.
+lib_LTLIBRARIES += libdaplofi.la
+
+libdaplofi_la_SOURCES = \
+	%D%/adapter.c \
+	%D%/cm.c \
+	%D%/datagram.c \
+	%D%/events.c \
+	%D%/input.c \
+	%D%/library.c %D%/library.h \
+	%D%/link.c \
+	%D%/ofi.h \
+	%D%/output.c \
+	%D%/progress.c \
+	%D%/requester.c \
+	%D%/responder.c \
+	%D%/transfer.c \
+	%D%/transport.c \
+	%D%/watchdog.c \
+	%D%/wire.c %D%/wire.h
+libdaplofi_la_CFLAGS = $(LIBRARY_CFLAGS) $(FABRIC_CFLAGS)
+libdaplofi_la_LIBADD = $(PROVIDER_LIBADD)
+libdaplofi_la_LDFLAGS = $(PROVIDER_LDFLAGS)

@@ -1,0 +1,306 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The ofi provider: DAT over libfabric's connected message endpoints, in the frames of wire.h.
+ *
+ * As on InfiniBand, the target checks keys and places data, and a request completes when the target
+ * acknowledges it. So a completion means delivery, and errors reach the request that caused them.
+ *
+ * One lock, taken by ofi_enter(), guards all that is here and every call into libfabric. Nothing
+ * under it calls up into the core's connection code: a link asks for that with ofi_link_notify().
+ */
+#ifndef OFI_OFI_H
+#define OFI_OFI_H
+
+#include "common/complete.h"
+#include "common/ia.h"
+#include "common/keys.h"
+#include "ofi/library.h"
+#include "ofi/wire.h"
+
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <sys/uio.h>
+
+enum {
+	OFI_IOV_LIMIT = 4, /* segments in one fabric message */
+	OFI_DATAGRAM_BUCKETS = 256,
+};
+
+/* A fabric event queue, attended by the service thread. */
+struct ofi_events {
+	struct ofi_ia *ia;
+	struct fid_eq *eq;
+	struct fid_pep *listener; /* if it is a service point's */
+	struct dapl_watch watch;
+	struct dapl_timer pause;
+	unsigned false_alarms;
+	int64_t last_alarm;
+};
+
+struct ofi_ia {
+	struct dapl_ia *core;
+	struct dapl_lock lock;
+	atomic_int waiters; /* pollers stand back for them */
+	_Atomic(pthread_t) owner;
+	int cancel_state;
+
+	const struct ofi_library *library;
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_cq *cq;
+	struct ofi_events events;
+	struct dapl_source source;
+	size_t inject_size;
+	unsigned inject_run; /* frames that a link may send before it asks for a completion */
+
+	struct dapl_keys keys;
+	_Atomic(uint32_t) *pins; /* by key index: the transfers that are using it */
+	void *sink;              /* where unwanted bodies go */
+
+	struct dapl_list links; /* changed under the IA's lock too */
+	size_t link_count;
+	struct dapl_list owing; /* links with an acknowledgement that waits for a ride */
+	int64_t owing_until;
+	bool one_sided; /* see dapl_source_ops.serve */
+	struct dapl_list datagram_eps[OFI_DATAGRAM_BUCKETS];
+
+	struct {
+		bool running, posted;
+		struct dapl_task start;
+		struct dapl_timer tick;
+	} watchdog;
+
+	struct dapl_list open_link;
+	pid_t pid;
+};
+
+/* The links that wait for a receive to be posted to an endpoint or an SRQ. */
+struct ofi_starved {
+	atomic_bool any;
+	struct dapl_list links;
+};
+
+struct ofi_ep {
+	struct ofi_link *link;
+	struct ofi_starved starved;
+	struct dapl_work *receive; /* claimed, and not yet completed */
+
+	/* Of a datagram endpoint. */
+	struct dapl_ep *core;
+	struct dapl_list bucket_link;
+	struct dapl_list sender_link;
+	struct dapl_work *oldest;
+	unsigned queued;
+};
+
+/* One direction's payload: the memory, whose keys are pinned, and how far its body has got. */
+struct ofi_transfer {
+	unsigned count;
+	uint32_t offset, body;
+	uint32_t piece; /* the bytes that libfabric has in hand */
+	bool bounced;
+	void *bounce; /* for a piece that spans too many segments */
+	struct iovec iov[DAPL_MAX_SEGMENTS];
+	uint32_t keys[DAPL_MAX_SEGMENTS];
+};
+
+/* What the peer's read or atomic is still to be told. */
+struct ofi_answer {
+	uint64_t address; /* or the atomic's old value */
+	uint32_t sequence, key, length;
+};
+
+enum ofi_link_state {
+	OFI_DIALLING, /* active: the fabric is connecting */
+	OFI_ASKING,   /* active: awaits the answer to its CONNECT */
+	OFI_GREETING, /* passive: awaits a CONNECT */
+	OFI_DECIDING, /* passive: awaits the consumer */
+	OFI_ACCEPTED, /* passive: awaits READY */
+	OFI_OPEN,
+	OFI_LEAVING, /* reads until the peer closes, so that no reset overtakes our last frames */
+};
+
+/* A fabric connection. It serves one reliable endpoint, or is an address handle for datagrams. */
+struct ofi_link {
+	struct ofi_ia *ia;
+	struct fid_ep *fid; /* NULL once closed */
+	struct dapl_ep *ep; /* a reliable one */
+	enum ofi_link_state state;
+	bool ended; /* nothing more is sent or asked for */
+	enum dapl_cm_event cause;
+	bool held;       /* the frame that came awaits the service thread */
+	unsigned silent; /* ticks of the watchdog since the peer was heard */
+
+	/* Our requests: done <= sent <= posted. */
+	uint32_t done, sent, posted;
+	struct dapl_work *oldest, *unsent;
+	unsigned reads; /* sent and not answered */
+	bool halted;    /* one has failed, or the peer's has */
+	bool paused;    /* the peer has no receive */
+	int64_t paused_until;
+
+	/* The peer's requests. */
+	uint32_t expected, acked;
+	unsigned first_answer, answer_count;
+	enum ofi_fault fault; /* of request `expected` */
+	bool taking;          /* the payload that is coming is wanted */
+	struct dapl_list owing_link, starved_link;
+
+	/* Output. Nothing is sent while a completion is awaited. */
+	bool busy;
+	bool answered; /* last, so that a request goes next */
+	unsigned injected;
+	unsigned owed; /* a bit for each type of frame without payload that is due */
+	bool greet;    /* `greeting` is due, with its payload in `out` */
+	struct ofi_header greeting;
+
+	bool datagram;
+	bool released;            /* by the peer */
+	unsigned users;           /* the address handle, and the sends queued for it */
+	struct dapl_list senders; /* endpoints that wait for it to be free */
+	uint32_t peer_qpn;
+
+	/* Under the IA's lock alone. */
+	struct dapl_conn *conn;
+	struct dapl_list link;
+	struct dapl_task notice;
+	struct dapl_timer timer;
+
+	/* A completion's context is one of these, each of which points back here. */
+	struct ofi_link *send_context, *receive_context;
+	struct ofi_header header; /* of the frame in `in` */
+	struct ofi_transfer rx, tx;
+
+	/* Not cleared, so that their pages are touched only on use. */
+	struct ofi_answer answers[OFI_MAX_READS];
+	unsigned char in[OFI_HEADER_SIZE + OFI_EAGER];
+	unsigned char out[OFI_HEADER_SIZE + OFI_EAGER];
+};
+
+static inline struct ofi_ia *ofi_ia(struct dapl_ia *ia)
+{
+	return (struct ofi_ia *)ia->xport;
+}
+
+static inline struct ofi_ep *ofi_ep(struct dapl_ep *ep)
+{
+	return (struct ofi_ep *)ep->xport;
+}
+
+static inline struct ofi_starved *ofi_starved(struct dapl_ep *ep)
+{
+	return ep->srq ? (struct ofi_starved *)ep->srq->xport : &ofi_ep(ep)->starved;
+}
+
+static inline bool ofi_work_is_answered(const struct dapl_work *work)
+{
+	return !dapl_work_is_outbound(work) && work->dto.operation != DAT_DTO_BIND_MW;
+}
+
+/* progress.c */
+extern const struct dapl_source_ops ofi_source_ops;
+void ofi_enter(struct ofi_ia *ia);
+bool ofi_try_enter(struct ofi_ia *ia);
+void ofi_leave(struct ofi_ia *ia);
+/* Handles what has come, until the descriptor can be relied on to announce more. */
+void ofi_settle(struct ofi_ia *ia);
+/* Handles every completion that libfabric has queued. */
+void ofi_drain(struct ofi_ia *ia);
+/* Before a post: looks whether a busy link has become free. */
+void ofi_catch_up(struct ofi_link *link);
+void ofi_acknowledge_soon(struct ofi_link *link);
+void ofi_acknowledge_all(struct ofi_ia *ia);
+
+/* watchdog.c */
+void ofi_watchdog_start(struct ofi_ia *ia);
+
+static inline void ofi_watchdog_note(struct ofi_ia *ia)
+{
+	ia->watchdog.posted = true;
+	if (unlikely(!ia->watchdog.running))
+		ofi_watchdog_start(ia);
+}
+
+/* transfer.c. The pins fail, holding nothing, if a key does not allow the access. */
+bool ofi_pin_work(struct ofi_transfer *transfer, const struct dapl_work *work, uint32_t length,
+		  uint32_t rights);
+bool ofi_pin_range(struct ofi_transfer *transfer, struct dapl_ep *ep, uint32_t key,
+		   uint64_t address, uint32_t length, uint32_t rights);
+void ofi_unpin(struct ofi_ia *ia, struct ofi_transfer *transfer);
+void ofi_gather(const struct ofi_transfer *transfer, size_t offset, void *to, size_t size);
+/* The last bytes are written last. */
+void ofi_scatter(const struct ofi_transfer *transfer, size_t offset, const void *from, size_t size);
+/* Sets `piece` and `bounced` for the next part of the body, and returns its segments. */
+size_t ofi_next_piece(struct ofi_transfer *transfer, struct iovec iov[OFI_IOV_LIMIT]);
+dapl_revoked_fn ofi_revoked;
+
+/* link.c. These two need the IA locked as well; a failure is a negative errno. */
+int ofi_link_new(struct ofi_ia *ia, struct fi_info *info, struct ofi_link **out);
+void ofi_link_free(struct ofi_link *link);
+/* Stops the link, and has the service thread report `cause`. */
+void ofi_link_end(struct ofi_link *link, enum dapl_cm_event cause);
+/* Ends it at once: libfabric lets go of the consumer's memory. */
+void ofi_link_close(struct ofi_link *link, enum dapl_cm_event cause);
+/* Takes the link from its endpoint, and says goodbye. */
+void ofi_link_leave(struct ofi_link *link);
+
+/* output.c */
+/* Sends whatever is due, for as long as the link is free. */
+void ofi_pump(struct ofi_link *link);
+void ofi_owe(struct ofi_link *link, enum ofi_frame_type type);
+/* On a free link: readies the data of a send or a write. False if a local key is bad. */
+bool ofi_load(struct ofi_link *link, const struct dapl_work *work);
+/* On a free link: sends a frame, and then its body. link->tx holds the payload, if it has pins. */
+void ofi_send_frame(struct ofi_link *link, struct ofi_header *header);
+void ofi_sent(struct ofi_link *link);
+/* The first of the peer's requests that cannot yet be acknowledged. */
+uint32_t ofi_ack(const struct ofi_link *link);
+
+/* input.c */
+void ofi_expect_frame(struct ofi_link *link);
+void ofi_received(struct ofi_link *link, size_t size);
+
+/* requester.c */
+void ofi_request_post(struct ofi_link *link, struct dapl_work *work);
+bool ofi_request_send(struct ofi_link *link);
+void ofi_request_fail(struct ofi_link *link, DAT_DTO_COMPLETION_STATUS status);
+/* These act on link->header. False means that the peer broke the protocol. */
+bool ofi_request_acknowledged(struct ofi_link *link);
+bool ofi_request_news(struct ofi_link *link);
+/* The answer's payload is in place. */
+void ofi_request_answered(struct ofi_link *link);
+
+/* responder.c. As above: the header has come, and then a wanted payload is in place. */
+bool ofi_respond_begin(struct ofi_link *link);
+void ofi_respond_finish(struct ofi_link *link);
+bool ofi_respond_send(struct ofi_link *link);
+/* Without the lock: a receive has been posted. */
+void ofi_feed(struct ofi_ia *ia, struct ofi_starved *starved);
+
+/* datagram.c */
+void ofi_datagram_enrol(struct dapl_ep *ep);
+void ofi_datagram_withdraw(struct dapl_ep *ep);
+void ofi_datagram_post(struct dapl_ep *ep, struct dapl_work *work);
+void ofi_datagram_wake(struct ofi_link *link);
+void ofi_datagram_deliver(struct ofi_link *link);
+void ofi_datagram_drop_user(struct ofi_link *link);
+
+/* events.c, with the IA locked and our lock free. A failure is a negative errno. */
+int ofi_events_open(struct ofi_events *events, struct ofi_ia *ia);
+void ofi_events_close(struct ofi_events *events);
+DAT_RETURN ofi_listen(struct dapl_sp *sp);
+void ofi_unlisten(struct dapl_sp *sp);
+uint16_t ofi_port(DAT_CONN_QUAL qualifier);
+
+/* cm.c */
+/* Has the service thread look at the link. */
+void ofi_link_notify(struct ofi_link *link);
+/* With the IA locked: ends the link if it is still in its present state after this long. */
+void ofi_link_limit(struct ofi_link *link, int64_t milliseconds);
+DAT_RETURN ofi_connect(struct dapl_conn *conn, const void *data, size_t size);
+DAT_RETURN ofi_accept(struct dapl_conn *conn, const void *data, size_t size);
+void ofi_reject(struct dapl_conn *conn, const void *data, size_t size);
+void ofi_release(struct dapl_conn *conn);
+
+#endif
