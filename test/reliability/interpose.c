@@ -154,7 +154,13 @@ INTERPOSE(free)
 {
 	run_hook();
 	replace_block(a, 0);
-	return FORWARD(NULL, free);
+	return real_free ? FORWARD(NULL, free) : 0;
+}
+
+/* dlsym() may call free(), so this one cannot be found on demand. */
+static __attribute__((constructor)) void find_free(void)
+{
+	find(&real_free, NULL, "free");
 }
 
 #define SYSTEM(name, failure) FAILING(NULL, name, failure)

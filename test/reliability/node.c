@@ -47,7 +47,9 @@ static void fill(unsigned char *bytes, struct header header)
 		bytes[i] = pattern(header.seed, i);
 }
 
-static struct header check_payload(const unsigned char *bytes, uint32_t size)
+/* ThreadSanitizer cannot see that the peer waits for our echo before it writes again. */
+__attribute__((no_sanitize("thread"))) static struct header
+check_payload(const unsigned char *bytes, uint32_t size)
 {
 	struct header header;
 
