@@ -163,6 +163,14 @@ static __attribute__((constructor)) void find_free(void)
 	find(&real_free, NULL, "free");
 }
 
+/* LeakSanitizer excuses the loader's blocks by who called malloc, and now that is always us. */
+const char *leak_suppressions(void) __asm__("__lsan_default_suppressions");
+
+const char *leak_suppressions(void)
+{
+	return "leak:ld-linux";
+}
+
 #define SYSTEM(name, failure) FAILING(NULL, name, failure)
 #define VERBS(name, failure) FAILING("libibverbs.so.1", name, failure)
 #define RDMACM(name, failure) FAILING("librdmacm.so.1", name, failure)
