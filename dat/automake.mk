@@ -5,7 +5,7 @@ libdatcatalog_la_SOURCES = \
 	%D%/conf.c %D%/conf.h \
 	%D%/discover.c %D%/discover.h \
 	%D%/library.c %D%/library.h
-libdatcatalog_la_CPPFLAGS = $(AM_CPPFLAGS) -DDATR_SYSCONFDIR='"$(sysconfdir)"'
+libdatcatalog_la_CPPFLAGS = $(AM_CPPFLAGS) -DSYSCONFDIR='"$(sysconfdir)"'
 libdatcatalog_la_CFLAGS = $(LIBRARY_CFLAGS)
 libdatcatalog_la_LIBADD = libdaplbase.la
 
@@ -21,6 +21,7 @@ libdat2_la_LIBADD = libdatcatalog.la
 libdat2_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,now -Wl,--version-script=$(srcdir)/%D%/libdat2.map
 EXTRA_libdat2_la_DEPENDENCIES = %D%/libdat2.map
 EXTRA_DIST += %D%/dat.conf %D%/libdat2.map
+dist_man_MANS += doc/man/dat.conf.5
 
 # dat.conf belongs to the administrator: it is never replaced, nor removed once edited.
 installed_conf = $(DESTDIR)$(sysconfdir)/dat.conf

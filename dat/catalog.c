@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 static const char *const search_path[] = {
-	DATR_SYSCONFDIR "/dat.conf", // NOLINT(bugprone-suspicious-missing-comma)
+	SYSCONFDIR "/dat.conf", // NOLINT(bugprone-suspicious-missing-comma)
 	"/etc/dat.conf",
 	"/etc/rdma/dat.conf",
 	"/usr/local/etc/dat.conf",
@@ -168,6 +168,11 @@ static int by_key(const struct datr_entry *a, const struct datr_entry *b)
 	return strcmp(a->name, b->name);
 }
 
+bool datr_same_key(const struct datr_entry *a, const struct datr_entry *b)
+{
+	return datr_entry_usable(a) && by_key(a, b) == 0;
+}
+
 static int by_key_then_line(const void *a, const void *b)
 {
 	int order = by_key(a, b);
@@ -183,8 +188,8 @@ static void mark_alternates(struct datr_catalog *catalog)
 	if (catalog->count < 2)
 		return;
 	qsort(entries, catalog->count, sizeof(*entries), by_key_then_line);
-	for (size_t i = 1; i < catalog->count && datr_entry_usable(&entries[i]); i++)
-		entries[i].alternate = by_key(&entries[i - 1], &entries[i]) == 0;
+	for (size_t i = 1; i < catalog->count; i++)
+		entries[i].alternate = datr_same_key(&entries[i - 1], &entries[i]);
 	qsort(entries, catalog->count, sizeof(*entries), by_line);
 }
 

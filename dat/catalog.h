@@ -32,6 +32,9 @@ struct datr_catalog *datr_catalog_read(const struct dapl_settings *settings,
 				       const struct datr_places *places);
 void datr_catalog_free(struct datr_catalog *catalog);
 
+/* Whether two usable entries have the same name, version and thread safety. */
+bool datr_same_key(const struct datr_entry *a, const struct datr_entry *b);
+
 /* Appends a discovered entry unless its name is taken. False if memory runs out. */
 bool datr_catalog_offer(struct datr_catalog *catalog, const char *name, const char *library,
 			const char *params);

@@ -1,0 +1,12 @@
+bin_PROGRAMS += datinfo
+datinfo_SOURCES = \
+	%D%/datinfo.c %D%/datinfo.h \
+	%D%/diagnose.c \
+	%D%/environment.c \
+	%D%/loopback.c \
+	%D%/output.c \
+	%D%/probe.c \
+	%D%/report.c
+datinfo_LDADD = libdatcatalog.la $(TOOL_LDADD)
+datinfo_LDFLAGS = $(LTO_CFLAGS)
+dist_man_MANS += doc/man/datinfo.1

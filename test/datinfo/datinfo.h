@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* datinfo: what each IA is, whether it works, and if not, why. */
+#ifndef TEST_DATINFO_DATINFO_H
+#define TEST_DATINFO_DATINFO_H
+
+#include "dat/catalog.h"
+#include "support/adapter.h"
+
+enum status {
+	STATUS_OK,
+	STATUS_UNKNOWN_NAME,
+	STATUS_BAD_FILE,
+	STATUS_BAD_LINE,
+	STATUS_DISABLED,
+	STATUS_SHADOWED,
+	STATUS_OTHER_API,
+	STATUS_NO_LIBRARY,
+	STATUS_BAD_LIBRARY,
+	STATUS_REFUSED,
+	STATUS_BAD_SETTING,
+	STATUS_NO_DEVICE,
+	STATUS_NO_DEVICE_FILE,
+	STATUS_NO_PERMISSION,
+	STATUS_LINK_DOWN,
+	STATUS_NO_ADDRESS,
+	STATUS_LOW_MEMLOCK,
+	STATUS_OPEN_FAILED,
+	STATUS_TEST_FAILED,
+	STATUS_CRASHED,
+	STATUS_TIMED_OUT,
+};
+
+struct status_info {
+	const char *code;  /* for scripts */
+	const char *label; /* for people */
+	const char *remedy;
+	bool harmless; /* usual on a healthy node */
+};
+
+extern const struct status_info status_info[];
+
+enum {
+	MAX_ATTRIBUTES = 64,
+	WORD_SIZE = 256,
+};
+
+/* What is known of one entry. It comes from another process, so no pointer in it may be followed.
+ */
+struct finding {
+	enum status status;
+	char cause[1024];
+	bool finished;
+	bool opened;
+	bool rc_passed, ud_passed;
+	char address[128];
+	DAT_IA_ATTR attr;
+	DAT_COUNT max_private_data;
+	int attribute_count;
+	struct {
+		char name[64];
+		char value[128];
+	} attributes[MAX_ATTRIBUTES];
+};
+
+/* diagnose.c */
+void conclude(struct finding *finding, enum status status, const char *format, ...) TOOL_PRINTF(3);
+/* Each of these concludes, and returns false, if it finds a fault. */
+bool check_line(struct finding *finding, const struct datr_entry *entry);
+bool check_library(struct finding *finding, const struct datr_catalog *catalog,
+		   const struct datr_entry *entry);
+bool check_adapter(struct finding *finding, const struct datr_entry *entry,
+		   const struct tool_adapter *adapter);
+void explain_open(struct finding *finding, const struct datr_entry *entry, DAT_RETURN ret);
+/* "cma" and so on, or the file name of a library that is not one of ours. */
+const char *provider_of(const struct datr_entry *entry);
+bool uses_verbs(const struct datr_entry *entry);
+/* The first word of the IA parameters, with ":PORT" if they give a port. */
+void device_of(const struct datr_entry *entry, char device[WORD_SIZE]);
+
+/* probe.c: opens the entry in a child, which may crash or hang without harm. */
+void probe(struct finding *finding, const struct datr_catalog *catalog,
+	   const struct datr_entry *entry, bool test);
+
+/* loopback.c: fails through tool_fail(). */
+void loopback(struct tool_adapter *adapter, bool datagrams);
+
+/* report.c */
+struct report {
+	const struct datr_catalog *catalog;
+	bool json;
+	bool detailed;
+	int name_width, provider_width, device_width, origin_width;
+};
+
+void report_begin(struct report *report);
+/* An entry with no library stands for a bad line, a bad file or an unknown name. */
+void report_entry(const struct report *report, const struct datr_entry *entry,
+		  const struct finding *finding);
+void report_end(const struct report *report, bool healthy);
+
+/* environment.c */
+/* False if a value is bad or a name unknown. */
+bool report_environment(bool json);
+/* The first provider setting with a bad value, or null. */
+const struct dapl_setting *find_bad_setting(const char *provider);
+
+/* output.c. A null key makes an element of an array, or the document itself. */
+void json_open(const char *key, char bracket);
+void json_close(char bracket);
+void json_string(const char *key, const char *text);
+void json_number(const char *key, long long number);
+void json_bool(const char *key, bool value);
+/* Pads to `width`, and keeps control characters from the terminal. */
+void print_text(const char *text, int width);
+
+#endif
