@@ -27,6 +27,7 @@ libdaplcore_la_SOURCES = \
 	%D%/lmr.c %D%/memory.h %D%/pz.c %D%/rmr.c \
 	%D%/object.c %D%/object.h \
 	%D%/peer.c %D%/peer.h \
+	%D%/place.h \
 	%D%/post.c %D%/post.h \
 	%D%/provider.c \
 	%D%/rnr.h \
