@@ -13,5 +13,7 @@ each_provider() {
 }
 
 run_group() {
-	"$here/reliability" "$1" "$(basename "$0" .sh)"
+	local traits=()
+	[[ $1 != tcp ]] || traits=(--fabric)
+	"$here/reliability" "${traits[@]}" "$1" "$(basename "$0" .sh)"
 }

@@ -8,9 +8,10 @@
 #include <check.h>
 
 extern struct options {
-	int light; /* fewer repetitions, for an emulated machine */
-	int pins;  /* registration counts against RLIMIT_MEMLOCK */
-	int probe; /* only work in flight shows that a peer has died */
+	int light;  /* fewer repetitions, for an emulated machine */
+	int pins;   /* registration counts against RLIMIT_MEMLOCK */
+	int probe;  /* only work in flight shows that a peer has died */
+	int fabric; /* libfabric has private descriptors, which we cannot mark */
 	uint64_t seed;
 } options;
 
