@@ -7,14 +7,29 @@ check_PROGRAMS += %D%/conformance
 %C%_conformance_SOURCES = \
 	%D%/adapter.c \
 	%D%/cno.c \
+	%D%/connect.c \
+	%D%/counters.c \
+	%D%/datagram.c \
+	%D%/disconnect.c \
+	%D%/endpoint.c \
 	%D%/evd.c \
 	%D%/exceptions.c \
+	%D%/fault.c \
 	%D%/handles.c \
+	%D%/limits.c \
+	%D%/listen.c \
 	%D%/main.c \
+	%D%/memory.c \
+	%D%/model.c \
+	%D%/order.c \
+	%D%/rnr.c \
+	%D%/srq.c \
 	%D%/suite.c \
+	%D%/threads.c \
 	%D%/transfer.c \
 	%D%/wait.c \
 	%D%/wakeup.c \
+	%D%/window.c \
 	%D%/suite.h
 %C%_conformance_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 %C%_conformance_LDADD = %D%/libfixture.la libdat2.la $(CHECK_LIBS)
