@@ -1,0 +1,17 @@
+# The data path of the cma, scm and ucm providers.
+noinst_LTLIBRARIES += libdaplverbs.la
+
+libdaplverbs_la_SOURCES = \
+	%D%/ah.c \
+	%D%/async.c \
+	%D%/channel.c %D%/channel.h \
+	%D%/counters.c \
+	%D%/cq.c \
+	%D%/device.c \
+	%D%/memory.c \
+	%D%/objects.h \
+	%D%/post.c \
+	%D%/qp.c \
+	%D%/srq.c \
+	%D%/verbs.h
+libdaplverbs_la_CFLAGS = $(LIBRARY_CFLAGS) $(VERBS_CFLAGS)

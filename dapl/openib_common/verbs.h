@@ -14,6 +14,9 @@
 /* Of every datagram endpoint, as in uDAPL 2.1. */
 #define VERBS_QKEY 0x78654321
 
+/* Room for the kernel's counters, as they stood when sampling began. */
+#define VERBS_SAMPLES 48
+
 /* Each may be NULL. They run on the service thread. */
 struct verbs_hooks {
 	/* Data has reached a reliable endpoint that is ready to receive but not yet to send. */
@@ -35,8 +38,14 @@ struct verbs_ia {
 	/* The data path's own. */
 	const struct verbs_hooks *hooks;
 	struct dapl_watch async;
-	uint32_t inline_size; /* what the device last took */
-	uint64_t samples[DCNT_IA_ALL_COUNTERS - DCNT_IA_LNK_ERR_RCV];
+	struct dapl_task device_task;
+	bool dying; /* it is lost, and the task will say so */
+	bool withholds_last_wqe;
+	bool resizes_cqs;
+	struct ibv_cq *idle_cq; /* for a queue with no EVD, which never has work */
+	int64_t shared_depth;   /* of all the SRQs together */
+	uint64_t samples[VERBS_SAMPLES];
+	unsigned sampling; /* a bit for each type of counter */
 };
 
 static inline struct verbs_ia *verbs_ia(struct dapl_ia *ia)
@@ -54,6 +63,8 @@ DAT_RETURN verbs_open(struct dapl_ia *ia, const char *device, unsigned port,
 		      const struct verbs_hooks *hooks);
 void verbs_close(struct dapl_ia *ia);
 
+/* As dapl_errno_status(), knowing how a removed device answers. */
+DAT_RETURN verbs_failure(int error, const char *call, DAT_RETURN_SUBTYPE resource);
 /* The DAPL_OPEN_ code for an errno met while opening. */
 DAT_RETURN verbs_open_failure(int error, const char *call);
 
@@ -79,6 +90,9 @@ struct verbs_link {
 
 /* Moves a reliable endpoint through RTR to RTS. Returns 0 or an errno. */
 int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link);
+
+/* iWARP's passive side may not send first, so the active side calls this once it is connected. */
+void verbs_ep_greet(struct dapl_ep *ep);
 
 /*
  * A counted reference to the zone's handle for this address, to pass to dapl_cm_resolved() or to

@@ -1,0 +1,337 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The adapter, listeners, and the steps that both kinds of handshake share. */
+#include "openib_cma/cma.h"
+
+#include "common/log.h"
+#include "common/transport.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Port 0 would mean any port, so qualifier 0 takes the first of those that large ones fold to. */
+#define PORT_OF_QUALIFIER_0 33534
+
+struct cma_listener {
+	struct verbs_id id;
+	const struct cma_service *service;
+	struct dapl_sp *sp;
+};
+
+static const struct cma_service *const services[] = { &cma_reliable, &cma_datagram };
+
+static uint16_t port_of(DAT_CONN_QUAL qualifier)
+{
+	return qualifier ? dapl_qualifier_port(qualifier) : PORT_OF_QUALIFIER_0;
+}
+
+static void conn_free(struct cma_conn *self)
+{
+	verbs_id_close(&self->id);
+	dapl_list_remove(&self->link);
+	free(self);
+}
+
+void cma_end(struct cma_conn *self, enum dapl_cm_event event, const void *data, size_t size)
+{
+	self->state = CMA_OVER;
+	dapl_cm_event(self->conn, event, data, size);
+}
+
+void cma_fail(struct cma_conn *self, int error, const char *step)
+{
+	bool unreachable = error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
+
+	dapl_log(DAPL_LOG_CM, "%s: %s", step, strerror(error));
+	cma_end(self, unreachable ? DAPL_CM_UNREACHABLE : DAPL_CM_BROKEN, NULL, 0);
+}
+
+static void ignore_event(struct verbs_id *id, const struct rdma_cm_event *event)
+{
+	(void)id;
+	(void)event;
+}
+
+/* The port spaces of listeners are left alone, so that no qualifier appears to be taken. */
+static DAT_RETURN open_device(struct dapl_ia *ia, struct cma_ia *cma)
+{
+	static const struct verbs_hooks hooks = { .data_arrived = cma_data_arrived };
+	int error = verbs_id_open(&cma->anchor, &cma->channel, RDMA_PS_IPOIB, ignore_event);
+	struct rdma_cm_id *id = cma->anchor.id;
+
+	if (error)
+		return verbs_open_failure(error, "rdma_create_id");
+	if (rdma_bind_addr(id, &ia->address.sa))
+		return verbs_open_failure(errno, "rdma_bind_addr");
+	if (!id->verbs)
+		return DAPL_OPEN_NO_DEVICE;
+
+	DAT_RETURN ret =
+		verbs_open(ia, ibv_get_device_name(id->verbs->device), id->port_num, &hooks);
+	struct verbs_ia *verbs = verbs_ia(ia);
+
+	if (ret != DAT_SUCCESS)
+		return ret;
+	if (!verbs->iwarp)
+		memcpy(ia->port.gid, id->route.addr.addr.ibaddr.sgid.raw, sizeof(ia->port.gid));
+	if (verbs->port.link_layer == IBV_LINK_LAYER_ETHERNET)
+		return DAT_SUCCESS;
+
+	/* The partition is that of the interface. */
+	int index =
+		ibv_get_pkey_index(verbs->context, id->port_num, id->route.addr.addr.ibaddr.pkey);
+
+	if (index < 0)
+		return DAPL_OPEN_LINK_DOWN;
+	verbs->pkey_index = (uint16_t)index;
+	return DAT_SUCCESS;
+}
+
+static void cma_close(struct dapl_ia *ia)
+{
+	struct cma_ia *cma = cma_ia(ia);
+
+	dapl_list_for_each(link, &cma->lingering)
+		conn_free(container_of(link, struct cma_conn, link));
+	cma_forget_answers(cma);
+	verbs_id_close(&cma->anchor);
+	verbs_channel_close(&cma->channel);
+	verbs_close(ia);
+	free(cma);
+}
+
+static DAT_RETURN cma_open(struct dapl_ia *ia, const char *params)
+{
+	DAT_RETURN ret = dapl_address_of_params(&ia->address, params);
+
+	if (ret != DAT_SUCCESS)
+		return ret;
+
+	struct cma_ia *cma = calloc(1, sizeof(*cma));
+
+	if (!cma)
+		return DAPL_NO_MEMORY;
+	ia->cm = cma;
+	ia->port.max_private_data = CMA_PRIVATE_DATA;
+	dapl_list_init(&cma->lingering);
+	dapl_list_init(&cma->answers_by_age);
+	cma->next_number = dapl_random();
+
+	ret = verbs_channel_open(&cma->channel, ia);
+	if (ret == DAT_SUCCESS)
+		ret = open_device(ia, cma);
+	if (ret != DAT_SUCCESS)
+		cma_close(ia);
+	return ret;
+}
+
+static void on_lingering_event(struct verbs_id *id, const struct rdma_cm_event *event)
+{
+	if (event->event != RDMA_CM_EVENT_ESTABLISHED)
+		conn_free(cma_conn_of(id));
+}
+
+static void cma_release(struct dapl_conn *conn)
+{
+	struct cma_conn *self = conn->cm;
+
+	/*
+	 * The kernel repeats a lost disconnect only while the id lasts, and reports when it gives
+	 * up. In any other state, destroying the id tells the peer what it needs to know.
+	 */
+	self->conn = NULL;
+	if (self->state == CMA_CONNECTED && rdma_disconnect(self->id.id) == 0) {
+		self->id.handler = on_lingering_event;
+		dapl_list_append(&cma_ia(self->ia)->lingering, &self->link);
+		return;
+	}
+	if (self->state == CMA_ASKED)
+		rdma_reject(self->id.id, NULL, 0);
+	conn_free(self);
+}
+
+static void on_request(struct verbs_id *id, const struct rdma_cm_event *event)
+{
+	struct cma_listener *listener = container_of(id, struct cma_listener, id);
+
+	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
+		return;
+
+	/* Destroying the id of a request that has no answer refuses it. */
+	struct cma_conn *self = calloc(1, sizeof(*self));
+
+	if (!self) {
+		rdma_destroy_id(event->id);
+		return;
+	}
+	self->service = listener->service;
+	self->ia = listener->sp->obj.ia;
+	self->state = CMA_ASKED;
+	verbs_id_adopt(&self->id, event->id, self->service->handle);
+
+	struct dapl_request request = { .cm = self, .datagram = self->service == &cma_datagram };
+
+	if (dapl_address_copy(&request.remote, rdma_get_peer_addr(event->id)) &&
+	    self->service->asked(self, event, &request)) {
+		request.remote_port = dapl_address_port(&request.remote);
+		self->conn = dapl_cm_request(listener->sp, &request);
+	}
+	if (!self->conn)
+		conn_free(self);
+}
+
+static void cma_unlisten(struct dapl_sp *sp)
+{
+	struct cma_listener *listeners = sp->cm;
+
+	for (size_t i = 0; i < ARRAY_SIZE(services); i++)
+		verbs_id_close(&listeners[i].id);
+	free(listeners);
+}
+
+static DAT_RETURN cma_listen(struct dapl_sp *sp)
+{
+	struct dapl_ia *ia = sp->obj.ia;
+	struct cma_listener *listeners = calloc(ARRAY_SIZE(services), sizeof(*listeners));
+	size_t count = ia->port.datagrams ? ARRAY_SIZE(services) : 1;
+	int error = 0;
+
+	if (!listeners)
+		return DAPL_NO_MEMORY;
+	sp->cm = listeners;
+	for (size_t i = 0; i < count && !error; i++) {
+		listeners[i].service = services[i];
+		listeners[i].sp = sp;
+		error = verbs_id_listen(&listeners[i].id, &cma_ia(ia)->channel, services[i]->space,
+					&ia->address, port_of(sp->qualifier), on_request);
+	}
+	if (!error)
+		return DAT_SUCCESS;
+	cma_unlisten(sp);
+	return verbs_failure(error, "rdma_listen", DAT_RESOURCE_MEMORY);
+}
+
+/* A host's own name often resolves to a loopback address, which no RDMA device has. */
+static bool means_this_host(const union dapl_address *address)
+{
+	if (address->sa.sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&address->in6.sin6_addr);
+	return address->in.sin_addr.s_addr == INADDR_ANY ||
+	       ntohl(address->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+static int resolve_address(struct cma_conn *self)
+{
+	struct dapl_ia *ia = self->ia;
+	const struct dapl_conn *conn = self->conn;
+	union dapl_address remote = means_this_host(&conn->remote) ? ia->address : conn->remote;
+
+	if (remote.sa.sa_family != ia->address.sa.sa_family)
+		return EAFNOSUPPORT;
+	dapl_address_set_port(&remote, port_of(conn->qualifier));
+	return rdma_resolve_addr(self->id.id, &ia->address.sa, &remote.sa,
+				 (int)ia->settings.arp_timeout_ms)
+		       ? errno
+		       : 0;
+}
+
+static int resolve_route(struct cma_conn *self)
+{
+	const struct dapl_settings *settings = &self->ia->settings;
+	uint8_t tos = (uint8_t)settings->tos;
+
+	if (tos &&
+	    rdma_set_option(self->id.id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof(tos)))
+		return errno;
+	return rdma_resolve_route(self->id.id, (int)settings->route_timeout_ms) ? errno : 0;
+}
+
+static void on_resolving_event(struct verbs_id *id, const struct rdma_cm_event *event)
+{
+	struct cma_conn *self = cma_conn_of(id);
+	int error = 0;
+
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		self->tries = self->ia->settings.route_retries;
+		error = resolve_route(self);
+		break;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		id->handler = self->service->handle;
+		error = self->service->ask(self);
+		break;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		if (event->status != -ETIMEDOUT || --self->tries <= 0)
+			error = EHOSTUNREACH;
+		else if (event->event == RDMA_CM_EVENT_ADDR_ERROR)
+			error = resolve_address(self);
+		else
+			error = resolve_route(self);
+		break;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		error = ENODEV;
+		break;
+	default:
+		break;
+	}
+	if (error)
+		cma_fail(self, error, rdma_event_str(event->event));
+}
+
+static DAT_RETURN cma_connect(struct dapl_conn *conn, const void *data, size_t size)
+{
+	struct cma_conn *self = calloc(1, sizeof(*self));
+
+	if (!self)
+		return DAPL_NO_MEMORY;
+	self->service = services[conn->datagram];
+	self->ia = conn->ia;
+	self->conn = conn;
+	self->state = CMA_ASKING;
+	self->tries = conn->ia->settings.arp_retries;
+	self->size = (uint8_t)size;
+	memcpy(self->data, data, size);
+
+	int error = verbs_id_open(&self->id, &cma_ia(conn->ia)->channel, self->service->space,
+				  on_resolving_event);
+
+	if (!error)
+		error = resolve_address(self);
+	if (error) {
+		conn_free(self);
+		return verbs_failure(error, "rdma_resolve_addr", DAT_RESOURCE_MEMORY);
+	}
+	conn->cm = self;
+	return DAT_SUCCESS;
+}
+
+static DAT_RETURN cma_accept(struct dapl_conn *conn, const void *data, size_t size)
+{
+	struct cma_conn *self = conn->cm;
+	int error = self->service->accept(self, data, size);
+
+	if (error)
+		cma_fail(self, error, "accept");
+	return DAT_SUCCESS;
+}
+
+static void cma_reject(struct dapl_conn *conn, const void *data, size_t size)
+{
+	struct cma_conn *self = conn->cm;
+
+	self->service->reject(self, data, size);
+	self->state = CMA_OVER;
+}
+
+const struct dapl_cm dapl_cm = {
+	.name = "cma",
+	.open = cma_open,
+	.close = cma_close,
+	.listen = cma_listen,
+	.unlisten = cma_unlisten,
+	.connect = cma_connect,
+	.accept = cma_accept,
+	.reject = cma_reject,
+	.release = cma_release,
+};

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The cma provider: handshakes through librdmacm. Queue pairs are the data path's and are never
+ * attached to an id, so an endpoint can exist, and take receives, before it has a peer.
+ */
+#ifndef OPENIB_CMA_CMA_H
+#define OPENIB_CMA_CMA_H
+
+#include "common/cm.h"
+#include "openib_cma/header.h"
+#include "openib_common/channel.h"
+#include "openib_common/verbs.h"
+
+/* What is left for the consumer in a connection request. */
+#define CMA_PRIVATE_DATA 56
+
+struct cma_ia {
+	struct verbs_channel channel;
+	struct verbs_id anchor;     /* bound to the IA's address, to hear of the device's removal */
+	struct dapl_list lingering; /* released connections whose disconnect is not yet answered */
+
+	uint32_t next_number; /* of a datagram request */
+	void *answers;        /* a tsearch() tree of those given to datagram requests */
+	struct dapl_list answers_by_age;
+	struct dapl_timer expiry;
+};
+
+enum cma_state {
+	CMA_ASKING, /* resolving, then waiting for the answer */
+	CMA_ASKED,  /* the consumer has yet to answer */
+	CMA_ACCEPTED,
+	CMA_CONNECTED,
+	CMA_OVER, /* the peer needs to hear no more */
+};
+
+struct cma_conn;
+
+/* What differs between reliable and datagram handshakes. Those that return give 0 or an errno. */
+struct cma_service {
+	enum rdma_port_space space;
+	/* The route is known. */
+	int (*ask)(struct cma_conn *self);
+	/* Fills in the data of `request`; or returns false, to refuse or having answered. */
+	bool (*asked)(struct cma_conn *self, const struct rdma_cm_event *event,
+		      struct dapl_request *request);
+	/* Any later event. */
+	verbs_id_fn *handle;
+	int (*accept)(struct cma_conn *self, const void *data, size_t size);
+	void (*reject)(struct cma_conn *self, const void *data, size_t size);
+};
+
+extern const struct cma_service cma_reliable, cma_datagram;
+
+struct cma_conn {
+	struct verbs_id id;
+	const struct cma_service *service;
+	struct dapl_ia *ia;
+	struct dapl_conn *conn; /* NULL once released */
+	enum cma_state state;
+	int64_t tries; /* left, for this step of resolving */
+	struct dapl_list link;
+
+	uint8_t reads_in, reads_out; /* as a reliable request offers them */
+	struct cma_header request;   /* a datagram request, made or taken */
+	uint8_t size;                /* of the data of our own request */
+	uint8_t data[CMA_PRIVATE_DATA];
+};
+
+static inline struct cma_ia *cma_ia(struct dapl_ia *ia)
+{
+	return ia->cm;
+}
+
+static inline struct cma_conn *cma_conn_of(struct verbs_id *id)
+{
+	return container_of(id, struct cma_conn, id);
+}
+
+/* Reports the end of a handshake or a connection. `self` is gone when this returns. */
+void cma_end(struct cma_conn *self, enum dapl_cm_event event, const void *data, size_t size);
+/* The same, for a local call that failed. */
+void cma_fail(struct cma_conn *self, int error, const char *step);
+
+/* Data has arrived, so the peer has seen the accept, though its last word may be lost. */
+void cma_data_arrived(struct dapl_ep *ep);
+
+void cma_forget_answers(struct cma_ia *cma);
+
+#endif

@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Reliable connections. On the wire they are uDAPL 2.1's: the consumer's data goes as it is. */
+#include "openib_cma/cma.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* The InfiniBand reason for a reject that came from above the kernel's connection manager. */
+#define REJECTED_BY_CONSUMER 28
+#define ENDLESS 7
+
+/* DAT 2.0, provider 2.0. It tells the consumer's own reject from a request that was dropped. */
+static const uint8_t reject_mark[] = { 2, 0, 2, 0 };
+
+/* The retry counts are advice to the peer; ours come from the settings. */
+static struct rdma_conn_param describe(struct cma_conn *self, const void *data, size_t size)
+{
+	struct ibv_qp *qp = verbs_ep_qp(self->conn->ep);
+
+	return (struct rdma_conn_param){
+		.private_data = size ? data : NULL,
+		.private_data_len = (uint8_t)size,
+		.responder_resources = self->reads_in,
+		.initiator_depth = self->reads_out,
+		.flow_control = 1,
+		.retry_count = ENDLESS,
+		.rnr_retry_count = ENDLESS,
+		.srq = qp->srq != NULL,
+		.qp_num = qp->qp_num,
+	};
+}
+
+static void set_reads(struct cma_conn *self, DAT_COUNT in, DAT_COUNT out)
+{
+	self->reads_in = (uint8_t)DAPL_MIN(in, self->ia->attr.max_rdma_read_per_ep_in);
+	self->reads_out = (uint8_t)DAPL_MIN(out, self->ia->attr.max_rdma_read_per_ep_out);
+}
+
+/* On iWARP the kernel moves the queue pair itself. */
+static int ready_qp(struct cma_conn *self)
+{
+	struct ibv_qp_attr receive = { .qp_state = IBV_QPS_RTR };
+	struct ibv_qp_attr send = { .qp_state = IBV_QPS_RTS };
+	int mask = 0;
+
+	if (verbs_ia(self->ia)->iwarp)
+		return 0;
+	if (rdma_init_qp_attr(self->id.id, &receive, &mask) ||
+	    rdma_init_qp_attr(self->id.id, &send, &mask))
+		return errno;
+
+	struct verbs_link link = {
+		.address = receive.ah_attr,
+		.mtu = receive.path_mtu,
+		.qpn = receive.dest_qp_num,
+		.send_psn = send.sq_psn,
+		.receive_psn = receive.rq_psn,
+		.reads_in = receive.max_dest_rd_atomic,
+		.reads_out = send.max_rd_atomic,
+		.ack_timeout = (uint8_t)self->ia->settings.ack_timer,
+	};
+
+	return verbs_ep_connect(self->conn->ep, &link);
+}
+
+static int ask(struct cma_conn *self)
+{
+	const DAT_EP_ATTR *attr = &self->conn->ep->attr;
+
+	/* Programs that leave these at zero still use atomics, which count as reads. */
+	set_reads(self, DAPL_MAX(attr->max_rdma_read_in, 1), DAPL_MAX(attr->max_rdma_read_out, 1));
+
+	struct rdma_conn_param param = describe(self, self->data, self->size);
+
+	return rdma_connect(self->id.id, &param) ? errno : 0;
+}
+
+static bool asked(struct cma_conn *self, const struct rdma_cm_event *event,
+		  struct dapl_request *request)
+{
+	const struct rdma_conn_param *param = &event->param.conn;
+
+	set_reads(self, param->responder_resources, param->initiator_depth);
+	request->data = param->private_data;
+	request->size = param->private_data_len;
+	return true;
+}
+
+static int accept_request(struct cma_conn *self, const void *data, size_t size)
+{
+	struct rdma_conn_param param = describe(self, data, size);
+	int error = ready_qp(self);
+
+	if (error)
+		return error;
+	self->state = CMA_ACCEPTED;
+	return rdma_accept(self->id.id, &param) ? errno : 0;
+}
+
+static void reject_request(struct cma_conn *self, const void *data, size_t size)
+{
+	uint8_t message[sizeof(reject_mark) + CMA_PRIVATE_DATA];
+
+	memcpy(message, reject_mark, sizeof(reject_mark));
+	if (size)
+		memcpy(message + sizeof(reject_mark), data, size);
+	rdma_reject(self->id.id, message, (uint8_t)(sizeof(reject_mark) + size));
+}
+
+static void established(struct cma_conn *self, const struct rdma_conn_param *param)
+{
+	if (self->conn->active && verbs_ia(self->ia)->iwarp)
+		verbs_ep_greet(self->conn->ep);
+	self->state = CMA_CONNECTED;
+	dapl_cm_event(self->conn, DAPL_CM_ESTABLISHED, param->private_data,
+		      param->private_data_len);
+}
+
+static void answered(struct cma_conn *self, const struct rdma_conn_param *param)
+{
+	int error = ready_qp(self);
+
+	if (!error && rdma_establish(self->id.id))
+		error = errno;
+	if (error)
+		cma_fail(self, error, "establish");
+	else
+		established(self, param);
+}
+
+static void rejected(struct cma_conn *self, const struct rdma_cm_event *event)
+{
+	const uint8_t *data = event->param.conn.private_data;
+	size_t size = event->param.conn.private_data_len;
+	bool from_above = verbs_ia(self->ia)->iwarp || event->status == REJECTED_BY_CONSUMER;
+
+	if (from_above && size >= sizeof(reject_mark) && data[0])
+		cma_end(self, DAPL_CM_REJECTED, data + sizeof(reject_mark),
+			size - sizeof(reject_mark));
+	else
+		cma_end(self, DAPL_CM_REFUSED, NULL, 0);
+}
+
+static void handle(struct verbs_id *id, const struct rdma_cm_event *event)
+{
+	struct cma_conn *self = cma_conn_of(id);
+
+	switch (event->event) {
+	case RDMA_CM_EVENT_CONNECT_RESPONSE:
+		answered(self, &event->param.conn);
+		break;
+	case RDMA_CM_EVENT_ESTABLISHED:
+		established(self, &event->param.conn);
+		break;
+	case RDMA_CM_EVENT_REJECTED:
+		rejected(self, event);
+		break;
+	case RDMA_CM_EVENT_UNREACHABLE:
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+		cma_end(self, DAPL_CM_UNREACHABLE, NULL, 0);
+		break;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		rdma_disconnect(id->id);
+		cma_end(self, DAPL_CM_DISCONNECTED, NULL, 0);
+		break;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		cma_end(self, DAPL_CM_BROKEN, NULL, 0);
+		break;
+	default:
+		break;
+	}
+}
+
+void cma_data_arrived(struct dapl_ep *ep)
+{
+	struct cma_conn *self = ep->conn ? ep->conn->cm : NULL;
+
+	if (self && self->state == CMA_ACCEPTED)
+		rdma_notify(self->id.id, IBV_EVENT_COMM_EST);
+}
+
+const struct cma_service cma_reliable = {
+	.space = RDMA_PS_TCP,
+	.ask = ask,
+	.asked = asked,
+	.handle = handle,
+	.accept = accept_request,
+	.reject = reject_request,
+};

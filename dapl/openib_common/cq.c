@@ -1,0 +1,306 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An EVD's completion queue. Completions move from it to the EVD's list under the EVD's lock, which
+ * keeps them in order among threads. The CQ is sized for all the work that can be outstanding, not
+ * by the EVD's length, so it cannot overrun unless the device's own limit is lower.
+ */
+#include "openib_common/objects.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+	BATCH = 16,
+	FIRST_SIZE = 255,
+	FIXED_SIZE = 4095, /* where a CQ cannot grow */
+	BUCKETS = 1024,
+};
+
+static DAT_DTO_COMPLETION_STATUS dat_status(enum ibv_wc_status status)
+{
+	switch (status) {
+	case IBV_WC_WR_FLUSH_ERR:
+		return DAT_DTO_ERR_FLUSHED;
+	case IBV_WC_LOC_LEN_ERR:
+		return DAT_DTO_ERR_LOCAL_LENGTH;
+	case IBV_WC_LOC_QP_OP_ERR:
+		return DAT_DTO_ERR_LOCAL_EP;
+	case IBV_WC_LOC_PROT_ERR:
+	case IBV_WC_LOC_ACCESS_ERR:
+	case IBV_WC_LOC_RDD_VIOL_ERR:
+		return DAT_DTO_ERR_LOCAL_PROTECTION;
+	case IBV_WC_MW_BIND_ERR:
+		return DAT_RMR_OPERATION_FAILED;
+	case IBV_WC_BAD_RESP_ERR:
+		return DAT_DTO_ERR_BAD_RESPONSE;
+	case IBV_WC_REM_ACCESS_ERR:
+		return DAT_DTO_ERR_REMOTE_ACCESS;
+	case IBV_WC_REM_INV_REQ_ERR:
+	case IBV_WC_REM_OP_ERR:
+	case IBV_WC_REM_INV_RD_REQ_ERR:
+	case IBV_WC_REM_ABORT_ERR:
+		return DAT_DTO_ERR_REMOTE_RESPONDER;
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+	case IBV_WC_RESP_TIMEOUT_ERR:
+		return DAT_DTO_ERR_RECEIVER_NOT_READY;
+	default:
+		return DAT_DTO_ERR_TRANSPORT;
+	}
+}
+
+static struct dapl_ep **find_sharer(struct dapl_evd *evd, uint32_t qpn)
+{
+	struct dapl_ep **link = &verbs_evd(evd)->by_qpn[qpn % BUCKETS];
+
+	while (*link && verbs_ep(*link)->qpn != qpn)
+		link = &verbs_ep(*link)->next_by_qpn;
+	return link;
+}
+
+/* Whatever became of a marker, each request before it has reported its own failure, or succeeded.
+ */
+static void marker_done(struct dapl_evd *evd, struct dapl_ep *ep)
+{
+	while (dapl_work_state(ep->requests.oldest) == DAPL_WORK_POSTED)
+		dapl_request_done_locked(evd, ep->requests.oldest);
+	verbs_ep(ep)->markers--;
+}
+
+static void note_extras(struct dapl_work *work, const struct ibv_wc *wc)
+{
+	/* The value is not swapped, in either direction, as uDAPL 2.1 does not swap it. */
+	if (wc->wc_flags & IBV_WC_WITH_IMM)
+		dapl_recv_set_immediate(work, wc->imm_data,
+					wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM);
+	else if (wc->wc_flags & IBV_WC_WITH_INV)
+		dapl_recv_set_invalidated(work, wc->invalidated_rkey);
+}
+
+/* Of a failed completion only the id, the status and the queue pair's number mean anything. */
+static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const struct ibv_wc *wc)
+{
+	enum verbs_tag tag = wc->wr_id & VERBS_TAG_MASK;
+	void *subject = dapl_pointer(wc->wr_id - tag);
+	struct dapl_work *work = subject;
+
+	if (tag == VERBS_MARKER) {
+		if (subject)
+			marker_done(evd, subject);
+		return;
+	}
+	if (tag == VERBS_SHARED) {
+		struct dapl_ep *ep = *find_sharer(evd, wc->qp_num);
+
+		if (!ep)
+			return;
+		dapl_srq_claim(ep, work);
+	}
+
+	if (wc->status == IBV_WC_SUCCESS) {
+		note_extras(work, wc);
+		dapl_recv_done_locked(evd, work, wc->byte_len);
+	} else if (dapl_work_state(work) == DAPL_WORK_POSTED) {
+		struct dapl_ep *ep = dapl_work_ep(work);
+
+		if (ep->datagram && !ep->stopping)
+			verbs_ep_trouble(ep);
+		dapl_work_failed_locked(evd, work, dat_status(wc->status));
+	}
+}
+
+DAPL_INLINE void complete(struct dapl_evd *evd, const struct ibv_wc *wc)
+{
+	uint64_t id = wc->wr_id;
+	uint32_t kind = (id & VERBS_TAG_MASK) | wc->status << 2;
+
+	if (kind == VERBS_REQUEST)
+		dapl_request_done_locked(evd, dapl_pointer(id));
+	else if (likely(kind == VERBS_RECEIVE &&
+			!(wc->wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV))))
+		dapl_recv_done_locked(evd, dapl_pointer(id - VERBS_RECEIVE), wc->byte_len);
+	else
+		complete_other(evd, wc);
+}
+
+DAPL_INLINE void collect(struct dapl_evd *evd)
+{
+	struct ibv_wc batch[BATCH];
+	int count = 0;
+
+	dapl_evd_begin(evd);
+	do {
+		count = ibv_poll_cq(verbs_evd(evd)->cq, BATCH, batch);
+		for (int i = 0; i < count; i++)
+			complete(evd, &batch[i]);
+	} while (unlikely(count == BATCH));
+	dapl_evd_end(evd);
+}
+
+void xport_poll(struct dapl_evd *evd)
+{
+	dapl_source_attend(&verbs_evd(evd)->source);
+	collect(evd);
+}
+
+void verbs_collect(struct dapl_evd *evd)
+{
+	if (evd)
+		collect(evd);
+}
+
+static struct dapl_evd *evd_of(struct dapl_source *source)
+{
+	return container_of(container_of(source, struct verbs_evd, source), struct dapl_evd, xport);
+}
+
+/* A CQ that is armed for solicited completions still announces failures. */
+static void arm(struct dapl_source *source, bool eager)
+{
+	struct dapl_evd *evd = evd_of(source);
+	struct verbs_evd *queue = verbs_evd(evd);
+
+	ibv_req_notify_cq(queue->cq, !queue->tight && (!eager || dapl_evd_solicited_only(evd)));
+	verbs_collect(evd);
+}
+
+/* The channel of a removed device is always ready; this puts one in its place that never is. */
+static void silence(int fd)
+{
+	int quiet = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+	if (quiet < 0)
+		return;
+	dup3(quiet, fd, O_CLOEXEC);
+	close(quiet);
+}
+
+static bool serve(struct dapl_source *source)
+{
+	struct dapl_evd *evd = evd_of(source);
+	struct verbs_evd *queue = verbs_evd(evd);
+	struct ibv_cq *cq = NULL;
+	void *context = NULL;
+	bool announced = ibv_get_cq_event(queue->channel, &cq, &context) == 0;
+
+	if (announced)
+		ibv_ack_cq_events(cq, 1);
+	else if (errno == EIO)
+		silence(queue->channel->fd);
+
+	/* Only the announcement tells that a receive was solicited, so such a CQ is always armed.
+	 */
+	if (announced && evd->solicited_streams) {
+		arm(source, false);
+		dapl_evd_solicit(evd);
+	} else {
+		verbs_collect(evd);
+	}
+	return false;
+}
+
+static DAT_RETURN create_queue(struct dapl_evd *evd)
+{
+	static const struct dapl_source_ops ops = { arm, serve, 100 * DAPL_MS };
+	struct verbs_ia *verbs = verbs_ia(evd->obj.ia);
+	struct verbs_evd *queue = verbs_evd(evd);
+	int size = verbs->resizes_cqs ? FIRST_SIZE : DAPL_MAX(evd->length, FIXED_SIZE);
+
+	queue->channel = ibv_create_comp_channel(verbs->context);
+	if (!queue->channel)
+		return verbs_failure(errno, "ibv_create_comp_channel", DAT_RESOURCE_TEVD);
+	fcntl(queue->channel->fd, F_SETFL, O_NONBLOCK);
+
+	queue->cq = ibv_create_cq(verbs->context, DAPL_MIN(size, verbs->device.max_cqe), evd,
+				  queue->channel, 0);
+	if (!queue->cq)
+		return verbs_pin_failure(errno, "ibv_create_cq", 0, DAT_RESOURCE_TEVD);
+	return dapl_source_init(&queue->source, evd->obj.ia, queue->channel->fd, &ops);
+}
+
+DAT_RETURN verbs_evd_init(struct dapl_evd *evd)
+{
+	DAT_RETURN ret = create_queue(evd);
+
+	if (ret == DAT_SUCCESS)
+		evd->source = &verbs_evd(evd)->source;
+	else
+		verbs_evd_fini(evd);
+	return ret;
+}
+
+void verbs_evd_fini(struct dapl_evd *evd)
+{
+	struct verbs_evd *queue = verbs_evd(evd);
+
+	dapl_source_fini(&queue->source);
+	/* On a removed device the CQ cannot be destroyed, and so holds on to the channel. */
+	if (queue->cq && ibv_destroy_cq(queue->cq))
+		close(queue->channel->fd);
+	else if (queue->channel)
+		ibv_destroy_comp_channel(queue->channel);
+	free(queue->by_qpn);
+}
+
+DAT_RETURN verbs_evd_reserve(struct dapl_evd *evd, int64_t change)
+{
+	if (!evd)
+		return DAT_SUCCESS;
+
+	struct verbs_ia *verbs = verbs_ia(evd->obj.ia);
+	struct verbs_evd *queue = verbs_evd(evd);
+	int64_t needed = queue->depth + change + (queue->sharers ? verbs->shared_depth : 0);
+	int64_t size = queue->cq->cqe;
+
+	if (change >= 0 && needed > size && size < verbs->device.max_cqe && verbs->resizes_cqs) {
+		size = DAPL_MIN(DAPL_MAX(needed, 2 * size + 1), verbs->device.max_cqe);
+
+		int error = ibv_resize_cq(queue->cq, (int)size);
+
+		if (error)
+			return verbs_pin_failure(error, "ibv_resize_cq", 0, DAT_RESOURCE_TEVD);
+	}
+	queue->depth += change;
+
+	bool tight = needed > queue->cq->cqe;
+
+	if (atomic_exchange(&queue->tight, tight) != tight)
+		dapl_source_listen(&queue->source, tight ? 1 : -1);
+	else if (evd->solicited_streams)
+		arm(&queue->source, false);
+	return DAT_SUCCESS;
+}
+
+DAT_RETURN verbs_evd_add_sharer(struct dapl_ep *ep)
+{
+	struct dapl_evd *evd = ep->receives.evd;
+	struct verbs_evd *queue = verbs_evd(evd);
+
+	if (!queue->by_qpn)
+		queue->by_qpn = calloc(BUCKETS, sizeof(struct dapl_ep *));
+	if (!queue->by_qpn)
+		return DAPL_NO_MEMORY;
+
+	dapl_lock(&evd->lock);
+	*find_sharer(evd, verbs_ep(ep)->qpn) = ep;
+	dapl_unlock(&evd->lock);
+	queue->sharers++;
+
+	DAT_RETURN ret = verbs_evd_reserve(evd, 0);
+
+	if (ret != DAT_SUCCESS)
+		verbs_evd_remove_sharer(ep);
+	return ret;
+}
+
+void verbs_evd_remove_sharer(struct dapl_ep *ep)
+{
+	struct dapl_evd *evd = ep->receives.evd;
+
+	dapl_lock(&evd->lock);
+	*find_sharer(evd, verbs_ep(ep)->qpn) = verbs_ep(ep)->next_by_qpn;
+	dapl_unlock(&evd->lock);
+	verbs_evd(evd)->sharers--;
+}

@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Handing work to the device. Nothing is copied: a DAT segment list is a verbs one as it stands. */
+#include "common/log.h"
+#include "openib_common/objects.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SAME_FIELD(dat, verbs) (offsetof(DAT_LMR_TRIPLET, dat) == offsetof(struct ibv_sge, verbs))
+_Static_assert(sizeof(DAT_LMR_TRIPLET) == sizeof(struct ibv_sge) &&
+		       SAME_FIELD(virtual_address, addr) && SAME_FIELD(segment_length, length) &&
+		       SAME_FIELD(lmr_context, lkey),
+	       "a triplet is a scatter/gather entry");
+
+DAPL_INLINE struct ibv_sge *as_sges(const DAT_LMR_TRIPLET *iov)
+{
+	return dapl_pointer((uintptr_t)iov);
+}
+
+/* Drivers disagree on how to refuse: an errno, its negative, or -1 with errno set. */
+static DAPL_COLD DAT_RETURN refused(int result)
+{
+	int error = result == -1 ? errno : abs(result);
+
+	dapl_log(DAPL_LOG_DTO, "the device refused a post: %s", strerror(error));
+	switch (error) {
+	case ENOMEM:
+	case ENOSPC:
+	case EAGAIN:
+		return DAPL_NO_MEMORY;
+	case EINVAL:
+	case EFAULT:
+	case E2BIG:
+		return DAT_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+	case EMSGSIZE:
+		return DAT_ERROR(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE);
+	case EOPNOTSUPP:
+	case ENOSYS:
+		return DAPL_UNSUPPORTED;
+	case ENOTCONN:
+	case ECONNRESET:
+		return DAPL_BAD_STATE(EP_DISCONNECTED);
+	default:
+		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE);
+	}
+}
+
+DAPL_INLINE DAT_RETURN post_status(int result)
+{
+	return likely(!result) ? DAT_SUCCESS : refused(result);
+}
+
+/* A suppressed request's slot comes back only with a later completion, so some signal unseen. */
+DAPL_INLINE unsigned send_flags(struct verbs_ep *pair, const struct dapl_work *work)
+{
+	unsigned flags = work->node.flags;
+	unsigned send = IBV_SEND_SIGNALED;
+
+	if (likely(!(flags & (DAPL_WORK_SUPPRESS | DAPL_WORK_SOLICIT | DAPL_WORK_FENCE))))
+		return send;
+	if (flags & DAPL_WORK_SUPPRESS) {
+		if (pair->until_signal--)
+			send = 0;
+		else
+			pair->until_signal = pair->signal_period - 1;
+	}
+	return send | (flags & DAPL_WORK_SOLICIT ? IBV_SEND_SOLICITED : 0) |
+	       (flags & DAPL_WORK_FENCE ? IBV_SEND_FENCE : 0);
+}
+
+DAPL_INLINE void aim_rdma(struct ibv_send_wr *wr, const struct dapl_work *work,
+			  enum ibv_wr_opcode opcode)
+{
+	wr->opcode = opcode;
+	wr->wr.rdma.remote_addr = work->remote.address;
+	wr->wr.rdma.rkey = work->remote.key;
+}
+
+DAPL_INLINE void aim_atomic(struct ibv_send_wr *wr, const struct dapl_work *work,
+			    enum ibv_wr_opcode opcode)
+{
+	wr->opcode = opcode;
+	wr->wr.atomic.remote_addr = work->remote.address;
+	wr->wr.atomic.rkey = work->remote.key;
+	wr->wr.atomic.compare_add = work->remote.operand;
+	wr->wr.atomic.swap = work->remote.swap;
+}
+
+/* Sets the opcode, and only the fields that go with it. */
+DAPL_INLINE void aim(struct ibv_send_wr *wr, const struct dapl_work *work, unsigned operation)
+{
+	switch (operation) {
+	case DAT_DTO_SEND:
+		wr->opcode = IBV_WR_SEND;
+		if (unlikely(work->node.flags & DAPL_WORK_INVALIDATE)) {
+			wr->opcode = IBV_WR_SEND_WITH_INV;
+			wr->invalidate_rkey = work->remote.key;
+		}
+		break;
+	case DAT_DTO_RDMA_WRITE:
+		aim_rdma(wr, work, IBV_WR_RDMA_WRITE);
+		break;
+	case DAT_DTO_RDMA_READ:
+		aim_rdma(wr, work, IBV_WR_RDMA_READ);
+		break;
+	case DAT_IB_DTO_RDMA_WRITE_IMMED:
+		aim_rdma(wr, work, IBV_WR_RDMA_WRITE_WITH_IMM);
+		wr->imm_data = work->immediate;
+		break;
+	case DAT_IB_DTO_FETCH_ADD:
+		aim_atomic(wr, work, IBV_WR_ATOMIC_FETCH_AND_ADD);
+		break;
+	case DAT_IB_DTO_CMP_SWAP:
+		aim_atomic(wr, work, IBV_WR_ATOMIC_CMP_AND_SWP);
+		break;
+	default:
+		wr->opcode = IBV_WR_SEND;
+		wr->wr.ud.ah = ((const struct verbs_ah *)work->datagram.ah)->ah;
+		wr->wr.ud.remote_qpn = work->datagram.qpn;
+		wr->wr.ud.remote_qkey = VERBS_QKEY;
+		break;
+	}
+}
+
+DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	struct verbs_ep *pair = verbs_ep(ep);
+	unsigned operation = work->dto.operation;
+	bool outbound = dapl_work_is_outbound(work);
+	struct ibv_send_wr *bad; // NOLINT(cppcoreguidelines-init-variables)
+	struct ibv_send_wr wr;   /* 128 bytes, of which a driver reads few */
+
+	wr.wr_id = (uintptr_t)work + VERBS_REQUEST;
+	wr.next = NULL;
+	wr.sg_list = as_sges(iov);
+	wr.num_sge = work->segments;
+	wr.send_flags = send_flags(pair, work);
+	if (outbound && work->dto.transfered_length <= pair->inline_size)
+		wr.send_flags |= IBV_SEND_INLINE;
+
+	int result = 0;
+
+	if (operation == DAT_DTO_BIND_MW) {
+		result = verbs_post_bind(pair->qp, work, wr.send_flags & ~IBV_SEND_SOLICITED);
+	} else {
+		aim(&wr, work, operation);
+		result = ibv_post_send(pair->qp, &wr, &bad);
+	}
+	if (likely(!result))
+		return DAT_SUCCESS;
+	pair->until_signal = 0; /* this may have been the one to signal */
+	return refused(result);
+}
+
+int verbs_post_nothing(struct ibv_qp *qp, uint64_t id, unsigned send_flags)
+{
+	struct ibv_send_wr wr = { .wr_id = id,
+				  .opcode = IBV_WR_RDMA_WRITE,
+				  .send_flags = send_flags };
+	struct ibv_send_wr *bad = NULL;
+
+	return ibv_post_send(qp, &wr, &bad);
+}
+
+DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	struct ibv_recv_wr wr = { (uintptr_t)work + VERBS_RECEIVE, NULL, as_sges(iov),
+				  work->segments };
+	struct ibv_recv_wr *bad; // NOLINT(cppcoreguidelines-init-variables)
+
+	return post_status(ibv_post_recv(verbs_ep(ep)->qp, &wr, &bad));
+}
+
+DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_work *work,
+			     const DAT_LMR_TRIPLET *iov)
+{
+	struct ibv_recv_wr wr = { (uintptr_t)work + VERBS_SHARED, NULL, as_sges(iov),
+				  work->segments };
+	struct ibv_recv_wr *bad = NULL;
+
+	return post_status(ibv_post_srq_recv(verbs_srq(srq)->srq, &wr, &bad));
+}
