@@ -1,0 +1,290 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "openib_common/route.h"
+
+#include <netinet/ip.h>
+#include <string.h>
+
+enum {
+	GID_SIZE = 16,
+	IPV4_AT = 12,         /* in a GID */
+	OFFER_MAGIC = 0x4747, /* the same in either byte order */
+	FULL_MEMBER = 0x8000,
+	MAX_UNICAST_LID = 0xbfff,
+	FIRST_PSN = 1, /* never exchanged */
+};
+
+enum scope {
+	LINK_LOCAL,
+	GLOBAL_IPV6,
+	IPV4,
+};
+
+static const uint8_t ipv4_prefix[IPV4_AT] = { [10] = 0xff, [11] = 0xff };
+static const uint8_t unknown_gid[GID_SIZE];
+
+/* Starts the sin_zero of an IA address; the QPN follows. The last byte is a version. */
+static const uint8_t hint_marker[4] = { 'u', 'c', 'm', 1 };
+
+static enum scope scope_of(const uint8_t gid[GID_SIZE])
+{
+	if (memcmp(gid, ipv4_prefix, sizeof(ipv4_prefix)) == 0)
+		return IPV4;
+	return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80 ? LINK_LOCAL : GLOBAL_IPV6;
+}
+
+static bool is_known(const uint8_t gid[GID_SIZE])
+{
+	return memcmp(gid, unknown_gid, GID_SIZE) != 0;
+}
+
+static void set_ipv4(uint8_t gid[GID_SIZE], const void *address)
+{
+	memcpy(gid, ipv4_prefix, sizeof(ipv4_prefix));
+	memcpy(gid + IPV4_AT, address, sizeof(struct in_addr));
+}
+
+bool route_gid_ipv4(const uint8_t gid[16], union dapl_address *address)
+{
+	memset(address, 0, sizeof(*address));
+	address->in.sin_family = AF_INET;
+	memcpy(&address->in.sin_addr, gid + IPV4_AT, sizeof(struct in_addr));
+	return scope_of(gid) == IPV4;
+}
+
+static const struct route_gid *find_gid(const struct route_port *port, unsigned type,
+					enum scope scope)
+{
+	for (size_t i = 0; i < port->gid_count; i++)
+		if (port->gids[i].type == type && scope_of(port->gids[i].gid) == scope)
+			return &port->gids[i];
+	return NULL;
+}
+
+const struct route_gid *route_choose_gid(const struct route_port *port)
+{
+	if (port->settings->gid_index >= 0) {
+		for (size_t i = 0; i < port->gid_count; i++)
+			if (port->gids[i].index == port->settings->gid_index)
+				return &port->gids[i];
+		return NULL;
+	}
+
+	const struct route_gid *gid = find_gid(port, IBV_GID_TYPE_ROCE_V2, IPV4);
+
+	if (!gid)
+		gid = find_gid(port, IBV_GID_TYPE_ROCE_V2, GLOBAL_IPV6);
+	return gid || !port->gid_count ? gid : &port->gids[0];
+}
+
+int route_choose_pkey(const uint16_t *table, size_t count, uint16_t wanted)
+{
+	int same_partition = -1;
+
+	if (!wanted)
+		return 0;
+	for (size_t i = 0; i < count; i++) {
+		if (table[i] == wanted)
+			return (int)i;
+		/* A partition is often named without its membership bit. */
+		if (table[i] == (wanted | FULL_MEMBER) && table[i] != FULL_MEMBER)
+			same_partition = (int)i;
+	}
+	return same_partition;
+}
+
+enum ibv_mtu route_local_mtu(const struct route_port *port)
+{
+	int64_t cap = port->settings->ib_mtu;
+	enum ibv_mtu mtu = port->active_mtu;
+
+	while (cap && mtu > IBV_MTU_256 && 128 << mtu > cap)
+		mtu--;
+	return mtu;
+}
+
+enum ibv_mtu route_mtu(const struct route_port *port, uint8_t offered)
+{
+	enum ibv_mtu local = route_local_mtu(port);
+
+	if (!offered)
+		offered = port->settings->ib_mtu ? local : IBV_MTU_2048;
+	return DAPL_MIN(local, offered);
+}
+
+struct ibv_ah_attr route_address(const struct route_port *port, const struct route_gid *from,
+				 uint16_t lid, const uint8_t gid[16])
+{
+	const struct dapl_settings *settings = port->settings;
+	struct ibv_ah_attr address;
+
+	memset(&address, 0, sizeof(address));
+	address.port_num = port->number;
+	address.sl = (uint8_t)settings->sl;
+	address.dlid = port->ethernet ? 0 : lid;
+	/* Some programs pass on the LID of an address but not its GID. */
+	address.is_global =
+		port->ethernet || port->needs_grh || (settings->global_routing && is_known(gid));
+	if (address.is_global) {
+		memcpy(address.grh.dgid.raw, gid, GID_SIZE);
+		address.grh.sgid_index = from->index;
+		address.grh.traffic_class = (uint8_t)settings->traffic_class;
+		/* On Ethernet this is a time to live, and 0 would go nowhere. */
+		address.grh.hop_limit = (uint8_t)DAPL_MAX(settings->hop_limit, port->ethernet);
+	}
+	return address;
+}
+
+static uint8_t read_depth(DAT_COUNT count)
+{
+	return (uint8_t)DAPL_MIN(count, UINT8_MAX);
+}
+
+struct verbs_link route_link(const struct route_port *port, const struct ibv_ah_attr *address,
+			     const DAT_EP_ATTR *attr, const struct wire_message *from_peer)
+{
+	uint8_t reads_in = read_depth(attr->max_rdma_read_in);
+
+	/* The active side of uDAPL 2.1's ucm limits its reads by the figure it sent, not by ours.
+	 */
+	if (from_peer->op == WIRE_REQ && from_peer->source_qpn)
+		reads_in = DAPL_MAX(reads_in, from_peer->reads_in);
+	return (struct verbs_link){
+		.address = *address,
+		.mtu = route_mtu(port, from_peer->mtu),
+		.qpn = from_peer->source.qpn,
+		.send_psn = FIRST_PSN,
+		.receive_psn = FIRST_PSN,
+		.reads_in = reads_in,
+		.reads_out = DAPL_MIN(read_depth(attr->max_rdma_read_out), from_peer->reads_in),
+		.ack_timeout = (uint8_t)port->settings->ack_timer,
+	};
+}
+
+const struct route_gid *route_scm_gid(const struct route_port *port)
+{
+	return port->ethernet ? &port->gids[0] : port->gid;
+}
+
+struct wire_block route_scm_offer(const struct route_port *port, const struct route_gid *gid)
+{
+	struct wire_block offer = { 0 };
+
+	if (port->ethernet && gid) {
+		offer.family = OFFER_MAGIC;
+		offer.lid = gid->type;
+		memcpy(offer.gid, gid->gid, GID_SIZE);
+	}
+	return offer;
+}
+
+const struct route_gid *route_scm_match(const struct route_port *port,
+					const struct wire_block *offer)
+{
+	if (!port->ethernet || offer->family != OFFER_MAGIC)
+		return NULL;
+	if (port->gid->type == offer->lid && scope_of(port->gid->gid) == scope_of(offer->gid))
+		return port->gid;
+	return find_gid(port, offer->lid, scope_of(offer->gid));
+}
+
+struct route_peer route_ucm_self(const struct route_port *port, uint32_t qpn)
+{
+	struct route_peer self = { .qpn = qpn, .lid = port->ethernet ? 0 : port->lid };
+
+	memcpy(self.gid, port->gid->gid, GID_SIZE);
+	return self;
+}
+
+uint16_t route_ucm_lid(const struct route_port *port, const struct route_peer *peer)
+{
+	return port->ethernet ? port->gid->type : peer->lid;
+}
+
+struct wire_block route_ucm_block(const struct route_port *port, const struct route_peer *peer)
+{
+	struct wire_block block = { AF_INET6, route_ucm_lid(port, peer), peer->qpn,
+				    .qp_type = WIRE_QP_UD };
+
+	memcpy(block.gid, peer->gid, GID_SIZE);
+	return block;
+}
+
+union dapl_address route_ucm_address(const struct route_port *port, const struct route_peer *peer)
+{
+	union dapl_address address;
+
+	if (port->ethernet && route_gid_ipv4(peer->gid, &address)) {
+		uint32_t qpn = htonl(peer->qpn);
+
+		memcpy(address.in.sin_zero, hint_marker, sizeof(hint_marker));
+		memcpy(address.in.sin_zero + sizeof(hint_marker), &qpn, sizeof(qpn));
+		return address;
+	}
+
+	struct wire_block block = route_ucm_block(port, peer);
+
+	return wire_address_of_block(&block);
+}
+
+static void ipv4_target(const struct route_port *port, const struct sockaddr_in *address,
+			struct route_peer *peer)
+{
+	in_addr_t host = ntohl(address->sin_addr.s_addr);
+	uint32_t qpn;
+
+	/* A host's own name often resolves to the loopback network, which has no GID. */
+	if (host >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || host == INADDR_ANY)
+		memcpy(peer->gid, port->gid->gid, GID_SIZE);
+	else
+		set_ipv4(peer->gid, &address->sin_addr);
+
+	memcpy(&qpn, address->sin_zero + sizeof(hint_marker), sizeof(qpn));
+	if (memcmp(address->sin_zero, hint_marker, sizeof(hint_marker)) == 0 &&
+	    wire_is_qpn(ntohl(qpn)))
+		peer->qpn = ntohl(qpn);
+}
+
+bool route_ucm_target(const struct route_port *port, const union dapl_address *address,
+		      struct route_peer *peer)
+{
+	*peer = (struct route_peer){ 0 };
+	if (address->sa.sa_family == AF_INET) {
+		ipv4_target(port, &address->in, peer);
+		return port->ethernet && scope_of(port->gid->gid) == IPV4;
+	}
+
+	struct wire_block block = wire_block_of_address(address);
+
+	memcpy(peer->gid, block.gid, GID_SIZE);
+	peer->qpn = block.qpn;
+	if (!wire_is_qpn(block.qpn))
+		return false;
+	if (port->ethernet)
+		return is_known(block.gid) && block.lid == port->gid->type &&
+		       (scope_of(block.gid) == IPV4) == (scope_of(port->gid->gid) == IPV4);
+	peer->lid = block.lid;
+	return block.lid && block.lid <= MAX_UNICAST_LID &&
+	       (!port->needs_grh || is_known(block.gid));
+}
+
+bool route_ucm_sender(const struct route_port *port, const struct ibv_wc *wc,
+		      const uint8_t grh[ROUTE_GRH_SIZE], struct route_peer *peer)
+{
+	uint8_t dest[GID_SIZE];
+
+	*peer = (struct route_peer){ .qpn = wc->src_qp, .lid = port->ethernet ? 0 : wc->slid };
+	if (!(wc->wc_flags & IBV_WC_GRH))
+		return peer->lid != 0;
+
+	if (port->gid->type == IBV_GID_TYPE_ROCE_V2 && scope_of(port->gid->gid) == IPV4) {
+		/* The area ends with an IPv4 header instead. */
+		const uint8_t *header = grh + ROUTE_GRH_SIZE - sizeof(struct iphdr);
+
+		set_ipv4(peer->gid, header + offsetof(struct iphdr, saddr));
+		set_ipv4(dest, header + offsetof(struct iphdr, daddr));
+	} else {
+		memcpy(peer->gid, grh + offsetof(struct ibv_grh, sgid), GID_SIZE);
+		memcpy(dest, grh + offsetof(struct ibv_grh, dgid), GID_SIZE);
+	}
+	return port->ethernet ? memcmp(dest, port->gid->gid, GID_SIZE) == 0 : peer->lid != 0;
+}

@@ -1,0 +1,272 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "openib_common/route_cache.h"
+
+#include <errno.h>
+#include <search.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	MAX_IDLE = 4096,
+	MAX_THREADS = 64,
+	MAX_TRIES = 5, /* of a second each */
+};
+
+/* The kernel keeps an unused neighbour for at least twice this long. */
+#define FRESH_FOR (30 * DAPL_SECOND)
+
+/* The other attributes are the same throughout an IA. */
+static int compare(const void *left, const void *right)
+{
+	const struct ibv_ah_attr *a = left;
+	const struct ibv_ah_attr *b = right;
+
+	if (a->dlid != b->dlid)
+		return a->dlid - b->dlid;
+	if (a->grh.sgid_index != b->grh.sgid_index)
+		return a->grh.sgid_index - b->grh.sgid_index;
+	return memcmp(a->grh.dgid.raw, b->grh.dgid.raw, sizeof(a->grh.dgid.raw));
+}
+
+static void destroy(struct route_path *path)
+{
+	tdelete(&path->address, &path->cache->by_address, compare);
+	if (path->ah)
+		ibv_destroy_ah(path->ah);
+	free(path);
+}
+
+static void leave_idle(struct route_path *path)
+{
+	dapl_list_remove(&path->link);
+	path->cache->idle_count--;
+}
+
+static void destroy_oldest(struct route_cache *cache)
+{
+	struct dapl_list *oldest = dapl_list_pop(&cache->idle);
+
+	cache->idle_count--;
+	destroy(container_of(oldest, struct route_path, link));
+}
+
+static void hold(struct route_path *path)
+{
+	if (!path->holds++ && dapl_list_linked(&path->link))
+		leave_idle(path);
+}
+
+static void release(struct route_path *path)
+{
+	struct route_cache *cache = path->cache;
+
+	if (--path->holds)
+		return;
+	if (!path->ah) {
+		destroy(path);
+		return;
+	}
+	dapl_list_append(&cache->idle, &path->link);
+	if (++cache->idle_count > MAX_IDLE)
+		destroy_oldest(cache);
+}
+
+static void start_probes(struct route_cache *cache);
+
+static void join(struct route_path *path)
+{
+	pthread_join(path->thread, NULL);
+	dapl_list_remove(&path->link);
+	path->cache->probe_count--;
+	path->ah = path->result;
+}
+
+/* Tells the waiters, and gives up the hold that the probe had. */
+static void finish(struct route_path *path)
+{
+	struct dapl_list waiters;
+	struct dapl_list *link;
+
+	/* A waiter may claim this path again, and must then await the next probe. */
+	dapl_list_init(&waiters);
+	while ((link = dapl_list_pop(&path->waiters)))
+		dapl_list_append(&waiters, link);
+	path->made = dapl_now();
+	while ((link = dapl_list_pop(&waiters))) {
+		struct route_claim *claim = container_of(link, struct route_claim, link);
+
+		claim->ready(claim, path->ah != NULL);
+	}
+	release(path);
+}
+
+static void on_probed(struct dapl_task *task)
+{
+	struct route_path *path = container_of(task, struct route_path, done);
+	struct route_cache *cache = path->cache;
+
+	join(path);
+	if (path->error == ETIMEDOUT && ++path->tries < MAX_TRIES &&
+	    !dapl_list_empty(&path->waiters))
+		dapl_list_append(&cache->queued, &path->link);
+	else
+		finish(path);
+	start_probes(cache);
+}
+
+static void *probe(void *argument)
+{
+	struct route_path *path = argument;
+
+	path->result = ibv_create_ah(path->cache->pd, &path->address);
+	path->error = path->result ? 0 : errno;
+	dapl_defer(path->cache->ia, &path->done, on_probed);
+	return NULL;
+}
+
+static bool start_thread(struct route_path *path)
+{
+	sigset_t all;
+	sigset_t saved;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	int error = pthread_create(&path->thread, NULL, probe, path);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return !error;
+}
+
+static void probe_here(struct route_path *path)
+{
+	path->ah = ibv_create_ah(path->cache->pd, &path->address);
+	finish(path);
+}
+
+static void start_probes(struct route_cache *cache)
+{
+	while (cache->probe_count < MAX_THREADS && !dapl_list_empty(&cache->queued)) {
+		struct route_path *path =
+			container_of(dapl_list_pop(&cache->queued), struct route_path, link);
+
+		if (start_thread(path)) {
+			dapl_list_append(&cache->probing, &path->link);
+			cache->probe_count++;
+		} else {
+			probe_here(path);
+		}
+	}
+}
+
+/* Does nothing to a path that is being probed. */
+static void prepare(struct route_path *path)
+{
+	struct route_cache *cache = path->cache;
+	const struct route_port *port = cache->port;
+
+	if (dapl_list_linked(&path->link))
+		return;
+	path->holds++;
+	path->tries = 0;
+	if (!port->ethernet ||
+	    memcmp(path->address.grh.dgid.raw, port->gid->gid, sizeof(port->gid->gid)) == 0) {
+		probe_here(path);
+		return;
+	}
+	dapl_list_append(&cache->queued, &path->link);
+	start_probes(cache);
+}
+
+static struct route_path *find(struct route_cache *cache, const struct ibv_ah_attr *address)
+{
+	struct ibv_ah_attr **found = tfind(address, &cache->by_address, compare);
+
+	if (found)
+		return container_of(*found, struct route_path, address);
+
+	struct route_path *path = calloc(1, sizeof(*path));
+
+	if (!path)
+		return NULL;
+	path->address = *address;
+	path->cache = cache;
+	dapl_list_init(&path->waiters);
+	if (tsearch(&path->address, &cache->by_address, compare))
+		return path;
+	free(path);
+	return NULL;
+}
+
+void route_claim(struct route_cache *cache, struct route_claim *claim,
+		 const struct ibv_ah_attr *address, route_claim_fn *ready)
+{
+	struct route_path *path = find(cache, address);
+
+	*claim = (struct route_claim){ .path = path, .ready = ready };
+	if (!path) {
+		ready(claim, false);
+		return;
+	}
+	hold(path);
+	if (path->ah && path->holds == 1 && dapl_now() - path->made > FRESH_FOR) {
+		ibv_destroy_ah(path->ah);
+		path->ah = NULL;
+	}
+	if (path->ah) {
+		ready(claim, true);
+		return;
+	}
+	dapl_list_append(&path->waiters, &claim->link);
+	prepare(path);
+}
+
+bool route_claim_ready(struct route_cache *cache, struct route_claim *claim,
+		       const struct ibv_ah_attr *address)
+{
+	struct route_path *path = find(cache, address);
+
+	*claim = (struct route_claim){ .path = path };
+	if (!path)
+		return false;
+	hold(path);
+	if (!path->ah)
+		prepare(path);
+	if (!path->ah)
+		route_drop(claim);
+	return claim->path != NULL;
+}
+
+void route_drop(struct route_claim *claim)
+{
+	dapl_list_remove(&claim->link);
+	if (claim->path)
+		release(claim->path);
+	claim->path = NULL;
+}
+
+DAT_RETURN route_cache_open(struct route_cache *cache, struct dapl_ia *ia,
+			    const struct route_port *port)
+{
+	*cache = (struct route_cache){ .ia = ia, .port = port };
+	dapl_list_init(&cache->idle);
+	dapl_list_init(&cache->queued);
+	dapl_list_init(&cache->probing);
+	cache->pd = ibv_alloc_pd(verbs_ia(ia)->context);
+	return cache->pd ? DAT_SUCCESS : verbs_open_failure(errno, "ibv_alloc_pd");
+}
+
+void route_cache_close(struct route_cache *cache)
+{
+	dapl_list_for_each(link, &cache->queued)
+		destroy(container_of(link, struct route_path, link));
+	dapl_list_for_each(link, &cache->probing) {
+		struct route_path *path = container_of(link, struct route_path, link);
+
+		join(path);
+		dapl_task_cancel(cache->ia, &path->done);
+		destroy(path);
+	}
+	while (!dapl_list_empty(&cache->idle))
+		destroy_oldest(cache);
+	ibv_dealloc_pd(cache->pd);
+}
