@@ -12,6 +12,11 @@ struct fragment {
 	unsigned char *data;
 };
 
+DAPL_INLINE uint64_t consumed(const struct shm_inbound *in)
+{
+	return (uint64_t)in->bulk_head << 32 | (uint32_t)in->head;
+}
+
 static DAPL_COLD bool nonsense(struct shm_link *link)
 {
 	link->in.stopped = true;
@@ -25,7 +30,7 @@ static DAPL_COLD bool refuse(struct shm_link *link, DAT_DTO_COMPLETION_STATUS st
 	struct shm_inbound *in = &link->in;
 
 	in->stopped = true;
-	atomic_store(&link->ours->consumed, (uint64_t)in->bulk_head << 32 | (uint32_t)in->head);
+	atomic_store(&link->ours->consumed, consumed(in));
 	atomic_store(&link->ours->fault, status);
 	shm_notify(link);
 	/* A device that has no receive is unharmed, and hears only of the sender's leaving. */
@@ -309,23 +314,37 @@ DAPL_INLINE bool take_slot(struct shm_link *link, unsigned *flags)
 	in->head++;
 	in->bulk_head = bulk_head;
 	*flags |= header->flags;
-	atomic_store_explicit(&link->ours->consumed, (uint64_t)bulk_head << 32 | (uint32_t)in->head,
-			      memory_order_release);
 	return true;
 }
 
 bool shm_inbound_progress(struct shm_link *link)
 {
+	struct shm_inbound *in = &link->in;
+	uint32_t bulk_told = in->bulk_head;
 	unsigned flags = 0;
 	unsigned count = 0;
 
 	/* One lap takes in all that was there when we began. */
-	while (count < SHM_SLOTS && !link->in.stopped && take_slot(link, &flags))
-		count++;
+	for (; count < SHM_SLOTS && !in->stopped && take_slot(link, &flags); count++) {
+		/* Room goes back in batches, since a writer that waits for it holds that line. */
+		if (unlikely(count % (SHM_SLOTS / 2) == SHM_SLOTS / 2 - 1 ||
+			     in->bulk_head - bulk_told >= link->bulk_size / 8)) {
+			atomic_store_explicit(&link->ours->consumed, consumed(in),
+					      memory_order_release);
+			bulk_told = in->bulk_head;
+		}
+		/* Slots that are filled already would otherwise be fetched one after another. */
+		if (count)
+			for (unsigned i = count == 1 ? 1 : SHM_LOOK_AHEAD; i <= SHM_LOOK_AHEAD; i++)
+				__builtin_prefetch(
+					&link->theirs->slots[(in->head + i) % SHM_SLOTS]);
+	}
+	atomic_store_explicit(&in->batches, (uint32_t)in->head, memory_order_relaxed);
 	if (flags & SHM_WAKE) {
-		/* Orders the stores of `consumed` before the loads that follow. */
-		atomic_fetch_add(&link->ours->consumed, 0);
+		atomic_store(&link->ours->consumed, consumed(in));
 		shm_notify(link);
+	} else if (count) {
+		atomic_store_explicit(&link->ours->consumed, consumed(in), memory_order_release);
 	}
 	return count;
 }

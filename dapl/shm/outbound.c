@@ -17,6 +17,8 @@ enum {
 
 /* About half of what the system call costs that a taken offer saves. */
 #define OFFER_WAIT DAPL_US
+/* Enough for the next of a burst to follow unoffered, but not for the next round of a dialogue. */
+#define OFFER_TRUST (DAPL_US / 5)
 
 static const uint8_t kinds[] = {
 	[DAT_DTO_SEND] = SHM_SEND,
@@ -37,6 +39,10 @@ DAPL_INLINE bool has_credit(struct shm_link *link, uint32_t length)
 {
 	if (likely(credit_covers(&link->out, length)))
 		return true;
+	/* Looking slows the peer's next post, and gains little for a request that is behind others.
+	 */
+	if (link->out.issued.count)
+		return false;
 	link->out.credit = atomic_load_explicit(&link->theirs->credit, memory_order_relaxed);
 	return credit_covers(&link->out, length);
 }
@@ -140,16 +146,20 @@ static bool offer(struct shm_link *link, struct dapl_work *work, const DAT_LMR_T
 	struct shm_slot *slot = shm_ring_slot(link, out->head);
 	struct shm_answer *answer = &link->answers[out->head % SHM_SLOTS];
 	uint32_t fate = SHM_OPEN;
+	int64_t now = dapl_now();
 
-	if (!by_ring(link, work, iov, SHM_OFFER))
-		return false;
-	if (out->halted)
+	if (now < out->trusted_until)
+		return by_ring(link, work, iov, 0);
+	if (!by_ring(link, work, iov, SHM_OFFER) || out->halted)
+		return out->halted;
+	while (atomic_load_explicit(&slot->fate, memory_order_relaxed) == SHM_OPEN &&
+	       dapl_now() < now + OFFER_WAIT)
+		dapl_cpu_relax();
+	if (atomic_load_explicit(&slot->fate, memory_order_relaxed) != SHM_OPEN ||
+	    !atomic_compare_exchange_strong(&slot->fate, &fate, SHM_WITHDRAWN)) {
+		out->trusted_until = dapl_now() + OFFER_TRUST;
 		return true;
-	for (int64_t until = dapl_now() + OFFER_WAIT; dapl_now() < until;)
-		if (atomic_load_explicit(&slot->fate, memory_order_relaxed) != SHM_OPEN)
-			return true;
-	if (!atomic_compare_exchange_strong(&slot->fate, &fate, SHM_WITHDRAWN))
-		return true;
+	}
 
 	out->answers_due -= answer->work != NULL;
 	answer->work = NULL;
@@ -279,7 +289,7 @@ static bool start(struct shm_link *link, struct dapl_work *work, const DAT_LMR_T
 		return lend(link, work, iov);
 	if (length && link->peer->reachable &&
 	    (kind == SHM_WRITE || kind == SHM_READ ||
-	     (kind == SHM_WRITE_IMMEDIATE && length > SHM_FRAGMENT && has_credit(link, 0))))
+	     (kind == SHM_WRITE_IMMEDIATE && length > SHM_FRAGMENT)))
 		return start_rdma(link, work, iov);
 	out->route = SHM_BY_RING;
 	return by_ring(link, work, iov, 0);

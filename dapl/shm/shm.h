@@ -112,15 +112,17 @@ struct shm_outbound {
 	uint32_t bulk_head, bulk_tail;
 	uint32_t sends;  /* requests issued that take a receive */
 	uint64_t credit; /* as last read */
+	uint32_t heard;  /* in.batches, likewise */
 	struct shm_works issued, backlog;
 	bool halted; /* a request has failed */
 	bool no_loans;
 	atomic_bool waiting; /* has requests that are not complete */
 	enum shm_route route;
 	uint32_t offset;
-	uint64_t withdrawn; /* the head just after the last offer that nobody took */
-	uint64_t woken;     /* just after the last slot that has SHM_WAKE */
-	uint64_t nudged;    /* when the peer was last roused */
+	uint64_t withdrawn;    /* the head just after the last offer that nobody took */
+	uint64_t woken;        /* just after the last slot that has SHM_WAKE */
+	uint64_t nudged;       /* when the peer was last roused */
+	int64_t trusted_until; /* the peer took an offer, so counts as polling */
 	unsigned answers_due;
 	struct shm_transfer transfer;
 	uint32_t bulk_trimmed, bulk_seen;
@@ -134,6 +136,7 @@ struct shm_inbound {
 	uint32_t offset;           /* into the request of which more fragments are to come */
 	struct dapl_work *receive; /* claimed for it */
 	bool stopped;              /* starved of a receive, or for good */
+	_Atomic(uint32_t) batches; /* changes when something has come */
 	bool fetching;
 	struct shm_transfer transfer;
 };
