@@ -18,3 +18,5 @@ libdaplshm_la_SOURCES = \
 libdaplshm_la_CFLAGS = $(LIBRARY_CFLAGS)
 libdaplshm_la_LIBADD = $(PROVIDER_LIBADD)
 libdaplshm_la_LDFLAGS = $(PROVIDER_LDFLAGS)
+
+dist_man_MANS += doc/man/dapl-shm.7

@@ -213,7 +213,7 @@ static bool take_rdma(struct shm_link *link, const struct fragment *fragment)
 	if (header->length && read)
 		memcpy(fragment->data, memory + link->in.offset, header->length);
 	else if (header->length)
-		shm_place(memory + link->in.offset, fragment->data, header->length);
+		dapl_place(memory + link->in.offset, fragment->data, header->length);
 	return !is_last(&link->in, header) || !immediate || deliver(link, header);
 }
 

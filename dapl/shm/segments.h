@@ -3,28 +3,8 @@
 #ifndef SHM_SEGMENTS_H
 #define SHM_SEGMENTS_H
 
+#include "common/place.h"
 #include "shm/shm.h"
-
-#include <string.h>
-
-/* Programs spin on the end of a buffer, so that is stored last, and once. */
-DAPL_INLINE void shm_place(unsigned char *to, const unsigned char *from, size_t length)
-{
-	size_t body = length > sizeof(uint64_t) ? length - sizeof(uint64_t) : 0;
-
-	if (body)
-		memcpy(to, from, body);
-	if (length >= sizeof(uint64_t) && !((uintptr_t)(to + body) % sizeof(uint64_t))) {
-		uint64_t word;
-
-		memcpy(&word, from + body, sizeof(word));
-		atomic_store_explicit((_Atomic(uint64_t) *)(to + body), word, memory_order_release);
-		return;
-	}
-	for (size_t i = body; i < length; i++)
-		atomic_store_explicit((_Atomic(unsigned char) *)(to + i), from[i],
-				      memory_order_release);
-}
 
 /* Where a segment lies, or NULL. No rights at all means that it is inline, and has no key. */
 DAPL_INLINE unsigned char *shm_segment(const struct shm_endpoint *endpoint,
@@ -71,7 +51,7 @@ DAPL_INLINE bool shm_segments_copy(const struct shm_endpoint *endpoint, const DA
 		if (unlikely(!memory))
 			return false;
 		if (rights == DAT_MEM_PRIV_LOCAL_WRITE_FLAG)
-			shm_place(memory + offset, data, part);
+			dapl_place(memory + offset, data, part);
 		else
 			memcpy(data, memory + offset, part);
 		data += part;

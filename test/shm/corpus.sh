@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+exec "$BUILD/test/shm/fuzz_slots" "$SOURCE/test/shm/corpus/slots"

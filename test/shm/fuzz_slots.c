@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Plays a peer that writes what it likes to a link. The input is a byte of choices, the words and
+ * jobs of the peer's side, then slots. Keys and addresses are too sparse to guess, so a key of 1 or
+ * 2 stands for a region's, and its address is then an offset.
+ */
+#include "conformance/fixture.h"
+#include "shm/shm.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+enum {
+	DATAGRAMS = 1,
+	WITH_REQUESTS = 2,
+	WITH_WORDS = 4,
+};
+
+struct words {
+	uint32_t fault, chunks[SHM_JOBS], padding;
+	uint64_t consumed, credit;
+	struct shm_job jobs[SHM_JOBS];
+};
+
+static struct side victim, peer;
+static struct buffer *readable;
+
+/* Early, since libFuzzer follows only the libraries that are loaded when it starts. */
+static __attribute__((constructor)) void open_sides(void)
+{
+	ia_name = "ofa-v2-shm";
+	side_open(&victim);
+	side_open(&peer);
+	readable = make_buffer(&victim, BUFFER_SIZE, DAT_MEM_PRIV_READ_FLAG);
+}
+
+static void take(void *to, size_t length, const uint8_t **data, size_t *size)
+{
+	size_t part = DAPL_MIN(length, *size);
+
+	memset(to, 0, length);
+	memcpy(to, *data, part);
+	*data += part;
+	*size -= part;
+}
+
+static void translate(uint32_t *key, uint64_t *address, const struct buffer *first)
+{
+	const struct buffer *buffer = *key == 1 ? first : *key == 2 ? readable : NULL;
+
+	if (buffer) {
+		*key = buffer->remote_key;
+		*address += (uintptr_t)buffer->bytes;
+	}
+}
+
+static void write_words(struct shm_side *side, struct words *words)
+{
+	side->fault = words->fault;
+	side->consumed = words->consumed;
+	side->credit = words->credit;
+	for (int i = 0; i < SHM_JOBS; i++) {
+		translate(&words->jobs[i].helper_key, &words->jobs[i].helper_address,
+			  victim.buffer);
+		translate(&words->jobs[i].owner_key, &words->jobs[i].owner_address, peer.buffer);
+		memcpy(&side->jobs[i], &words->jobs[i], sizeof(side->jobs[i]));
+		side->chunks[i] = words->chunks[i];
+	}
+}
+
+static void write_slots(struct shm_side *side, const uint8_t *data, size_t size)
+{
+	for (int i = 0; i < SHM_SLOTS && size; i++) {
+		struct shm_slot slot;
+		struct shm_header *header = &slot.header;
+
+		take(&slot, sizeof(slot), &data, &size);
+		if (header->kind == SHM_DATAGRAM && header->key == 1)
+			header->key = shm_endpoint(victim.ep)->id.scope;
+		else
+			translate(&header->key, &header->address,
+				  header->kind == SHM_LOAN ? peer.buffer : victim.buffer);
+		memcpy(&side->slots[i], &slot, sizeof(slot));
+	}
+}
+
+static void post_work(uint8_t choices)
+{
+	DAT_LMR_TRIPLET pieces[] = { local_at(victim.buffer, 0, 20), local_at(victim.buffer, 20, 0),
+				     local_at(victim.buffer, BUFFER_SIZE - 100, 100) };
+
+	OK(post(&victim, DAT_DTO_RECEIVE, 0, BUFFER_SIZE, 0));
+	OK(dat_ep_post_recv(victim.ep, COUNT_OF(pieces), pieces, cookie_of(0), 0));
+	OK(post(&victim, DAT_DTO_RECEIVE, 0, 0, 0));
+	/* The peer has no receive, so these stay in the ring. */
+	if (choices & WITH_REQUESTS && !(choices & DATAGRAMS)) {
+		OK(post(&victim, DAT_DTO_SEND, 0, 100, 0));
+		OK(post(&victim, DAT_DTO_RDMA_READ, 0, 100, 0));
+		OK(post(&victim, DAT_IB_DTO_FETCH_ADD, 0, 8, 0));
+		OK(post(&victim, DAT_DTO_SEND, 0, BUFFER_SIZE, 0));
+	}
+}
+
+static void free_endpoint(struct side *side)
+{
+	OK(dat_ep_free(side->ep));
+	side->ep = NULL;
+	drain(side->recv_evd);
+	drain(side->request_evd);
+	drain(side->connect_evd);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	uint8_t choices;
+	struct words words;
+
+	take(&choices, sizeof(choices), &data, &size);
+	(choices & DATAGRAMS ? connect_datagram_pair : connect_pair)(&victim, &peer);
+	post_work(choices);
+
+	struct dapl_ia *ia = ((struct dapl_ep *)victim.ep)->obj.ia;
+	struct shm_adapter *adapter = shm_adapter(ia);
+
+	dapl_ia_lock(ia);
+	struct shm_link *link = container_of(adapter->links.prev, struct shm_link, entry);
+	dapl_lock(&adapter->lock);
+	if (choices & WITH_WORDS) {
+		take(&words, sizeof(words), &data, &size);
+		write_words(link->theirs, &words);
+	}
+	write_slots(link->theirs, data, size);
+	adapter->board->bells[link->bell / 64] |= UINT64_C(1) << link->bell % 64;
+	adapter->board->rung |= UINT64_C(1) << link->bell / 64;
+	dapl_unlock(&adapter->lock);
+	dapl_ia_unlock(ia);
+
+	drain(victim.recv_evd);
+	free_endpoint(&victim);
+	free_endpoint(&peer);
+	REQUIRE(is_zero(readable->bytes, readable->size));
+	memset(victim.buffer->bytes, 1, BUFFER_SIZE);
+	memset(peer.buffer->bytes, 1, BUFFER_SIZE);
+	return 0;
+}
