@@ -57,6 +57,8 @@ static const char *split(char *at, struct fields *fields)
 
 		if (starts_with(at, "\u201c") || starts_with(at, "\u201d"))
 			return "typographic quote; use a plain \"";
+		if (*at == '\'')
+			return "single quote; use \"";
 		at = quoted ? unquote(at) : at + strcspn(at, BLANKS "\"");
 		if (!at)
 			return "unclosed quote";

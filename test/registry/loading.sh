@@ -1,0 +1,60 @@
+#!/bin/bash
+# Loading the registry, its file and its providers, as a process sees it from outside.
+# shellcheck source=test/registry/common.sh
+. "$SOURCE/test/registry/common.sh"
+cd "$work"
+export DAT_OVERRIDE=$work/dat.conf
+
+run() {
+	"$LOADER" "$LIBS/libdat2.so.2" "$@" 2>errors | xargs
+}
+
+entry a "$MOCK" "one 0" >dat.conf
+same "local scope" "$(run open=a)" ok
+same "global scope" "$(run global open=a)" ok
+same "as libdat2.so" "$("$LOADER" "$LIBS/libdat2.so" open=a)" ok
+same "listing loads nothing" "$(run list maps)" a
+same "the last close unloads" "$(run open=a maps)" ok
+same "a good run is silent" "$(<errors)" ""
+
+steps=()
+for _ in {1..200}; do steps+=(open=a reload); done
+same "200 reloads" "$(ulimit -n 32 && run "${steps[@]}" | grep -o ok | wc -l)" 200
+
+same "relative override" "$(DAT_OVERRIDE=dat.conf run cd=/ list)" a
+same "missing override" "$(DAT_OVERRIDE=absent run list)" ""
+same "its message" "$(<errors)" "dapl: absent: cannot open: No such file or directory"
+mkfifo fifo
+same "a FIFO with no writer" "$(DAT_OVERRIDE=fifo run list)" ""
+same "an endless file" "$(DAT_OVERRIDE=/dev/zero run list)" ""
+like "its message" "$(<errors)" "larger than the limit"
+
+mkdir moved
+cp "$LIBS/libdat2.so.2" moved/
+cp "$MOCK" moved/libdaplshm.so.2
+entry a libdaplshm.so.2 "" >dat.conf
+same "beside a moved registry" "$(LD_LIBRARY_PATH=moved "$LOADER" libdat2.so.2 cd=/ open=a)" ok
+
+cp "$MOCK" libelsewhere.so
+entry a libelsewhere.so "" >dat.conf
+same "on the linker's path" "$(LD_LIBRARY_PATH=$work run open=a)" ok
+
+{ echo "Our adapters"; entry a "$MOCK" ""; echo 'b u2.0 nonthreadsafe default l dapl.2.0 "ib0 0" "'; } >dat.conf
+same "bad lines" "$(run list list open=a)" "a a ok"
+same "their messages" "$(<errors)" "$work/dat.conf:1: too few fields for an entry; a comment starts with #
+$work/dat.conf:3: unclosed quote"
+same "silenced" "$(DAT_DBG_TYPE=0 run list && cat errors)" a
+same "a bad setting" "$(DAT_DISCOVER=no run list)" a
+like "is named" "$(<errors)" "DAT_DISCOVER=no: expected"
+
+seq 5000 >dat.conf
+same "nothing but bad lines" "$(run list)" ""
+same "does not flood" "$(wc -l <errors)" 101
+
+{ entry a libabsent.so.2 ""; entry b libabsent.so.2 ""; } >dat.conf
+same "missing libraries" "$(run open=a open=b)" "DAT_PROVIDER_NOT_FOUND DAT_PROVIDER_NOT_FOUND"
+like "are explained" "$(<errors)" "dat.conf:1: a: libabsent.so.2: cannot open"
+same "once" "$(wc -l <errors)" 1
+
+same "the installed file" "$(DAT_OVERRIDE=$SOURCE/dat/dat.conf run list && cat errors)" ofa-v2-ib0
+"$BUILD/test/registry/fuzz_conf" "$SOURCE/test/registry/corpus/conf"
