@@ -11,6 +11,7 @@
 #include "catalog.h"
 #include "common/log.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -268,17 +269,21 @@ static void report_failure(const struct datr_entry *entry, const char *cause)
 
 /* Takes over the library. */
 static struct datr_provider *start(const struct datr_entry *entry,
-				   const struct datr_library *library)
+				   const struct datr_library *library, bool *no_memory)
 {
 	DAT_PROVIDER_INFO key;
 
 	describe(entry, &key);
+	/* The call returns nothing, so errno is the only word of a lack of memory. */
+	errno = 0;
 	library->init(&key, entry->params);
+	*no_memory = errno == ENOMEM;
 
 	struct datr_provider *provider = *find(&key, EXACT);
 
 	if (!provider) {
-		report_failure(entry, "the provider did not accept this entry");
+		if (!*no_memory)
+			report_failure(entry, "the provider did not accept this entry");
 		datr_library_unload(library);
 		return NULL;
 	}
@@ -288,7 +293,7 @@ static struct datr_provider *start(const struct datr_entry *entry,
 }
 
 /* Entries that fit equally are alternatives: the first whose library loads is the one. */
-static struct datr_provider *load(const DAT_PROVIDER_INFO *wanted, enum fit how)
+static struct datr_provider *load(const DAT_PROVIDER_INFO *wanted, enum fit how, bool *no_memory)
 {
 	const struct datr_entry *failed = NULL;
 	char cause[256];
@@ -303,7 +308,7 @@ static struct datr_provider *load(const DAT_PROVIDER_INFO *wanted, enum fit how)
 		const char *error = datr_library_load(&library, entry->library);
 
 		if (!error)
-			return start(entry, &library);
+			return start(entry, &library, no_memory);
 		failed = entry;
 		snprintf(cause, sizeof(cause), "%s", error);
 	}
@@ -336,9 +341,12 @@ static DAT_RETURN get(const DAT_PROVIDER_INFO *wanted, struct datr_provider **ou
 		return DAPL_NO_MEMORY;
 	for (enum fit how = EXACT; how >= COMPATIBLE; how--) {
 		struct datr_provider *provider = *find(wanted, how);
+		bool no_memory = false;
 
 		if (!provider)
-			provider = load(wanted, how);
+			provider = load(wanted, how, &no_memory);
+		if (!provider && no_memory)
+			return DAPL_NO_MEMORY;
 		if (provider) {
 			provider->users++;
 			*out = provider;
