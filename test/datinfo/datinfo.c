@@ -175,6 +175,21 @@ static bool report_adapters(char **names, bool test, bool json)
 	return healthy;
 }
 
+/* Options may follow a name. The names are gathered at the front of argv, and end with a null. */
+static char **parse(const struct tool_syntax *syntax, int argc, char **argv)
+{
+	char **name = argv + 1;
+	bool only_names = false;
+
+	for (int at = tool_parse(syntax, argc, argv); at < argc;) {
+		only_names |= strcmp(argv[at - 1], "--") == 0;
+		*name++ = argv[at];
+		at += only_names ? 1 : tool_parse(syntax, argc - at, argv + at);
+	}
+	*name = NULL;
+	return argv + 1;
+}
+
 int main(int argc, char **argv)
 {
 	bool test = false, conf = false, env = false, json = false;
@@ -204,7 +219,7 @@ int main(int argc, char **argv)
 	tool_patience = DEFAULT_PATIENCE;
 	setlocale(LC_CTYPE, "C.UTF-8");
 
-	char **names = argv + tool_parse(&syntax, argc, argv);
+	char **names = parse(&syntax, argc, argv);
 
 	if (conf && (env || json || test || *names))
 		tool_refuse("--conf takes no name, and none of --env, --json and --test");

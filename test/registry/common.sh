@@ -6,6 +6,7 @@ export LC_ALL=C
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+script=$(realpath "$0")
 export LIBS=$BUILD/.libs
 export MOCK=$BUILD/test/registry/.libs/libdatmock.so LOADER=$BUILD/test/registry/loader
 
@@ -38,6 +39,7 @@ entry() {
 isolate() {
 	[[ ! ${ISOLATED:-} ]] || return 0
 	unshare -rmn true || skip "no user namespaces"
+	cd "$BUILD"
 	rm -rf "$work"
-	ISOLATED=1 exec unshare -rmn bash "$0"
+	ISOLATED=1 exec unshare -rmn bash "$script"
 }

@@ -1,0 +1,75 @@
+#!/bin/bash
+# The table, the other reports, the exit status and the command line.
+# shellcheck source=test/datinfo/common.sh
+. "$SOURCE/test/datinfo/common.sh"
+
+entry shm libdaplshm.so.2 "shm 0" >dat.conf
+exits 0
+like "the table" "$out" "^NAME +PROVIDER +DEVICE +ADDRESS +FROM +STATUS
+shm +shm +shm +127\.0\.0\.1 +$work/dat.conf:1 +ok$"
+same "a good run is silent" "$err" ""
+exits 0 --test
+like --test "$out" "ok \(RC and UD passed\)$"
+exits 0 shm
+like "limits and extensions" "$out" "limits:.* max_eps +[1-9].*extensions:.* DAT_IB_UD +TRUE"
+exits 1 shm nonesuch
+exits 1 shm --test -- --env --conf
+like "options among names" "$out" "^shm: ok \(RC.*--env: unknown name.*--conf: unknown name"
+
+entry absent "$MOCK" "fail 0x80030003" >>dat.conf
+exits 0
+like "an absent device is no fault" "$out" "dat.conf:2 +no such device: .*; load its driver"
+exits 1 absent
+cp dat.conf healthy.conf
+echo "A title" >>dat.conf
+exits 1
+like "a bad line" "$out" "dat.conf:3 +bad line: too few fields"
+{ cat healthy.conf && entry down "$MOCK" down; } >dat.conf
+exits 1
+entry absent "$MOCK" "fail 0x80030003" >dat.conf
+exits 1
+DAT_OVERRIDE=/dev/null exits 1
+like "no IAs" "$err" "no IAs"
+! DAT_OVERRIDE=healthy.conf datinfo >/dev/full 2>errors || fail "a full disk went unnoticed"
+
+export DAPL_TCP_INTERFACE=lo
+exits 0 --conf
+echo "$out" >dat.conf
+like --conf "$out" $'\nofa-v2-shm u2.0 nonthreadsafe default libdaplshm.so.2 dapl.2.0 "shm 0" ""$'
+diagnoses ofa-v2-shm ok null
+
+DAPL_RNR_RETRY=3 DAPL_UCM_RETRY=9 exits 0 --env
+like "value, default and meaning" "$out" "DAPL_RNR_RETRY +3 +7 +providers +Retries"
+while read -r name; do
+	like "--env" "$out" $'\n'"$name "
+done < <(grep -o '"DA\(T\|PL\)_[A-Z_]*"' "$SOURCE/dapl/common/settings.def" | tr -d '"')
+DAPL_RNR_RETRY=8 exits 1 --env
+like "a bad value" "$out" "DAPL_RNR_RETRY +8 +7 +providers +BAD VALUE: .* 0 to 7"
+DAPL_RNR_RETRIES=3 exits 1 --env
+like "an unknown name" "$out" "DAPL_RNR_RETRIES +3 [- ]+UNKNOWN"
+
+exits 0 --help
+exits 2 --nonsense
+like "an unknown option" "$err" "--nonsense"
+exits 2 --conf --json
+exits 2 --env shm
+
+{
+	entry '"quote\" slash\\ tab'$'\t'' é"' libdaplshm.so.2 ""
+	entry $'\e[2J\xff\xc3\xed\xa0\x80\xf4\x90\x80\x80' libdaplshm.so.2 $'\x01\xfe'
+	entry noisy "$MOCK" "fail 1"
+} >dat.conf
+exits 1
+[[ $out != *$'\e'* ]] || fail "a control character reached the terminal"
+
+command -v python3 >/dev/null || skip "no python3 to read the JSON"
+holds() {
+	python3 -c "import json, sys; d = json.loads(sys.stdin.buffer.read().decode()); assert $1, d" <<<"$out"
+}
+exits 1 --json --test
+holds '[a["name"] for a in d["adapters"]] == ["quote\" slash\\ tab\t \xe9", "\x1b[2J" + "\ufffd" * 9, "noisy"]'
+holds 'd["adapters"][1]["passed"] == ["RC", "UD"] and d["healthy"] is False'
+exits 0 --json $'quote" slash\\ tab\t é'
+holds 'd["adapters"][0]["limits"]["max_eps"] > 0 and d["adapters"][0]["extensions"]["DAT_IB_UD"] == "TRUE"'
+DAPL_X=$'"\xff' exits 1 --env --json
+holds 'd["settings"][-1]["value"] == "\"\ufffd" and not d["healthy"]'
