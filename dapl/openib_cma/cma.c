@@ -56,7 +56,7 @@ static void ignore_event(struct verbs_id *id, const struct rdma_cm_event *event)
 static DAT_RETURN open_device(struct dapl_ia *ia, struct cma_ia *cma)
 {
 	static const struct verbs_hooks hooks = { .data_arrived = cma_data_arrived };
-	int error = verbs_id_open(&cma->anchor, &cma->channel, RDMA_PS_IPOIB, ignore_event);
+	int error = verbs_id_open(&cma->anchor, &cma->channel, RDMA_PS_IB, ignore_event);
 	struct rdma_cm_id *id = cma->anchor.id;
 
 	if (error)
