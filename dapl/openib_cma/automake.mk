@@ -8,3 +8,5 @@ libdaplofa_la_SOURCES = \
 libdaplofa_la_CFLAGS = $(LIBRARY_CFLAGS) $(VERBS_CFLAGS)
 libdaplofa_la_LIBADD = libdaplverbs.la $(PROVIDER_LIBADD) $(VERBS_LIBS)
 libdaplofa_la_LDFLAGS = $(PROVIDER_LDFLAGS)
+
+dist_man_MANS += doc/man/dapl-cma.7

@@ -94,7 +94,7 @@ DAT_RETURN verbs_lmr_fini(struct dapl_lmr *lmr);
 DAT_RETURN verbs_rmr_init(struct dapl_rmr *rmr);
 void verbs_rmr_fini(struct dapl_rmr *rmr);
 /* Posts a bind or an unbind. Returns 0 or an errno. */
-int verbs_post_bind(struct ibv_qp *qp, struct dapl_work *work, unsigned send_flags);
+DAPL_COLD int verbs_post_bind(struct ibv_qp *qp, struct dapl_work *work, unsigned send_flags);
 
 /* ah.c */
 struct verbs_ah {

@@ -123,13 +123,19 @@ DAPL_INLINE void aim(struct ibv_send_wr *wr, const struct dapl_work *work, unsig
 	}
 }
 
-DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+/* The one that was refused may have been due to signal. */
+static DAPL_COLD DAT_RETURN request_refused(struct verbs_ep *pair, int result)
 {
-	struct verbs_ep *pair = verbs_ep(ep);
-	unsigned operation = work->dto.operation;
-	bool outbound = dapl_work_is_outbound(work);
-	struct ibv_send_wr *bad; // NOLINT(cppcoreguidelines-init-variables)
-	struct ibv_send_wr wr;   /* 128 bytes, of which a driver reads few */
+	pair->until_signal = 0;
+	return refused(result);
+}
+
+DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_work *work,
+				     const DAT_LMR_TRIPLET *iov, unsigned operation)
+{
+	bool outbound = operation == DAT_DTO_SEND || dapl_work_is_outbound(work);
+	struct ibv_send_wr *bad;
+	struct ibv_send_wr wr; /* not cleared: of its 128 bytes a driver reads few */
 
 	wr.wr_id = (uintptr_t)work + VERBS_REQUEST;
 	wr.next = NULL;
@@ -138,19 +144,30 @@ DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_
 	wr.send_flags = send_flags(pair, work);
 	if (outbound && work->dto.transfered_length <= pair->inline_size)
 		wr.send_flags |= IBV_SEND_INLINE;
+	aim(&wr, work, operation);
 
-	int result = 0;
+	int result = ibv_post_send(pair->qp, &wr, &bad);
 
-	if (operation == DAT_DTO_BIND_MW) {
-		result = verbs_post_bind(pair->qp, work, wr.send_flags & ~IBV_SEND_SOLICITED);
-	} else {
-		aim(&wr, work, operation);
-		result = ibv_post_send(pair->qp, &wr, &bad);
-	}
-	if (likely(!result))
-		return DAT_SUCCESS;
-	pair->until_signal = 0; /* this may have been the one to signal */
-	return refused(result);
+	return likely(!result) ? DAT_SUCCESS : request_refused(pair, result);
+}
+
+/* Apart, so that a send carries none of this. */
+static __attribute__((noinline)) DAT_RETURN
+post_other(struct verbs_ep *pair, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	if (likely(work->dto.operation != DAT_DTO_BIND_MW))
+		return post_transfer(pair, work, iov, work->dto.operation);
+
+	int result = verbs_post_bind(pair->qp, work, send_flags(pair, work) & ~IBV_SEND_SOLICITED);
+
+	return result ? request_refused(pair, result) : DAT_SUCCESS;
+}
+
+DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	if (likely(work->dto.operation == DAT_DTO_SEND))
+		return post_transfer(verbs_ep(ep), work, iov, DAT_DTO_SEND);
+	return post_other(verbs_ep(ep), work, iov);
 }
 
 int verbs_post_nothing(struct ibv_qp *qp, uint64_t id, unsigned send_flags)
@@ -167,7 +184,7 @@ DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_work *work, const DAT
 {
 	struct ibv_recv_wr wr = { (uintptr_t)work + VERBS_RECEIVE, NULL, as_sges(iov),
 				  work->segments };
-	struct ibv_recv_wr *bad; // NOLINT(cppcoreguidelines-init-variables)
+	struct ibv_recv_wr *bad;
 
 	return post_status(ibv_post_recv(verbs_ep(ep)->qp, &wr, &bad));
 }
