@@ -1,0 +1,5 @@
+noinst_PROGRAMS += %D%/rc %D%/ud
+examples_rc_LDADD = libdat2.la
+examples_rc_LDFLAGS = -no-install
+examples_ud_LDADD = libdat2.la
+examples_ud_LDFLAGS = -no-install

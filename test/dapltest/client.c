@@ -48,12 +48,16 @@ static void negotiate(struct client *client)
 		tool_fail("the server answered with %s", fault);
 }
 
-static void describe(const struct command *command)
+static void describe(const struct session *session)
 {
-	const char *kind = command->type == 'T' ? "Trans" : command->type == 'P' ? "Perf" : "Quit";
+	const struct command *command = &session->command;
 
-	printf("%s_Cmd.server_name: %s\n", kind, command->host);
-	printf("%s_Cmd.device_name: %s\n", kind, command->ia_name);
+	printf("Server Name: %s\n", command->host);
+	printf("Server Net Address: %s\n", tool_address_text(&session->server.any));
+	printf("DT_cs_Client: Starting Test ... on %s\n", command->ia_name);
+	if (command->type == 'Q')
+		printf("Quit_Cmd.server_name: %s\nQuit_Cmd.device_name: %s\n", command->host,
+		       command->ia_name);
 }
 
 static void run(void *argument)
@@ -64,7 +68,7 @@ static void run(void *argument)
 	session->server = tool_resolve(session->command.host);
 	tool_open(&client->adapter, session->command.ia_name, NULL);
 	session->command.ia_name = client->adapter.name;
-	describe(&session->command);
+	describe(session);
 
 	tool_scope_open(&session->scope, &client->adapter);
 	client->control = tool_link(&session->scope, &(struct tool_shape){ .requests = 2 });

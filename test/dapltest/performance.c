@@ -175,36 +175,37 @@ static void measure(const struct session *session, struct performance *test)
 
 static void print_series(const char *title, const struct series *series)
 {
-	printf("\n%s\n\n", title);
-	printf("    Arithmetic mean       : %.2f us\n", mean(series));
-	printf("    maximum               : %.2f us\n", series->max);
-	printf("    minimum               : %.2f us\n", series->min);
+	printf("\n%s\n", title);
+	printf("    Arithmetic mean      : %.2f us\n", mean(series));
+	printf("    maximum              : %.2f us\n", series->max);
+	printf("    minimum              : %.2f us\n", series->min);
 }
 
 static void print_statistics(const struct command *command, const struct performance *test)
 {
 	const struct op *op = &command->ops[0];
+	const char *code = op->kind == RDMA_READ ? "RR" : "RW";
 	double seconds = test->time / 1e6;
 	double megabytes = (double)command->iterations * (double)op_size(op) / (1 << 20);
 	double rate = (double)command->iterations / seconds;
 	double cpu = 100 * test->cpu_time / test->time;
 
-	printf("\n------------------------- Statistics -------------------------\n\n");
-	printf("    Mode                  : %s\n", command->poll ? "POLLING" : "BLOCKING");
-	printf("    Operation Type        : %s\n", op_name(op));
-	printf("    Number of Operations  : %ld\n", command->iterations);
-	printf("    Segment Size          : %ld\n", op->segment_size);
-	printf("    Number of Segments    : %ld\n", op->segments);
-	printf("    Pipeline Length       : %ld\n\n", test->depth);
-	printf("    Total Time            : %.2f sec\n", seconds);
-	printf("    Total Data Exchanged  : %.2f MB\n", megabytes);
-	printf("    CPU Utilization       : %.2f\n", cpu);
-	printf("    Operation Throughput  : %.2f ops/sec\n", rate);
-	printf("    Bandwidth             : %.2f MB/sec\n", megabytes / seconds);
+	printf("\n------------------------- Statistics -------------------------\n");
+	printf("    Mode                 : %s\n", command->poll ? "polling" : "blocking");
+	printf("    Operation Type       : %s\n", code);
+	printf("    Number of Operations : %ld\n", command->iterations);
+	printf("    Segment Size         : %ld\n", op->segment_size);
+	printf("    Number of Segments   : %ld\n", op->segments);
+	printf("    Pipeline Length      : %ld\n\n", test->depth);
+	printf("    Total Time           : %.2f sec\n", seconds);
+	printf("    Total Data Exchanged : %.2f MB\n", megabytes);
+	printf("    CPU Utilization      : %.2f\n", cpu);
+	printf("    Operation Throughput : %.2f ops/sec\n", rate);
+	printf("    Bandwidth            : %.2f MB/sec\n", megabytes / seconds);
 	print_series("Latency", &test->latency);
 	print_series("Time Per Post", &test->post);
 	print_series("Time Per Reap", &test->reap);
-	printf("\nraw: %s, %ld, %ld, %ld, %ld, %f, %f, %f, %f, %f, %f\n", op_name(op),
+	printf("\nraw: %s, %ld, %ld, %ld, %ld, %.2f, %.2f, %.2f, %.2f, %.2f, %.2f\n", code,
 	       command->iterations, op->segment_size, op->segments, test->depth, cpu, rate,
 	       megabytes / seconds, mean(&test->latency), mean(&test->post), mean(&test->reap));
 }

@@ -74,6 +74,39 @@ void end_step(const char *what)
 		end_say("%s", what);
 }
 
+static void print_time(bool with_pid, const char *object, const char *verb, double time, long count)
+{
+	if (with_pid)
+		printf("%d:", getpid());
+
+	int width = printf(" %s%s:", object, verb);
+	printf("%*.2f usec%s\n", 23 - width, time / (double)count, count > 1 ? " avg" : "");
+}
+
+void end_print_times(bool with_pid, long endpoints)
+{
+	static const struct {
+		const char *name;
+		DAT_HANDLE_TYPE type;
+	} rows[] = {
+		{ "PZ ", DAT_HANDLE_TYPE_PZ },   { "LMR ", DAT_HANDLE_TYPE_LMR },
+		{ "EVD ", DAT_HANDLE_TYPE_EVD }, { "CNO ", DAT_HANDLE_TYPE_CNO },
+		{ "EP ", DAT_HANDLE_TYPE_EP },
+	};
+
+	print_time(with_pid, "", "open", self.adapter.open_time, 1);
+	print_time(with_pid, "", "close", self.adapter.close_time, 1);
+	for (size_t i = 0; i < TOOL_COUNT(rows); i++) {
+		DAT_HANDLE_TYPE type = rows[i].type;
+		long count = type == DAT_HANDLE_TYPE_EP ? endpoints : 1;
+
+		if (type == DAT_HANDLE_TYPE_CNO && self.scope.create_time[type] == 0)
+			continue;
+		print_time(with_pid, rows[i].name, "create", self.scope.create_time[type], count);
+		print_time(with_pid, rows[i].name, "free", self.scope.free_time[type], count);
+	}
+}
+
 const uint8_t *greeting(bool from_client)
 {
 	static uint8_t counting[GREETING_SIZE + 1];
@@ -137,6 +170,7 @@ void check_caption(const struct tool_buffer *buffer, const char *verb)
 {
 	char text[CAPTION_SIZE];
 
-	if (memcmp(buffer->data, text, caption(text, !self.client, verb, buffer->size)) != 0)
+	/* uDAPL 2.1 has its own use for the last byte. */
+	if (memcmp(buffer->data, text, caption(text, !self.client, verb, buffer->size - 1)) != 0)
 		tool_fail("the data of the peer's RDMA %s did not arrive", verb);
 }

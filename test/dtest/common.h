@@ -52,6 +52,8 @@ const char *end_role(bool client);
 /* Lines that start with the process ID; a step is printed only with -v. */
 void end_say(const char *format, ...) TOOL_PRINTF(1);
 void end_step(const char *what);
+/* The time that opening, closing, creating and freeing took; for endpoints, the average. */
+void end_print_times(bool with_pid, long endpoints);
 
 /* The private data of dtest and dtestcm. */
 const uint8_t *greeting(bool from_client);

@@ -57,7 +57,13 @@ static void parse(struct dtest *test, int argc, char **argv)
 	if (test->echo && !test->sweep && !test->check_data && !tool_given('b'))
 		test->size = 1;
 
-	/* A uDAPL 2.1 peer with the same command line does this, and the two must agree. */
+	if (test->step > test->size)
+		tool_refuse("-i is larger than -b");
+
+	/* A uDAPL 2.1 peer with the same command line does these, and the two must agree. */
+	test->capacity = test->size;
+	while (test->sweep && !test->step && !powerof2(test->capacity))
+		test->capacity += test->capacity & -test->capacity;
 	if (tool_given('B') && tool_given('B') < MAX(tool_given('W'), tool_given('D'))) {
 		test->count = DEFAULT_COUNT;
 		end_say("-B counts only after -W or -D; running %ld rounds", test->count);
@@ -91,6 +97,7 @@ void receive_triplet(struct dtest *test)
 	if (index >= TRIPLETS)
 		tool_fail("the peer is out of step; give both ends the same options");
 	test->remote = parse_triplet(test->slots.data + index * TRIPLET_SIZE, test->size);
+	test->remote.segment_length = test->capacity;
 }
 
 static void post_slots(void *argument)
@@ -106,11 +113,13 @@ static void create_objects(struct dtest *test)
 	struct tool_waiter waiter = test->link.waiter;
 
 	test->queue_depth = MIN(MAX_QUEUE_DEPTH, self.adapter.attr.max_dto_per_ep);
-	test->local = tool_buffer(&self.scope, test->size);
-	test->exposed = tool_buffer(&self.scope, test->size);
+	test->local = tool_buffer(&self.scope, test->capacity);
+	test->exposed = tool_buffer(&self.scope, test->capacity);
 	test->slots = tool_buffer(&self.scope, (size_t)(TRIPLETS + 1) * TRIPLET_SIZE);
-	put_triplet(test->slots.data + (size_t)TRIPLETS * TRIPLET_SIZE,
-		    tool_remote(&test->exposed));
+
+	DAT_RMR_TRIPLET offer = tool_remote(&test->exposed);
+	offer.segment_length = test->size;
+	put_triplet(test->slots.data + (size_t)TRIPLETS * TRIPLET_SIZE, offer);
 
 	test->link =
 		tool_link(&self.scope, &(struct tool_shape){ .receives = TRIPLETS + ROUND_TRIPS,
@@ -216,10 +225,11 @@ static void run(void *argument)
 	if (!test->print_times)
 		return;
 	if (test->read_time > 0)
-		end_say("RDMA read: %10.2f usec", test->read_time);
-	tool_print_times(&self.scope);
-	end_say("connect:   %10.2f usec", test->connect_time);
-	end_say("TOTAL:     %10.2f usec", tool_now() - start);
+		end_say("RDMA read: Total=%10.2f usec, %d bursts, itime=%10.2f usec",
+			test->read_time, READS, test->read_time / READS);
+	end_print_times(true, 1);
+	end_say("connect: %13.2f usec", test->connect_time);
+	end_say("TOTAL: %15.2f usec", tool_now() - start);
 }
 
 int main(int argc, char **argv)

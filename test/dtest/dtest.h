@@ -7,6 +7,7 @@
 
 enum {
 	ROUND_TRIPS = 100,
+	READS = 4,
 	/* The most triplets that one end sends. */
 	TRIPLETS = 3,
 };
@@ -16,6 +17,8 @@ struct dtest {
 	bool one_way, stream_only, echo, check_data, sweep, use_cno, print_times;
 
 	struct tool_link link;
+	/* The size of a buffer: `size`, but a sweep of powers of two rounds that up. */
+	long capacity;
 	long queue_depth;
 	/* The peer writes to and reads from `exposed`; all that we post uses `local`. */
 	struct tool_buffer local, exposed;
@@ -31,7 +34,6 @@ struct dtest {
 void settle_request(struct dtest *test);
 void send_triplet(struct dtest *test);
 void receive_triplet(struct dtest *test);
-void print_ping_pong(const char *kind, long rounds, long size, double time);
 
 void stream_writes(struct dtest *test);
 void stream_reads(struct dtest *test);

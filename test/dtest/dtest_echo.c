@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-void print_ping_pong(const char *kind, long rounds, long size, double time)
+static void print_ping_pong(const char *kind, long rounds, long size, double time)
 {
 	double latency = time / 2 / (double)rounds;
 
@@ -56,21 +56,27 @@ struct sweep {
 	long size;
 };
 
+static struct sweep enter_step(const struct dtest *test, long step)
+{
+	return (struct sweep){ step, test->sweep && step > 4 ? step - 1 : step };
+}
+
 static struct sweep next_size(const struct dtest *test, struct sweep now)
 {
 	if (now.size < now.step || (now.size == now.step && now.step > 1 && now.step < test->size))
 		return (struct sweep){ now.step, now.size + 1 };
 
 	long step = test->step ? now.step + test->step : 2 * now.step;
-	if (!test->sweep || step > test->size)
+	if (!test->sweep || step > test->capacity)
 		return (struct sweep){ 0, 0 };
-	return (struct sweep){ step, step > 4 ? step - 1 : step };
+	return enter_step(test, step);
 }
 
+/* A uDAPL 2.1 server checks the fixed patterns, in this order. */
 static void fill(uint8_t *data, long size, long round)
 {
 	static const uint8_t patterns[] = { 0x00, 0xff, 0x55, 0xaa };
-	size_t turn = round % (TOOL_COUNT(patterns) + 1);
+	size_t turn = (round - 1) % (TOOL_COUNT(patterns) + 1);
 	uint32_t state = (uint32_t)round;
 
 	if (turn < TOOL_COUNT(patterns)) {
@@ -150,10 +156,10 @@ static void pong(struct dtest *test, long size, long round, long following_size)
 
 void echo_writes(struct dtest *test)
 {
-	long first = test->sweep ? 1 : test->size;
+	long first = test->sweep ? MAX(test->step, 1) : test->size;
 
 	end_step("Exchanging RDMA writes");
-	for (struct sweep now = { first, first }; now.size;) {
+	for (struct sweep now = enter_step(test, first); now.size;) {
 		struct sweep next = next_size(test, now);
 		double start = tool_now();
 

@@ -3,7 +3,7 @@
 #include "dtest/dtest.h"
 
 enum {
-	READS = 4,
+
 	LAST_WRITE_IMMEDIATE = 0x7777,
 	/* No caption starts with this. */
 	UNREAD = 0xee,
@@ -122,7 +122,7 @@ void stream_reads(struct dtest *test)
 		if (test->local.data[0] == UNREAD)
 			tool_fail("an RDMA read completed without its data");
 	}
-	test->read_time = (tool_now() - start) / READS;
+	test->read_time = tool_now() - start;
 
 	send_triplet(test);
 	receive_triplet(test);

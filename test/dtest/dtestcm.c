@@ -39,7 +39,6 @@ static void create_endpoints(void)
 	test.link.evds = tool_evds(&self.scope, 1, 1, 2 * test.count);
 	test.link.waiter.poll = !test.block;
 	test.link.datagrams = test.datagrams;
-	test.eps = tool_array(&self.scope, test.count, sizeof(*test.eps));
 	for (long i = 0; i < test.count; i++)
 		test.eps[i] = tool_endpoint(&self.scope, &test.link.evds, &shape);
 }
@@ -128,6 +127,7 @@ int main(int argc, char **argv)
 
 	double start = tool_now();
 	end_open(true);
+	test.eps = tool_array(&self.scope, test.count, sizeof(*test.eps));
 	create_endpoints();
 	if (self.client)
 		connect_all();
@@ -144,7 +144,7 @@ int main(int argc, char **argv)
 	tool_shut_down(&self.scope);
 
 	printf(" DAPL Connection Test Complete.\n");
-	tool_print_times(&self.scope);
+	end_print_times(false, test.count);
 	if (self.client)
 		printf(" Connections: %8.2f usec, CPS %7.2f Total %4.2f secs, poll_cnt=%ld, Num=%ld\n",
 		       test.connect_time / (double)test.count,

@@ -163,7 +163,7 @@ static void accept_all(void)
 	DAT_CR_PARAM param;
 
 	tool_listen(&self.scope, test.qualifier, requests, NULL);
-	end_say("server ready on port %ld", test.qualifier);
+	printf(" server ready on port %ld\n", test.qualifier);
 	for (long i = 0; i < test.count; i++) {
 		DAT_CR_HANDLE request = tool_request(&waiter, requests, &param);
 		uint32_t index =
@@ -232,6 +232,8 @@ static void receive_burst(bool last)
 static void exchange_bursts(void)
 {
 	end_step("Exchanging messages");
+	/* A disconnect flushes nothing from an SRQ. */
+	test.link.waiter.watch = test.datagrams ? NULL : test.connections[0].ep;
 	test.link.waiter.grace = tool_time_for((double)test.slots, (double)test.size);
 	for (long i = 1; i <= test.bursts; i++) {
 		bool last = i == test.bursts;

@@ -40,7 +40,7 @@ int tool_given(int key)
 {
 	const struct tool_option *option = find(key);
 
-	return option ? option->place : 0;
+	return option ? (int)option->place : 0;
 }
 
 void tool_exclude(int key, const char *others)

@@ -24,7 +24,7 @@ struct tool_option {
 	const char **text;
 	const char *long_name;
 	/* Set by tool_parse(): the option's place among those given, from 1. */
-	int place;
+	long place;
 };
 
 #define TOOL_TIMEOUT_OPTION                                                                        \

@@ -113,33 +113,6 @@ void tool_shut_down(struct tool_scope *scope)
 	tool_close(scope->adapter);
 }
 
-void tool_print_times(const struct tool_scope *scope)
-{
-	static const struct {
-		const char *name;
-		DAT_HANDLE_TYPE type;
-	} rows[] = {
-		{ "PZ", DAT_HANDLE_TYPE_PZ },   { "LMR", DAT_HANDLE_TYPE_LMR },
-		{ "EVD", DAT_HANDLE_TYPE_EVD }, { "CNO", DAT_HANDLE_TYPE_CNO },
-		{ "EP", DAT_HANDLE_TYPE_EP },
-	};
-
-	printf("%d: open:      %10.2f usec\n", getpid(), scope->adapter->open_time);
-	printf("%d: close:     %10.2f usec\n", getpid(), scope->adapter->close_time);
-	for (size_t i = 0; i < TOOL_COUNT(rows); i++) {
-		const char *name = rows[i].name;
-		DAT_HANDLE_TYPE type = rows[i].type;
-		int pad = 3 - (int)strlen(name);
-
-		if (type == DAT_HANDLE_TYPE_CNO && scope->create_time[type] == 0)
-			continue;
-		printf("%d: %s create:%*s%10.2f usec\n", getpid(), name, pad, "",
-		       scope->create_time[type]);
-		printf("%d: %s free:  %*s%10.2f usec\n", getpid(), name, pad, "",
-		       scope->free_time[type]);
-	}
-}
-
 void *tool_array(struct tool_scope *scope, size_t count, size_t size)
 {
 	void *memory = tool_alloc(count, size);

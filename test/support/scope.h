@@ -42,8 +42,6 @@ void tool_scope_open(struct tool_scope *scope, struct tool_adapter *adapter);
 DAT_RETURN tool_scope_close(struct tool_scope *scope);
 /* Closes the scope, then its adapter. */
 void tool_shut_down(struct tool_scope *scope);
-/* Prints the time that opening, closing, creating and freeing took. */
-void tool_print_times(const struct tool_scope *scope);
 
 /* Takes charge of an object made elsewhere. */
 void tool_own(struct tool_scope *scope, DAT_HANDLE_TYPE type, DAT_HANDLE handle);

@@ -78,13 +78,29 @@ bool tool_wait_for(struct tool_waiter *waiter, DAT_EVD_HANDLE evd, double second
 	return true;
 }
 
+static bool is_disconnected(DAT_EP_HANDLE ep)
+{
+	DAT_EP_STATE state;
+
+	TOOL_CALL(dat_ep_get_status, ep, &state, NULL, NULL);
+	return state == DAT_EP_STATE_DISCONNECTED;
+}
+
 DAT_EVENT tool_wait(struct tool_waiter *waiter, DAT_EVD_HANDLE evd, const char *what)
 {
 	double seconds = (double)tool_patience + waiter->grace;
+	double slice = waiter->watch ? 0.25 : seconds;
+	bool ended = false;
 	DAT_EVENT event;
 
-	if (!tool_wait_for(waiter, evd, seconds, &event))
-		tool_fail("%s: DAT_TIMEOUT_EXPIRED after %.0f s", what, seconds);
+	/* What came just before the end is still taken. */
+	for (long slices = 1; !tool_wait_for(waiter, evd, slice, &event); slices++) {
+		if (ended)
+			tool_fail("%s: the connection ended", what);
+		if ((double)slices * slice >= seconds)
+			tool_fail("%s: DAT_TIMEOUT_EXPIRED after %.0f s", what, seconds);
+		ended = is_disconnected(waiter->watch);
+	}
 	return event;
 }
 

@@ -15,6 +15,9 @@ struct tool_waiter {
 	DAT_CNO_HANDLE cno;
 	/* Seconds on top of tool_patience, while the peer is known to be busy. */
 	double grace;
+	/* If set, a wait fails once this endpoint is disconnected. For waits that no flush would
+	 * end. */
+	DAT_EP_HANDLE watch;
 	/* Counts the polls that found nothing. */
 	long empty_polls;
 };
