@@ -2,8 +2,6 @@
 /* dtestcm: the rate at which connections are made. */
 #include "dtest/common.h"
 
-#include <stdlib.h>
-
 static struct {
 	long count, batch, qualifier, accept_delay;
 	bool many_qualifiers, datagrams, block;
@@ -39,6 +37,7 @@ static void create_endpoints(void)
 	test.link.evds = tool_evds(&self.scope, 1, 1, 2 * test.count);
 	test.link.waiter.poll = !test.block;
 	test.link.datagrams = test.datagrams;
+	test.eps = tool_array(&self.scope, test.count, sizeof(*test.eps));
 	for (long i = 0; i < test.count; i++)
 		test.eps[i] = tool_endpoint(&self.scope, &test.link.evds, &shape);
 }
@@ -118,16 +117,13 @@ static void disconnect_all(void)
 		take_event();
 }
 
-int main(int argc, char **argv)
+static void run(void *unused)
 {
-	end_parse("Usage: dtestcm [-s | -h HOST] [OPTION]...\n"
-		  "Make many connections between two ends, and time them.",
-		  options, argc, argv);
-	test.batch = MIN(test.batch, test.count);
-
 	double start = tool_now();
+
+	(void)unused;
 	end_open(true);
-	test.eps = tool_array(&self.scope, test.count, sizeof(*test.eps));
+
 	create_endpoints();
 	if (self.client)
 		connect_all();
@@ -151,5 +147,13 @@ int main(int argc, char **argv)
 		       (double)test.count / test.connect_time * 1e6, test.connect_time / 1e6, polls,
 		       test.count);
 	printf(" TOTAL:  %4.2f sec\n", (tool_now() - start) / 1e6);
-	return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+	end_parse("Usage: dtestcm [-s | -h HOST] [OPTION]...\n"
+		  "Make many connections between two ends, and time them.",
+		  options, argc, argv);
+	test.batch = MIN(test.batch, test.count);
+	return !tool_try(run, NULL, NULL);
 }
