@@ -102,6 +102,13 @@ int64_t ucm_back_off(const struct dapl_settings *settings, int64_t delay)
 	return DAPL_MIN(delay * settings->ucm_backoff_percent / 100, longest);
 }
 
+static void await_answer(struct ucm_machine *machine, struct ucm_conn *conn)
+{
+	int64_t delay = ucm_with_jitter(conn->delay, rand_r(&machine->seed));
+
+	dapl_heap_put(&machine->timers, &conn->timer, machine->host->now(machine) + delay);
+}
+
 static bool transmit(struct ucm_machine *machine, struct ucm_conn *conn, unsigned op)
 {
 	struct wire_message message = conn->out;
@@ -118,9 +125,7 @@ static bool transmit(struct ucm_machine *machine, struct ucm_conn *conn, unsigne
 	/* Time spent waiting for the send queue is not the peer's delay. */
 	if (repeated) {
 		conn->tries++;
-		dapl_heap_put(&machine->timers, &conn->timer,
-			      machine->host->now(machine) +
-				      ucm_with_jitter(conn->delay, rand_r(&machine->seed)));
+		await_answer(machine, conn);
 	}
 	return true;
 }
@@ -274,6 +279,15 @@ static void on_ready(struct ucm_machine *machine, struct ucm_conn *conn,
 	tell(machine, conn, UCM_ESTABLISHED, cause);
 }
 
+/* A reply repeats itself, so asking again now serves only to fetch a lost rejection. */
+static void on_wait(struct ucm_machine *machine, struct ucm_conn *conn,
+		    const struct wire_message *message)
+{
+	conn->delay = DAPL_MAX(conn->delay, MAX_DELAY);
+	await_answer(machine, conn);
+	tell(machine, conn, UCM_HEARD, message);
+}
+
 static void on_rejection(struct ucm_machine *machine, struct ucm_conn *conn,
 			 const struct wire_message *message)
 {
@@ -345,7 +359,7 @@ static void dispatch(struct ucm_machine *machine, struct ucm_conn *conn,
 	case WIRE_WAIT:
 		host->count(machine, DCNT_IA_CM_MRA_RX);
 		if (conn->state == UCM_REQUESTING)
-			tell(machine, conn, UCM_HEARD, message);
+			on_wait(machine, conn, message);
 		break;
 	default:
 		on_rejection(machine, conn, message);

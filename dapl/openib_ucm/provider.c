@@ -13,7 +13,7 @@ enum {
 	MAX_PARKED = 16384,
 	/* Unanswered requests after which the listener is looked for again. */
 	DOUBT_AFTER = 4,
-	DOUBT_AFTER_HEARD = 8,
+	DOUBT_AFTER_HEARD = 6,
 };
 
 /* Longest that a close waits for its last messages to be acknowledged. */

@@ -151,7 +151,7 @@ START_TEST(a_stalled_peer_gives_up_the_last_descriptor)
 	EQUAL(setrlimit(RLIMIT_NOFILE, &limit), 0);
 	call_with(stalled, bytes, 1);
 	call_with(prompt, bytes, size);
-	expect_hello();
+	EQUAL(poll_event(server.cr_evd).event_number, DAT_CONNECTION_REQUEST_EVENT);
 	expect_closed(stalled);
 }
 END_TEST

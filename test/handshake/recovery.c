@@ -269,6 +269,7 @@ START_TEST(only_ethernet_peers_are_asked_to_wait)
 	dial(1);
 	ck_assert_uint_eq(call->requests, 1);
 	ck_assert_int_eq(fabric->sent[WIRE_WAIT] != 0, !_i);
+	ck_assert_int_eq(fabric->sent[WIRE_REQ] <= 4, !_i);
 	ck_assert_int_eq(call->active.events[UCM_HEARD] != 0, !_i);
 }
 END_TEST
