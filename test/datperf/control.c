@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The control connection, and each command as both ends carry it out. */
+#include "datperf.h"
+
+#include <string.h>
+
+static const char greeting[] = "datperf 1";
+
+enum {
+	MESSAGE_SIZE = 8 * (1 + MESSAGE_WORDS),
+	INBOX = 4, /* no more than two messages are ever under way */
+};
+
+static void post_slot(struct end *end, uint64_t slot)
+{
+	tool_post_receive(end->control.ep,
+			  tool_local(&end->messages, slot * MESSAGE_SIZE, MESSAGE_SIZE), slot);
+}
+
+static void post_inbox(void *end)
+{
+	for (int slot = 0; slot < INBOX; slot++)
+		post_slot(end, slot);
+}
+
+static DAT_CR_HANDLE await_client(struct end *end)
+{
+	struct tool_waiter waiter = { .grace = TOOL_FOREVER };
+
+	for (;;) {
+		DAT_CR_PARAM param;
+		DAT_CR_HANDLE request = tool_request(&waiter, end->requests, &param);
+
+		if (param.private_data_size >= (int)sizeof(greeting) &&
+		    !memcmp(param.private_data, greeting, sizeof(greeting)))
+			return request;
+		fprintf(stderr, "datperf: rejected a peer that is not \"%s\"\n", greeting);
+		TOOL_CALL(dat_cr_reject, request, 0, NULL);
+	}
+}
+
+void open_control(struct end *end)
+{
+	struct tool_dial dial = end->dial;
+
+	end->control = tool_link(&end->scope, &(struct tool_shape){ .receives = INBOX });
+	end->messages = tool_buffer(&end->scope, (size_t)(INBOX + 1) * MESSAGE_SIZE);
+	post_inbox(end);
+	if (!end->client) {
+		tool_accept(&end->control, await_client(end), NULL, 0);
+		return;
+	}
+	dial.data = greeting;
+	dial.size = sizeof(greeting);
+	dial.repost = post_inbox;
+	dial.argument = end;
+	tool_connect(&end->control, &dial);
+}
+
+void send_message(struct end *end, struct message message)
+{
+	const size_t offset = (size_t)INBOX * MESSAGE_SIZE;
+	uint8_t *bytes = end->messages.data + offset;
+
+	tool_put(bytes, 8, message.verb, false);
+	for (size_t i = 0; i < MESSAGE_WORDS; i++)
+		tool_put(bytes + 8 * (i + 1), 8, message.words[i], false);
+	tool_send(&end->control, tool_local(&end->messages, offset, MESSAGE_SIZE), "a command");
+}
+
+struct message receive_message(struct end *end)
+{
+	DAT_EVENT event = tool_receive(&end->control, MESSAGE_SIZE, "the peer's next word");
+	uint64_t slot = event.event_data.dto_completion_event_data.user_cookie.as_64;
+	const uint8_t *bytes = end->messages.data + slot * MESSAGE_SIZE;
+	struct message message = { .verb = (enum verb)tool_get(bytes, 8, false) };
+
+	for (size_t i = 0; i < MESSAGE_WORDS; i++)
+		message.words[i] = tool_get(bytes + 8 * (i + 1), 8, false);
+	post_slot(end, slot);
+	return message;
+}
+
+bool message_waits(struct end *end)
+{
+	DAT_COUNT queued = 0;
+	DAT_EVENT event;
+
+	/* So many messages are never under way, so this only counts. */
+	dat_evd_wait(end->control.evds.receive, 0, INBOX, &event, &queued);
+	return queued;
+}
+
+void build_lane(struct end *end, struct job job)
+{
+	if (job.test->server)
+		send_message(end,
+			     (struct message){
+				     BUILD, { job.test - tests, job.size, job.window, job.wait } });
+	lane_close(end);
+	end->job = job;
+	lane_open(end);
+}
+
+double run_pass(struct end *end, long count)
+{
+	static unsigned seed;
+	const struct test *test = end->job.test;
+
+	end->delivered = count;
+	if (test->server) {
+		lane_prepare(end, ++seed);
+		send_message(end, (struct message){ PASS, { count, seed } });
+		receive_message(end);
+	}
+
+	double start = tool_now();
+	test->client(end, count);
+	double elapsed = tool_now() - start;
+
+	if (test->server) {
+		release_server(end);
+		send_message(end, (struct message){ .verb = REPLY });
+		end->delivered = (long)receive_message(end).words[0];
+		lane_verify(end, seed);
+	}
+	return elapsed;
+}
+
+static void serve_pass(struct end *end, long count, unsigned seed)
+{
+	end->delivered = count;
+	lane_prepare(end, seed);
+	send_message(end, (struct message){ .verb = REPLY });
+	end->job.test->server(end, count);
+	receive_message(end);
+	lane_verify(end, seed);
+	send_message(end, (struct message){ REPLY, { end->delivered } });
+}
+
+void add_connections(struct end *end, long count)
+{
+	send_message(end, (struct message){ ADD_CONNECTIONS, { count } });
+	lane_add_connections(end, count);
+}
+
+void run_sleepy_rounds(struct end *end, long count)
+{
+	send_message(end, (struct message){ SLEEPY_ROUNDS, { count } });
+	sleepy_rounds(end, count);
+}
+
+static long bounded(uint64_t word, long min, long max)
+{
+	if (word < (uint64_t)min || word > (uint64_t)max)
+		tool_fail("the client asked for something out of range");
+	return (long)word;
+}
+
+static struct job job_from(const uint64_t *words)
+{
+	struct job job = { &tests[bounded(words[0], 0, (long)test_count - 1)],
+			   bounded(words[1], 1, MAX_SIZE), bounded(words[2], 1, MAX_WINDOW),
+			   words[3] };
+
+	if (!job.test->server || (job.test->one_size && job.size != 8))
+		tool_fail("the client asked for a test that cannot be served");
+	return job;
+}
+
+void serve(struct end *end)
+{
+	for (struct message command; (command = receive_message(end)).verb != QUIT;) {
+		if (command.verb == BUILD) {
+			lane_close(end);
+			end->job = job_from(command.words);
+			lane_open(end);
+		} else if (command.verb == PASS && end->job.test) {
+			serve_pass(end, bounded(command.words[0], 1, MAX_COUNT), command.words[1]);
+		} else if (command.verb == ADD_CONNECTIONS && end->job.test) {
+			lane_add_connections(end, bounded(command.words[0], 1, MAX_CONNECTIONS));
+		} else if (command.verb == SLEEPY_ROUNDS && end->job.test) {
+			sleepy_rounds(end, bounded(command.words[0], 1, MAX_COUNT));
+		} else {
+			tool_fail("the client sent a command out of turn");
+		}
+	}
+}
+
+void close_end(struct end *end)
+{
+	if (end->control.ep && end->client)
+		send_message(end, (struct message){ .verb = QUIT });
+	if (end->control.ep)
+		tool_hang_up(&end->control, end->client);
+	lane_close(end);
+	tool_shut_down(&end->scope);
+}

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * datperf's parts. The client decides everything, and steers the server over a control connection:
+ * it has a lane built for each size, then runs passes over it. A pass ends with a check of the
+ * data.
+ */
+#ifndef TEST_DATPERF_DATPERF_H
+#define TEST_DATPERF_DATPERF_H
+
+#include "support/link.h"
+
+enum {
+	MAX_COUNT = 4000000, /* operations in a pass */
+	MAX_SIZE = 1 << 30,
+	MAX_WINDOW = 4096,
+	MAX_CONNECTIONS = 60000,
+};
+
+enum operation {
+	SEND,
+	WRITE,
+	READ,
+	FETCH_ADD,
+	COMPARE_SWAP,
+	DATAGRAM,
+	CONNECT,
+};
+
+struct end;
+
+/* One side's share of `count` operations. */
+typedef void pass_fn(struct end *end, long count);
+
+/* Without a server function a test needs no peer. Without a client one it is measure_scaling(). */
+struct test {
+	const char *name;
+	pass_fn *client, *server;
+	enum operation operation;
+	int legs; /* 2 if an operation is answered by another, and half the time is reported */
+	bool streams;
+	bool one_size;
+};
+
+extern const struct test tests[];
+extern const size_t test_count;
+
+/* What both ends must agree on before they build a lane. */
+struct job {
+	const struct test *test;
+	long size, window;
+	bool wait;
+};
+
+/* A connection with its buffers, for one job. */
+struct lane {
+	struct tool_scope scope;
+	struct tool_link link;
+	struct tool_buffer out, in;
+	DAT_LMR_TRIPLET source, sink;
+	DAT_RMR_TRIPLET peer_out, peer_in;
+	DAT_IB_ADDR_HANDLE peer_ah;
+	uint64_t posted, reaped, offered, received; /* requests, then receives */
+	uint64_t word; /* what atomics have made of the server's word so far */
+};
+
+struct end {
+	bool client;
+	long cpus[2]; /* the client's and the server's, or -1 */
+	struct tool_adapter adapter;
+	struct tool_scope scope;
+	struct tool_dial dial;
+	DAT_EVD_HANDLE requests;
+
+	struct tool_link control;
+	struct tool_buffer messages;
+
+	struct job job;
+	struct lane lane;
+
+	/* Of the current pass. */
+	float *samples; /* microseconds for each operation, if they are timed singly */
+	long delivered;
+};
+
+/* A line of the report. A figure below zero is left out. */
+struct row {
+	const char *name, *suffix;
+	long size, count;
+	double median, p99, p999, mean; /* microseconds */
+	double memory;                  /* bytes for each object */
+};
+
+/* control.c */
+enum verb {
+	BUILD,
+	PASS,
+	ADD_CONNECTIONS,
+	SLEEPY_ROUNDS,
+	QUIT,
+	REPLY,
+};
+
+enum {
+	MESSAGE_WORDS = 4
+};
+
+struct message {
+	enum verb verb;
+	uint64_t words[MESSAGE_WORDS];
+};
+
+void open_control(struct end *end);
+void send_message(struct end *end, struct message message);
+struct message receive_message(struct end *end);
+bool message_waits(struct end *end);
+/* The client's calls. serve() does the server's share of each, until the client quits. */
+void build_lane(struct end *end, struct job job);
+/* Returns the microseconds that the operations took. */
+double run_pass(struct end *end, long count);
+void add_connections(struct end *end, long count);
+void run_sleepy_rounds(struct end *end, long count);
+void serve(struct end *end);
+void close_end(struct end *end);
+
+/* lane.c */
+void lane_open(struct end *end);
+void lane_close(struct end *end);
+void lane_prepare(struct end *end, unsigned seed);
+void lane_verify(const struct end *end, unsigned seed);
+/* Connects this many more endpoints, which use the lane's EVDs and then stay silent. */
+void lane_add_connections(struct end *end, long count);
+void connect_end(struct end *end, struct tool_link *link);
+
+/* passes.c */
+/* Ends sample i, unless that is -1, and begins the next. */
+void lap(struct end *end, long i, double *last);
+/* Tells a server that is making no call that the pass is over. */
+void release_server(struct end *end);
+void sleepy_rounds(struct end *end, long count);
+
+/* local.c */
+void pin_thread(long cpu);
+pass_fn register_pass, copy_pass, cache_line_pass;
+void measure_scaling(struct end *end, long most);
+
+/* report.c */
+void report_open(bool csv);
+void report(const struct row *row);
+/* Sorts the samples, and sets the row's percentiles. */
+void summarize(struct row *row, float *samples, long count);
+struct row blank_row(const char *name, const char *suffix, long size, long count, double elapsed);
+
+#endif

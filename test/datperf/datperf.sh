@@ -1,0 +1,51 @@
+#!/bin/bash
+# Every test of datperf runs, checks its data and reports. No figure is judged.
+set -euo pipefail
+export DAT_OVERRIDE=$SOURCE/test/conformance/dat.conf
+
+# expect ROWS ARGUMENT...: a run gives these "test,bytes,count" rows, and ordered percentiles.
+expect() {
+	local wanted=$1 table rows
+	shift
+	table=$(timeout 100 datperf --csv "$@")
+	rows=$(awk -F, 'NR > 1 && NF == 10 && $7 > 0 && $4 <= $5 && $5 <= $6 { print $1 "," $2 "," $3 }' <<<"$table" | xargs)
+	[[ $rows == "$wanted" ]] || { printf 'datperf %s gave\n%s\n' "$*" "$table" >&2 && return 1; }
+}
+
+refused() {
+	local status=0
+	datperf "$@" 2>/dev/null || status=$?
+	((status == 2)) || { echo "datperf $* was not refused" >&2 && return 1; }
+}
+
+adapters=(shm)
+[[ ! -e $BUILD/libdaplofi.la ]] || adapters+=(tcp)
+for ia in "${adapters[@]}"; do
+	for test in {send,write,read}_{lat,bw}; do
+		expect "$test,40000,20 $test,80000,20" -P "$ia" -n 20 -b 40000 -B 80000 "$test"
+	done
+	for test in {fadd,cswap}_{lat,bw} ud_lat; do
+		[[ $test == ud_lat ]] && size=(-b 8) || size=()
+		expect "$test,8,20" -P "$ia" -n 20 -w "${size[@]}" "$test"
+	done
+	expect "connect,,10" -P "$ia" -n 10 connect
+done
+
+expect "ud_bw,100,20" -P shm -n 20 -b 100 ud_bw
+expect "register,4096,10" -P shm -n 10 -b 4096 register
+expect "memcpy,65536,10" -P shm -n 10 -b 65536 memcpy
+expect "cacheline,8,10" -P shm -n 10 cacheline
+expect "send_lat,1,10 send_lat_after_waits,1,10 send_lat_idle,1,10" \
+	-P shm -n 10 -b 1 --after-waits 3 --idle 5 send_lat
+expect "$(echo scale_{event,lmr,connection},,{5,50})" -P shm -n 50 scale
+
+qualifier=$((100000 + $$))
+timeout 100 datperf -s -P shm -q $qualifier >/dev/null &
+expect "send_bw,8,1000" -P shm -h 127.0.0.1 -q $qualifier -n 1000 -b 8 send_bw
+wait $!
+
+refused no_such_test
+refused -s send_lat
+refused -b 16 fadd_lat
+refused -b 16 -B 8 send_lat
+refused --idle 5 read_bw
