@@ -34,3 +34,9 @@ check_PROGRAMS += %D%/conformance
 %C%_conformance_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 %C%_conformance_LDADD = %D%/libfixture.la libdat2.la $(CHECK_LIBS)
 %C%_conformance_LDFLAGS = -no-install
+
+TESTS += %D%/shm.sh %D%/shm-without-cma.sh
+if HAVE_FABRIC
+TESTS += %D%/tcp.sh
+endif
+EXTRA_DIST += %D%/dat.conf %D%/shm.sh %D%/shm-without-cma.sh %D%/tcp.sh
