@@ -144,12 +144,18 @@ TEST(buffers_belong_to_the_queues_zone)
 {
 	side_open(b);
 	srq = make_srq(b, 4, 0);
+	b->buffer = make_buffer(b, MIB, EVERY_RIGHT);
 	OK(dat_pz_create(b->ia, &b->pz));
 	use_srq(b, usual_attr());
 	connect_pair(a, b);
-	post_slots(0, 1);
-	send_from(a, 1);
-	expect_done(b, DAT_DTO_RECEIVE, SLOT, 0);
+	a->buffer = make_buffer(a, MIB, EVERY_RIGHT);
+	for (size_t length = 4; length <= MIB; length *= 64) {
+		DAT_LMR_TRIPLET segment = local_at(b->buffer, 0, length);
+
+		OK(dat_srq_post_recv(srq, 1, &segment, cookie_of(1)));
+		OK(post(a, DAT_DTO_SEND, 0, length, 2));
+		expect_done(b, DAT_DTO_RECEIVE, length, 1);
+	}
 }
 
 TEST(a_resize_keeps_the_buffers)
