@@ -128,9 +128,12 @@ DAPL_INLINE bool dapl_work_is_outbound(const struct dapl_work *work)
 	return outbound >> work->dto.operation & 1;
 }
 
+/* A fenced request may carry what an earlier read has yet to fetch, so it cannot be copied early.
+ */
 DAPL_INLINE bool dapl_work_is_inline(const struct dapl_work *work)
 {
-	return work->dto.transfered_length <= DAPL_INLINE_SIZE && dapl_work_is_outbound(work);
+	return work->dto.transfered_length <= DAPL_INLINE_SIZE && dapl_work_is_outbound(work) &&
+	       !(work->node.flags & DAPL_WORK_FENCE);
 }
 
 DAPL_INLINE void dapl_work_keep_segments(struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
