@@ -13,10 +13,7 @@
 
 static const char *const search_path[] = {
 	SYSCONFDIR "/dat.conf", // NOLINT(bugprone-suspicious-missing-comma)
-	"/etc/dat.conf",
-	"/etc/rdma/dat.conf",
-	"/usr/local/etc/dat.conf",
-	NULL,
+	"/etc/dat.conf",        "/etc/rdma/dat.conf", "/usr/local/etc/dat.conf", NULL,
 };
 
 /* dat.conf is read on first use, by which time the program may have changed directory. */

@@ -69,6 +69,22 @@ __attribute__((destructor)) static void drop_catalog(void)
 	pthread_mutex_unlock(&lock);
 }
 
+/* A thread cancelled while it read a file would keep the lock for ever. */
+static int enter(void)
+{
+	int cancel;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	pthread_mutex_lock(&lock);
+	return cancel;
+}
+
+static void leave(int cancel)
+{
+	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(cancel, NULL);
+}
+
 /* Starts with the place, as a compiler's message does, so it cannot go through dapl_log(). */
 static void report_line(const struct dapl_settings *settings, unsigned line, const char *fault)
 {
@@ -174,13 +190,13 @@ DAPL_EXPORT DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *provider,
 	added->table = provider;
 	added->info = *provider_info;
 
-	pthread_mutex_lock(&lock);
+	int cancel = enter();
 	struct datr_provider **link = find(provider_info, EXACT);
 	bool taken = *link != NULL;
 
 	if (!taken)
 		*link = added;
-	pthread_mutex_unlock(&lock);
+	leave(cancel);
 
 	if (!taken)
 		return DAT_SUCCESS;
@@ -210,10 +226,10 @@ DAPL_EXPORT DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *provider
 	if (!provider_info)
 		return DAPL_BAD_ARG(2);
 
-	pthread_mutex_lock(&lock);
+	int cancel = enter();
 	DAT_RETURN ret = remove_key(provider_info);
 
-	pthread_mutex_unlock(&lock);
+	leave(cancel);
 	return ret;
 }
 
@@ -246,10 +262,10 @@ DAPL_EXPORT DAT_RETURN dat_registry_list_providers(DAT_COUNT max_to_return,
 	if (!entries_returned)
 		return DAPL_BAD_ARG(2);
 
-	pthread_mutex_lock(&lock);
+	int cancel = enter();
 	DAT_RETURN ret = list_entries(max_to_return, entries_returned, provider_list);
 
-	pthread_mutex_unlock(&lock);
+	leave(cancel);
 	return ret;
 }
 
@@ -358,16 +374,17 @@ static DAT_RETURN get(const DAT_PROVIDER_INFO *wanted, struct datr_provider **ou
 
 DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *wanted, struct datr_provider **provider)
 {
-	pthread_mutex_lock(&lock);
+	int cancel = enter();
 	DAT_RETURN ret = get(wanted, provider);
 
-	pthread_mutex_unlock(&lock);
+	leave(cancel);
 	return ret;
 }
 
 void datr_provider_put(struct datr_provider *provider)
 {
-	pthread_mutex_lock(&lock);
+	int cancel = enter();
+
 	if (--provider->users == 0 && provider->library.handle) {
 		struct datr_library library = provider->library;
 		DAT_PROVIDER_INFO key = provider->info;
@@ -379,25 +396,26 @@ void datr_provider_put(struct datr_provider *provider)
 		datr_library_unload(&library);
 		dapl_log(LOG_LOADING, "%s: unloaded", key.ia_name);
 	}
-	pthread_mutex_unlock(&lock);
+	leave(cancel);
 }
 
 void datr_provider_leave_query(struct datr_provider *provider)
 {
-	pthread_mutex_lock(&lock);
+	int cancel = enter();
+
 	provider->queries++;
-	pthread_mutex_unlock(&lock);
+	leave(cancel);
 }
 
 struct datr_provider *datr_provider_claim_query(const DAT_PROVIDER *table)
 {
-	pthread_mutex_lock(&lock);
+	int cancel = enter();
 	struct datr_provider *provider = providers;
 
 	while (provider && !(provider->table == table && provider->queries))
 		provider = provider->next;
 	if (provider)
 		provider->queries--;
-	pthread_mutex_unlock(&lock);
+	leave(cancel);
 	return provider;
 }
