@@ -88,7 +88,7 @@ static void examine(const struct report *report, const struct datr_entry *entry,
 		tally->rdma_works |= rdma;
 	} else if (rdma && !entry->line) {
 		tally->rdma_fault = true;
-	} else if (!status_info[finding.status].harmless) {
+	} else if (!is_harmless(finding.status)) {
 		tally->fault = true;
 	}
 }

@@ -34,10 +34,12 @@ struct status_info {
 	const char *code;  /* for scripts */
 	const char *label; /* for people */
 	const char *remedy;
-	bool harmless; /* usual on a healthy node */
 };
 
 extern const struct status_info status_info[];
+
+/* Whether a failure is usual on a healthy node. */
+bool is_harmless(enum status status);
 
 enum {
 	MAX_ATTRIBUTES = 64,

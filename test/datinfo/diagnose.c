@@ -20,16 +20,16 @@ enum {
 };
 
 const struct status_info status_info[] = {
-	[STATUS_OK] = { "ok", "ok", NULL, true },
+	[STATUS_OK] = { "ok", "ok", NULL },
 	[STATUS_UNKNOWN_NAME] = { "unknown-name", "unknown name",
 				  "pick a name that datinfo lists, or add this one to dat.conf" },
 	[STATUS_BAD_FILE] = { "bad-file", "bad file",
 			      "repair the file, or point DAT_OVERRIDE at another" },
 	[STATUS_BAD_LINE] = { "bad-line", "bad line", "correct or remove it; see dat.conf(5)" },
-	[STATUS_DISABLED] = { "disabled", "disabled", "write u2.0 and default to use it", true },
-	[STATUS_SHADOWED] = { "shadowed", "shadowed", "rename or remove one of the two", true },
+	[STATUS_DISABLED] = { "disabled", "disabled", "write u2.0 and default to use it" },
+	[STATUS_SHADOWED] = { "shadowed", "shadowed", "rename or remove one of the two" },
 	[STATUS_OTHER_API] = { "other-api", "not DAT 2",
-			       "use a u2.0 entry; datinfo --conf prints them", true },
+			       "use a u2.0 entry; datinfo --conf prints them" },
 	[STATUS_NO_LIBRARY] = { "library-missing", "library missing",
 				"install it, give its full path, or remove the line" },
 	[STATUS_BAD_LIBRARY] = { "bad-library", "bad library",
@@ -39,7 +39,7 @@ const struct status_info status_info[] = {
 	[STATUS_BAD_SETTING] = { "bad-setting", "bad setting",
 				 "correct or unset it; see datinfo --env" },
 	[STATUS_NO_DEVICE] = { "no-device", "no such device",
-			       "load its driver, or use a line from datinfo --conf", true },
+			       "load its driver, or use a line from datinfo --conf" },
 	[STATUS_NO_DEVICE_FILE] = { "no-device-file", "no device file",
 				    "load ib_uverbs and rdma_ucm, or pass /dev/infiniband to the container" },
 	[STATUS_NO_PERMISSION] = { "no-permission", "no permission",
@@ -57,6 +57,12 @@ const struct status_info status_info[] = {
 	[STATUS_TIMED_OUT] = { "timed-out", "timed out",
 			       "look in dmesg for a stuck driver, or raise --timeout" },
 };
+
+bool is_harmless(enum status status)
+{
+	return status == STATUS_DISABLED || status == STATUS_SHADOWED ||
+	       status == STATUS_OTHER_API || status == STATUS_NO_DEVICE;
+}
 
 void conclude(struct finding *finding, enum status status, const char *format, ...)
 {
@@ -252,9 +258,14 @@ static bool check_verbs_access(struct finding *finding, const struct datr_entry 
 static void explain_no_device(struct finding *finding, const struct datr_entry *entry,
 			      const char *device)
 {
-	if (!check_verbs_access(finding, entry))
+	bool by_interface = strcmp(provider_of(entry), "cma") == 0;
+	char path[2 * WORD_SIZE];
+
+	snprintf(path, sizeof(path), "/sys/class/infiniband/%.*s", (int)strcspn(device, ":"),
+		 device);
+	if ((by_interface || access(path, F_OK) == 0) && !check_verbs_access(finding, entry))
 		return;
-	if (strcmp(provider_of(entry), "cma") == 0)
+	if (by_interface)
 		conclude(finding, STATUS_NO_DEVICE, "%s has no RDMA device", device);
 	else
 		conclude(finding, STATUS_NO_DEVICE, "this machine has no %s", device);

@@ -214,6 +214,27 @@ START_TEST(slow_init_holds_up_neither_a_fork_nor_an_open_ia)
 }
 END_TEST
 
+static void *list_while_cancelled(void *count)
+{
+	pthread_cancel(pthread_self());
+	dat_registry_list_providers(0, count, NULL);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	return NULL;
+}
+
+START_TEST(cancellation_waits_for_the_unlock)
+{
+	DAT_COUNT count = 0;
+	pthread_t thread;
+
+	add_mock("a", "");
+	ck_assert_int_eq(pthread_create(&thread, NULL, list_while_cancelled, &count), 0);
+	pthread_join(thread, NULL);
+	ck_assert_int_eq(count, 1);
+	must_close(must_open("a"));
+}
+END_TEST
+
 TCase *handle_tests(void)
 {
 	TCase *tests = tcase_create("handles");
@@ -224,5 +245,6 @@ TCase *handle_tests(void)
 	tcase_add_test(tests, extensions_are_per_provider);
 	tcase_add_test(tests, threads_open_and_close);
 	tcase_add_test(tests, slow_init_holds_up_neither_a_fork_nor_an_open_ia);
+	tcase_add_test(tests, cancellation_waits_for_the_unlock);
 	return tests;
 }
