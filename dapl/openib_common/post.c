@@ -142,7 +142,9 @@ DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_work *wo
 	wr.sg_list = as_sges(iov);
 	wr.num_sge = work->segments;
 	wr.send_flags = send_flags(pair, work);
-	if (outbound && work->dto.transfered_length <= pair->inline_size)
+	/* A fenced request may be meant to carry what an earlier read has yet to bring. */
+	if (outbound && work->dto.transfered_length <= pair->inline_size &&
+	    !(wr.send_flags & IBV_SEND_FENCE))
 		wr.send_flags |= IBV_SEND_INLINE;
 	aim(&wr, work, operation);
 
