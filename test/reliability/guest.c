@@ -187,14 +187,6 @@ START_TEST(a_waiting_thread_is_cancelled)
 }
 END_TEST
 
-static bool is_inet_socket(int fd)
-{
-	int domain = 0;
-	socklen_t size = sizeof(domain);
-
-	return !getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) && domain == AF_INET;
-}
-
 START_TEST(descriptors_are_high_and_close_on_exec)
 {
 	struct rlimit limit;
@@ -211,10 +203,9 @@ START_TEST(descriptors_are_high_and_close_on_exec)
 	for (int fd = MANY_DESCRIPTORS + 1; fd < 2 * MANY_DESCRIPTORS; fd++) {
 		int flags = fcntl(fd, F_GETFD);
 
-		if (flags < 0 || (options.fabric && !is_inet_socket(fd)))
-			continue;
-		ours++;
-		ck_assert_msg(flags & FD_CLOEXEC, "descriptor %d would outlive an exec", fd);
+		ours += flags >= 0;
+		ck_assert_msg(flags < 0 || flags & FD_CLOEXEC,
+			      "descriptor %d would outlive an exec", fd);
 	}
 	ck_assert_int_gt(ours, 0);
 	node_abort(&node);

@@ -21,7 +21,7 @@ static const struct {
 
 static int usage(void)
 {
-	fputs("usage: reliability [--light] [--pins] [--probe] [--fabric] [--seed N] IA [faults|exhaustion|races|guest]\n",
+	fputs("usage: reliability [--light] [--pins] [--probe] [--seed N] IA [faults|exhaustion|races|guest]\n",
 	      stderr);
 	return 2;
 }
@@ -32,7 +32,6 @@ int main(int argc, char **argv)
 		{ "light", no_argument, &options.light, 1 },
 		{ "pins", no_argument, &options.pins, 1 },
 		{ "probe", no_argument, &options.probe, 1 },
-		{ "fabric", no_argument, &options.fabric, 1 },
 		{ "seed", required_argument, NULL, 's' },
 		{ 0 },
 	};

@@ -13,7 +13,5 @@ each_provider() {
 }
 
 run_group() {
-	local traits=()
-	[[ $1 != tcp ]] || traits=(--fabric)
-	"$here/reliability" "${traits[@]}" "$1" "$(basename "$0" .sh)"
+	"$here/reliability" "$1" "$(basename "$0" .sh)"
 }

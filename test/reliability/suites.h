@@ -8,10 +8,9 @@
 #include <check.h>
 
 extern struct options {
-	int light;  /* fewer repetitions, for an emulated machine */
-	int pins;   /* registration counts against RLIMIT_MEMLOCK */
-	int probe;  /* only work in flight shows that a peer has died */
-	int fabric; /* libfabric has private descriptors, which we cannot mark */
+	int light; /* fewer repetitions, for an emulated machine */
+	int pins;  /* registration counts against RLIMIT_MEMLOCK */
+	int probe; /* only work in flight shows that a peer has died */
 	uint64_t seed;
 } options;
 
