@@ -118,6 +118,7 @@ static DAT_RETURN start(struct ofi_ia *ia)
 	ia->sink = malloc(OFI_PIECE);
 	if (ret != DAT_SUCCESS || !ia->keys.table || !ia->pins || !ia->sink)
 		return DAPL_NO_MEMORY;
+	ofi_sockets_seal(fd);
 	ret = dapl_source_init(&ia->source, ia->core, fd, &ofi_source_ops);
 	if (ret == DAT_SUCCESS)
 		enlist(ia);

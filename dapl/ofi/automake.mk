@@ -9,11 +9,13 @@ libdaplofi_la_SOURCES = \
 	%D%/input.c \
 	%D%/library.c %D%/library.h \
 	%D%/link.c \
+	%D%/listener.c \
 	%D%/ofi.h \
 	%D%/output.c \
 	%D%/progress.c \
 	%D%/requester.c \
 	%D%/responder.c \
+	%D%/sockets.c %D%/sockets.h \
 	%D%/transfer.c \
 	%D%/transport.c \
 	%D%/watchdog.c \

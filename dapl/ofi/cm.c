@@ -62,7 +62,7 @@ static bool join(struct ofi_link *link, struct dapl_ep *ep)
 	return true;
 }
 
-static void dial(struct ofi_link *link, const struct dapl_conn *conn)
+static void dial(struct ofi_link *link, const struct dapl_conn *conn, int guess)
 {
 	union dapl_address address = conn->remote;
 
@@ -73,6 +73,8 @@ static void dial(struct ofi_link *link, const struct dapl_conn *conn)
 	if (error)
 		ofi_link_end(link,
 			     error == -FI_ECONNREFUSED ? DAPL_CM_REFUSED : DAPL_CM_UNREACHABLE);
+	else
+		ofi_link_adopt(link, guess);
 }
 
 DAT_RETURN ofi_connect(struct dapl_conn *conn, const void *data, size_t size)
@@ -84,6 +86,7 @@ DAT_RETURN ofi_connect(struct dapl_conn *conn, const void *data, size_t size)
 		return DAT_ERROR(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
 
 	ofi_enter(ia);
+	int guess = ofi_sockets_guess(ia->events.watch.fd);
 	int error = ofi_link_new(ia, ia->info, &link);
 	if (!error && !join(link, conn->ep)) {
 		ofi_link_free(link);
@@ -99,7 +102,7 @@ DAT_RETURN ofi_connect(struct dapl_conn *conn, const void *data, size_t size)
 					   .key = conn->ep->obj.id,
 					   .address = conn->qualifier },
 		      data, size);
-		dial(link, conn);
+		dial(link, conn, guess);
 	}
 	ofi_leave(ia);
 	return error ? dapl_errno_status(-error, "fi_endpoint", DAT_RESOURCE_TEP) : DAT_SUCCESS;
@@ -255,6 +258,9 @@ static void on_notice(struct dapl_task *task)
 	ofi_enter(ia);
 	bool ended = link->ended;
 	if (ended) {
+		if (link->fid && link->state == OFI_OPEN &&
+		    ofi_socket_timed_out(link->socket, ia->core->settings.tcp_timeout_ms))
+			link->cause = DAPL_CM_BROKEN;
 		/* What came before the end still counts. */
 		ofi_drain(ia);
 		ofi_link_close(link, link->cause);

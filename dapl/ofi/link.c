@@ -2,6 +2,7 @@
 /* A link's life. Only the service thread frees one, so it outlasts any call that ends it. */
 #include "ofi/ofi.h"
 
+#include <rdma/fi_cm.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,6 +31,7 @@ int ofi_link_new(struct ofi_ia *ia, struct fi_info *info, struct ofi_link **out)
 		return -ENOMEM;
 	memset(link, 0, offsetof(struct ofi_link, answers));
 	link->ia = ia;
+	link->socket = -1;
 	link->send_context = link;
 	link->receive_context = link;
 	dapl_list_init(&link->senders);
@@ -45,6 +47,19 @@ int ofi_link_new(struct ofi_ia *ia, struct fi_info *info, struct ofi_link **out)
 	ofi_expect_frame(link);
 	*out = link;
 	return 0;
+}
+
+void ofi_link_adopt(struct ofi_link *link, int guess)
+{
+	struct ofi_ia *ia = link->ia;
+	bool passive = link->state == OFI_GREETING;
+	union dapl_address address;
+	size_t size = sizeof(address);
+
+	if (!(passive ? fi_getpeer(link->fid, &address, &size)
+		      : fi_getname(&link->fid->fid, &address, &size)))
+		link->socket = ofi_socket_adopt(ia->events.watch.fd, guess, &address, passive,
+						ia->core->settings.tcp_timeout_ms);
 }
 
 void ofi_link_free(struct ofi_link *link)
@@ -77,6 +92,7 @@ void ofi_link_close(struct ofi_link *link, enum dapl_cm_event cause)
 	if (!link->fid)
 		return;
 	ofi_link_end(link, cause);
+	ofi_socket_disown(link->socket);
 	fi_close(&link->fid->fid);
 	link->fid = NULL;
 	ofi_unpin(link->ia, &link->rx);

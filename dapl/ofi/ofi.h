@@ -15,6 +15,7 @@
 #include "common/ia.h"
 #include "common/keys.h"
 #include "ofi/library.h"
+#include "ofi/sockets.h"
 #include "ofi/wire.h"
 
 #include <rdma/fi_domain.h>
@@ -30,7 +31,7 @@ enum {
 struct ofi_events {
 	struct ofi_ia *ia;
 	struct fid_eq *eq;
-	struct fid_pep *listener; /* if it is a service point's */
+	struct ofi_listener *listener; /* if it is a service point's */
 	struct dapl_watch watch;
 	struct dapl_timer pause;
 	unsigned false_alarms;
@@ -125,6 +126,7 @@ enum ofi_link_state {
 struct ofi_link {
 	struct ofi_ia *ia;
 	struct fid_ep *fid; /* NULL once closed */
+	int socket;         /* under it, or -1 */
 	struct dapl_ep *ep; /* a reliable one */
 	enum ofi_link_state state;
 	bool ended; /* nothing more is sent or asked for */
@@ -238,6 +240,8 @@ dapl_revoked_fn ofi_revoked;
 /* link.c. These two need the IA locked as well; a failure is a negative errno. */
 int ofi_link_new(struct ofi_ia *ia, struct fi_info *info, struct ofi_link **out);
 void ofi_link_free(struct ofi_link *link);
+/* After fi_connect() or fi_accept(): see ofi_socket_adopt(). */
+void ofi_link_adopt(struct ofi_link *link, int guess);
 /* Stops the link, and has the service thread report `cause`. */
 void ofi_link_end(struct ofi_link *link, enum dapl_cm_event cause);
 /* Ends it at once: libfabric lets go of the consumer's memory. */
@@ -289,6 +293,13 @@ void ofi_datagram_drop_user(struct ofi_link *link);
 /* events.c, with the IA locked and our lock free. A failure is a negative errno. */
 int ofi_events_open(struct ofi_events *events, struct ofi_ia *ia);
 void ofi_events_close(struct ofi_events *events);
+/* With our lock held. False if there was no event. */
+bool ofi_events_take(struct ofi_events *events);
+
+/* listener.c, with the IA locked. A check follows each call that may have accepted a caller. */
+void ofi_listener_check(struct ofi_listener *listener);
+void ofi_listener_request(struct ofi_listener *listener, const struct fi_eq_cm_entry *entry,
+			  size_t size);
 DAT_RETURN ofi_listen(struct dapl_sp *sp);
 void ofi_unlisten(struct dapl_sp *sp);
 uint16_t ofi_port(DAT_CONN_QUAL qualifier);
