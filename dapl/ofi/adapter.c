@@ -59,7 +59,7 @@ static void enlist(struct ofi_ia *ia)
 	dapl_unlock(&open_lock);
 }
 
-static int find_provider(struct ofi_ia *ia)
+static DAT_RETURN find_provider(struct ofi_ia *ia)
 {
 	union dapl_address *address = &ia->core->address;
 	struct fi_info hints = {
@@ -77,12 +77,16 @@ static int find_provider(struct ofi_ia *ia)
 							 .data_progress = FI_PROGRESS_MANUAL },
 		.fabric_attr = &(struct fi_fabric_attr){ .prov_name = "tcp" },
 	};
-	int error = ia->library->getinfo(OFI_API, NULL, NULL, 0, &hints, &ia->info);
 
-	if (error == -FI_ENODATA)
-		dapl_warn_once(
-			"libfabric offers no tcp provider for this address; see FI_PROVIDER and FI_TCP_IFACE");
-	return error;
+	errno = 0;
+	int error = ofi_cause(ia->library->getinfo(OFI_API, NULL, NULL, 0, &hints, &ia->info));
+
+	if (error != -FI_ENODATA)
+		return error ? dapl_errno_status(-error, "fi_getinfo", DAT_RESOURCE_DEVICE)
+			     : DAT_SUCCESS;
+	dapl_warn_once(
+		"libfabric offers no tcp provider for this address; see FI_PROVIDER and FI_TCP_IFACE");
+	return DAPL_OPEN_NO_DEVICE;
 }
 
 static int open_fabric(struct ofi_ia *ia, int *fd)
@@ -106,7 +110,9 @@ static int open_fabric(struct ofi_ia *ia, int *fd)
 static DAT_RETURN start(struct ofi_ia *ia)
 {
 	int fd = -1;
-	int error = open_fabric(ia, &fd);
+
+	errno = 0;
+	int error = ofi_cause(open_fabric(ia, &fd));
 
 	if (error)
 		return dapl_errno_status(-error, "opening the fabric", DAT_RESOURCE_DEVICE);
@@ -207,8 +213,9 @@ static DAT_RETURN open_adapter(struct dapl_ia *core, const char *params)
 		return ret;
 	ia->core = core;
 	ia->library = ofi_library();
-	if (!ia->library || find_provider(ia))
-		return DAPL_OPEN_NO_DEVICE;
+	ret = ia->library ? find_provider(ia) : DAPL_OPEN_NO_DEVICE;
+	if (ret != DAT_SUCCESS)
+		return ret;
 
 	describe(core, params);
 	dapl_list_init(&ia->links);

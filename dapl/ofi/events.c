@@ -137,7 +137,8 @@ int ofi_events_open(struct ofi_events *events, struct ofi_ia *ia)
 
 	events->ia = ia;
 	ofi_enter(ia);
-	int error = fi_eq_open(ia->fabric, &attr, &events->eq, NULL);
+	errno = 0;
+	int error = ofi_cause(fi_eq_open(ia->fabric, &attr, &events->eq, NULL));
 	if (!error)
 		error = fi_control(&events->eq->fid, FI_GETWAIT, &fd);
 	ofi_leave(ia);

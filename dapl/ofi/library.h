@@ -8,6 +8,7 @@
 
 #include "common/util.h" /* first, or libfabric defines container_of */
 
+#include <errno.h>
 #include <rdma/fabric.h>
 
 /* The interface that we ask for, which later releases go on serving. */
@@ -18,6 +19,12 @@ struct ofi_library {
 	__typeof__(fi_freeinfo) *freeinfo;
 	__typeof__(fi_fabric) *fabric;
 };
+
+/* A lack of descriptors comes back under other names. Clear errno before the call. */
+static inline int ofi_cause(int error)
+{
+	return error && (errno == EMFILE || errno == ENFILE) ? -errno : error;
+}
 
 /* NULL if it cannot be loaded, which has been logged. */
 const struct ofi_library *ofi_library(void);

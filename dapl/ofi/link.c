@@ -9,10 +9,13 @@
 static int open_endpoint(struct ofi_link *link, struct fi_info *info)
 {
 	struct ofi_ia *ia = link->ia;
-	int error = fi_endpoint(ia->domain, info, &link->fid, link);
+
+	errno = 0;
+	int error = ofi_cause(fi_endpoint(ia->domain, info, &link->fid, link));
 
 	if (error)
 		return error;
+	info->handle = NULL;
 	error = fi_ep_bind(link->fid, &ia->events.eq->fid, 0);
 	if (!error)
 		error = fi_ep_bind(link->fid, &ia->cq->fid, FI_TRANSMIT | FI_RECV);

@@ -48,12 +48,12 @@ static void take_caller(struct ofi_listener *listener, struct fi_info *info)
 void ofi_listener_request(struct ofi_listener *listener, const struct fi_eq_cm_entry *entry,
 			  size_t size)
 {
-	if (size == OFI_MAGIC_SIZE && memcmp(entry->data, OFI_MAGIC, size) == 0) {
+	if (size == OFI_MAGIC_SIZE && memcmp(entry->data, OFI_MAGIC, size) == 0)
 		take_caller(listener, entry->info);
-	} else {
+	else
 		dapl_log(DAPL_LOG_CM, "refused a caller of another protocol or version");
+	if (entry->info->handle)
 		fi_reject(listener->pep, entry->info->handle, NULL, 0);
-	}
 	listener->events.ia->library->freeinfo(entry->info);
 }
 
@@ -87,7 +87,8 @@ static int start(struct ofi_listener *listener, DAT_CONN_QUAL qualifier)
 	info.next = NULL;
 
 	ofi_enter(ia);
-	int error = fi_passive_ep(ia->fabric, &info, &listener->pep, NULL);
+	errno = 0;
+	int error = ofi_cause(fi_passive_ep(ia->fabric, &info, &listener->pep, NULL));
 	if (!error)
 		error = fi_pep_bind(listener->pep, &listener->events.eq->fid, 0);
 	if (!error)

@@ -237,7 +237,10 @@ void ofi_scatter(const struct ofi_transfer *transfer, size_t offset, const void 
 size_t ofi_next_piece(struct ofi_transfer *transfer, struct iovec iov[OFI_IOV_LIMIT]);
 dapl_revoked_fn ofi_revoked;
 
-/* link.c. These two need the IA locked as well; a failure is a negative errno. */
+/*
+ * link.c. These two need the IA locked as well. A failure is a negative errno; it leaves
+ * info->handle set if the caller behind it has still to be rejected.
+ */
 int ofi_link_new(struct ofi_ia *ia, struct fi_info *info, struct ofi_link **out);
 void ofi_link_free(struct ofi_link *link);
 /* After fi_connect() or fi_accept(): see ofi_socket_adopt(). */

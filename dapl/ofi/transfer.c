@@ -3,6 +3,7 @@
  * The consumer's memory. A transfer pins each key before it resolves it, so whoever revokes a key
  * either is seen by the transfer or sees the pin, and needs our lock only in the second case.
  */
+#include "common/place.h"
 #include "ofi/ofi.h"
 
 #include <string.h>
@@ -95,22 +96,6 @@ void ofi_gather(const struct ofi_transfer *transfer, size_t offset, void *to, si
 		to = mempcpy(to, parts[i].iov_base, parts[i].iov_len);
 }
 
-/* A consumer may spin on the last byte or word, so those are stored after the rest, and once. */
-static void copy_in_order(unsigned char *to, const unsigned char *from, size_t size)
-{
-	size_t bulk = size - DAPL_MIN(size, sizeof(uint64_t));
-	uint64_t word;
-
-	memcpy(to, from, bulk);
-	if (size - bulk == sizeof(word) && (uintptr_t)(to + bulk) % sizeof(word) == 0) {
-		memcpy(&word, from + bulk, sizeof(word));
-		__atomic_store_n((uint64_t *)(to + bulk), word, __ATOMIC_RELEASE);
-		return;
-	}
-	for (size_t i = bulk; i < size; i++)
-		__atomic_store_n(&to[i], from[i], __ATOMIC_RELEASE);
-}
-
 void ofi_scatter(const struct ofi_transfer *transfer, size_t offset, const void *from, size_t size)
 {
 	struct iovec parts[DAPL_MAX_SEGMENTS];
@@ -118,7 +103,7 @@ void ofi_scatter(const struct ofi_transfer *transfer, size_t offset, const void 
 	const unsigned char *next = from;
 
 	for (size_t i = 0; i < count; i++) {
-		copy_in_order(parts[i].iov_base, next, parts[i].iov_len);
+		dapl_place(parts[i].iov_base, next, parts[i].iov_len);
 		next += parts[i].iov_len;
 	}
 }
