@@ -1,7 +1,9 @@
 # libfabric is loaded at run time, so only its headers are used here.
 lib_LTLIBRARIES += libdaplofi.la
+noinst_LTLIBRARIES += libdaplfabric.la
+dist_man_MANS += doc/man/dapl-ofi.7
 
-libdaplofi_la_SOURCES = \
+libdaplfabric_la_SOURCES = \
 	%D%/adapter.c \
 	%D%/cm.c \
 	%D%/datagram.c \
@@ -20,6 +22,9 @@ libdaplofi_la_SOURCES = \
 	%D%/transport.c \
 	%D%/watchdog.c \
 	%D%/wire.c %D%/wire.h
-libdaplofi_la_CFLAGS = $(LIBRARY_CFLAGS) $(FABRIC_CFLAGS)
-libdaplofi_la_LIBADD = $(PROVIDER_LIBADD)
+libdaplfabric_la_CFLAGS = $(LIBRARY_CFLAGS) $(FABRIC_CFLAGS)
+libdaplfabric_la_LIBADD = $(PROVIDER_LIBADD)
+
+libdaplofi_la_SOURCES =
+libdaplofi_la_LIBADD = libdaplfabric.la
 libdaplofi_la_LDFLAGS = $(PROVIDER_LDFLAGS)

@@ -1,0 +1,454 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What is particular to the ofi provider: peers that die or fall silent, strangers at the port, and
+ * being a good guest in spite of libfabric. With --cut, the tests that take the loopback interface
+ * down, which need a network namespace of their own.
+ */
+#include "conformance/fixture.h"
+
+#include <check.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LIMIT_MS 1000
+#define TEXT(number) #number
+#define SET(name, number) setenv(name, TEXT(number), 1)
+#define MORE_THAN_SOCKETS_HOLD (64 * MIB)
+
+static struct side a, b;
+
+static void close_sides(void)
+{
+	side_close(&a);
+	side_close(&b);
+}
+
+/* Connects `a` to a process of its own, which posts one receive and then does `rest`. */
+static pid_t connect_to_child(void (*rest)(void))
+{
+	DAT_CONN_QUAL qualifier = 0;
+	int ends[2];
+
+	REQUIRE(pipe(ends) == 0);
+
+	pid_t child = fork();
+
+	if (!child) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		side_listen(&b);
+		b.ep = make_ep(&b, usual_attr());
+		OK(post(&b, DAT_DTO_RECEIVE, 0, 8, 0));
+		EQUAL(write(ends[1], &b.qualifier, sizeof(qualifier)), sizeof(qualifier));
+		OK(dat_cr_accept(expect_request(&b), b.ep, 0, NULL));
+		expect_connection(&b, b.ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+		rest();
+		exit(0);
+	}
+	close(ends[1]);
+	side_open(&a);
+	a.ep = make_ep(&a, usual_attr());
+	EQUAL(read(ends[0], &qualifier, sizeof(qualifier)), sizeof(qualifier));
+	close(ends[0]);
+	OK(dat_ep_connect(a.ep, a.limits.ia_address_ptr, qualifier, patience, 0, NULL,
+			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	expect_connection(&a, a.ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+	return child;
+}
+
+static void linger(void)
+{
+	pause();
+}
+
+static void stop(pid_t child)
+{
+	REQUIRE(kill(child, SIGSTOP) == 0 && waitpid(child, NULL, WUNTRACED) == child);
+}
+
+static void end(pid_t child)
+{
+	REQUIRE(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
+}
+
+static void expect_flush(struct side *side, DAT_EVENT_NUMBER number, uint64_t request)
+{
+	expect_connection(side, side->ep, number);
+	expect_status(side->recv_evd, DAT_DTO_ERR_FLUSHED, 0);
+	if (request)
+		expect_status(side->request_evd, DAT_DTO_ERR_FLUSHED, request);
+}
+
+static int orphan_pipe[2];
+
+/* Leaves a process that has inherited all it can, and lasts until the test ends. */
+static void fork_and_answer(void)
+{
+	char byte;
+
+	close(orphan_pipe[1]);
+	if (!fork())
+		_exit((int)read(orphan_pipe[0], &byte, 1));
+	OK(post(&b, DAT_DTO_SEND, 0, 8, 0));
+	pause();
+}
+
+START_TEST(a_killed_peer_disconnects_though_its_child_lives)
+{
+	REQUIRE(pipe(orphan_pipe) == 0);
+
+	pid_t child = connect_to_child(fork_and_answer);
+
+	for (int i = 0; i < 2; i++) {
+		OK(post(&a, DAT_DTO_RECEIVE, 0, 8, 0));
+		OK(post(&a, DAT_DTO_SEND, 8, 8, i));
+	}
+	expect_done(&a, DAT_DTO_RECEIVE, 8, 0);
+	expect_done(&a, DAT_DTO_SEND, 8, 0);
+	end(child);
+	expect_flush(&a, DAT_CONNECTION_EVENT_DISCONNECTED, 1);
+}
+
+static void poll_for_message(void)
+{
+	poll_event(b.recv_evd);
+}
+
+START_TEST(a_peer_that_takes_a_message_and_exits_acknowledges_it)
+{
+	pid_t child = connect_to_child(poll_for_message);
+
+	/* Writes keep its service thread out of the way, as in any busy program. */
+	for (int i = 0; i < 100; i++) {
+		OK(post_on(&a, (struct post){ .operation = DAT_DTO_RDMA_WRITE }));
+		expect_done(&a, DAT_DTO_RDMA_WRITE, 0, 0);
+	}
+	OK(post(&a, DAT_DTO_SEND, 0, 8, 1));
+	expect_done(&a, DAT_DTO_SEND, 8, 1);
+	expect_connection(&a, a.ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+	EQUAL(waitpid(child, NULL, 0), child);
+}
+
+START_TEST(a_stopped_peer_breaks_a_connection_with_requests)
+{
+	SET("DAPL_TCP_TIMEOUT_MS", 1000);
+
+	pid_t child = connect_to_child(linger);
+
+	stop(child);
+
+	int64_t start = now_us();
+
+	OK(post(&a, DAT_DTO_RECEIVE, 0, 8, 0));
+	OK(post(&a, DAT_DTO_SEND, 8, 8, 1));
+	expect_flush(&a, DAT_CONNECTION_EVENT_BROKEN, 1);
+	REQUIRE(now_us() - start >= LIMIT_MS * MS / 2);
+	end(child);
+}
+
+START_TEST(a_live_peer_may_keep_a_send_waiting_past_the_limit)
+{
+	SET("DAPL_TCP_TIMEOUT_MS", 1000);
+	connect_pair(&a, &b);
+	OK(post(&a, DAT_DTO_SEND, 0, 8, 1));
+	usleep(LIMIT_MS * MS * 3 / 2);
+	OK(post(&b, DAT_DTO_RECEIVE, 0, 8, 2));
+	expect_done(&b, DAT_DTO_RECEIVE, 8, 2);
+	expect_done(&a, DAT_DTO_SEND, 8, 1);
+}
+
+START_TEST(freeing_memory_in_mid_transfer_does_not_wait_for_the_peer)
+{
+	pid_t child = connect_to_child(linger);
+	struct buffer *big = make_buffer(&a, MORE_THAN_SOCKETS_HOLD, EVERY_RIGHT);
+	DAT_LMR_TRIPLET all = local_at(big, 0, big->size);
+
+	stop(child);
+	OK(post(&a, DAT_DTO_RECEIVE, 0, 8, 0));
+	OK(post_on(&a, (struct post){ DAT_DTO_SEND, 1, &all, .cookie = 1 }));
+	OK(dat_lmr_free(big->lmr));
+	expect_flush(&a, DAT_CONNECTION_EVENT_BROKEN, 1);
+	end(child);
+}
+
+/* Cuts a buffer at other places on each side, into more segments than libfabric takes. */
+static void split(DAT_LMR_TRIPLET *iov, int count, const struct buffer *buffer, size_t step)
+{
+	for (int i = 0; i < count; i++)
+		iov[i] = local_at(buffer, i * step, i < count - 1 ? step : buffer->size - i * step);
+}
+
+START_TEST(long_messages_survive_any_segments)
+{
+	static const size_t sizes[] = { 16 * KIB, 16 * KIB + 1, MIB + 64, MIB + 65, 3 * MIB + 7 };
+	size_t size = sizes[_i];
+	DAT_EP_ATTR attr = usual_attr();
+	DAT_LMR_TRIPLET from[32], to[32];
+
+	attr.max_recv_iov = attr.max_request_iov = COUNT_OF(from);
+	side_open(&a);
+	side_open(&b);
+	a.ep = make_ep(&a, attr);
+	b.ep = make_ep(&b, attr);
+	connect_pair(&a, &b);
+
+	struct buffer *source = make_buffer(&a, size, EVERY_RIGHT);
+	struct buffer *sink = make_buffer(&b, size, EVERY_RIGHT);
+
+	for (int count = 1; count <= COUNT_OF(from); count += 3) {
+		int other = COUNT_OF(to) + 1 - count;
+
+		fill(source->bytes, size, count);
+		split(from, count, source, size / count);
+		split(to, other, sink, size / other / 2 + 1);
+		OK(post_on(&b, (struct post){ DAT_DTO_RECEIVE, other, to, .cookie = 1 }));
+		OK(post_on(&a, (struct post){ DAT_DTO_SEND, count, from, .cookie = 2 }));
+		expect_done(&b, DAT_DTO_RECEIVE, size, 1);
+		expect_done(&a, DAT_DTO_SEND, size, 2);
+		REQUIRE(holds(sink->bytes, size, count));
+	}
+}
+
+/* A plain TCP connection to the side's service point, at this loopback address. Or -1. */
+static int call(const struct side *server, uint32_t host)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET,
+				       .sin_port = htons(server->qualifier),
+				       .sin_addr.s_addr = htonl(host) };
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		return fd;
+	close(fd);
+	return -1;
+}
+
+static void expect_hang_up(int fd)
+{
+	struct pollfd wait = { .fd = fd, .events = POLLRDHUP };
+
+	EQUAL(poll(&wait, 1, (int)(patience / MS)), 1);
+	close(fd);
+}
+
+START_TEST(strangers_harm_no_one_and_are_sent_away)
+{
+	/* The tcp provider's request: 32 bytes that give the length of the connection data. */
+	static const char request[] =
+		"\3\0\0\10\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0DAPL-NG\1";
+	static const char rubbish[] = "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n";
+	char other_version[sizeof(request) - 1];
+	const struct {
+		const char *bytes;
+		size_t size;
+	} openings[] = {
+		{ "", 0 },
+		{ rubbish, sizeof(rubbish) },
+		{ request, 2 },
+		{ request, 32 },
+		{ request, 36 },
+		{ request, sizeof(request) - 1 },
+		{ other_version, sizeof(other_version) },
+	};
+	int strangers[COUNT_OF(openings)];
+
+	memcpy(other_version, request, sizeof(other_version));
+	other_version[sizeof(other_version) - 1]++;
+	SET("DAPL_HELLO_TIMEOUT_MS", 1000);
+	connect_pair(&a, &b);
+	for (int i = 0; i < COUNT_OF(openings); i++) {
+		strangers[i] = call(&b, INADDR_LOOPBACK);
+		EQUAL(send(strangers[i], openings[i].bytes, openings[i].size, MSG_NOSIGNAL),
+		      openings[i].size);
+		reconnect_pair(&a, &b);
+		exchange(&a, &b, 100);
+	}
+	for (int i = 0; i < COUNT_OF(openings); i++)
+		expect_hang_up(strangers[i]);
+	expect_empty(b.cr_evd);
+	exchange(&b, &a, 100);
+}
+
+START_TEST(a_listener_takes_its_callers_with_it)
+{
+	side_listen(&b);
+
+	int stranger = call(&b, INADDR_LOOPBACK);
+
+	connect_pair(&a, &b);
+	OK(dat_psp_free(b.psp));
+	expect_hang_up(stranger);
+	EQUAL(call(&b, INADDR_LOOPBACK), -1);
+	exchange(&a, &b, 100);
+}
+
+START_TEST(a_listener_is_on_the_adapters_address_alone)
+{
+	side_listen(&b);
+	EQUAL(call(&b, INADDR_LOOPBACK + 1), -1);
+	REQUIRE(call(&b, INADDR_LOOPBACK) >= 0);
+}
+
+static void on_signal(int number)
+{
+	(void)number;
+}
+
+START_TEST(libfabric_loads_late_and_leaves_signals_alone)
+{
+	struct sigaction before[SIGSYS + 1], after;
+	DAT_PROVIDER_INFO info, *list[] = { &info };
+	DAT_COUNT count;
+
+	OK(dat_registry_list_providers(1, &count, list));
+	REQUIRE(!dlopen("libfabric.so.1", RTLD_LAZY | RTLD_NOLOAD));
+
+	signal(SIGINT, on_signal);
+	for (int number = 1; number <= SIGSYS; number++)
+		sigaction(number, NULL, &before[number]);
+	connect_pair(&a, &b);
+	REQUIRE(dlopen("libfabric.so.1", RTLD_LAZY | RTLD_NOLOAD));
+	for (int number = 1; number <= SIGSYS; number++) {
+		sigaction(number, NULL, &after);
+		if (after.sa_handler != before[number].sa_handler)
+			FAIL("the handler of signal %d changed", number);
+	}
+}
+
+static int count_inheritable(void)
+{
+	int count = 0;
+
+	for (int fd = 0; fd < 256; fd++)
+		count += fcntl(fd, F_GETFD) == 0;
+	return count;
+}
+
+START_TEST(no_descriptor_survives_exec)
+{
+	int before = count_inheritable();
+
+	connect_pair(&a, &b);
+	EQUAL(count_inheritable(), before);
+}
+
+static int64_t processor_us(const struct rusage *usage)
+{
+	return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000 * MS +
+	       usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
+}
+
+/* Whether no thread but this one ran during a nap. */
+static bool naps_in_peace(void)
+{
+	struct rusage before, after;
+
+	getrusage(RUSAGE_SELF, &before);
+	usleep(300 * MS);
+	getrusage(RUSAGE_SELF, &after);
+	return after.ru_nvcsw - before.ru_nvcsw <= 1 &&
+	       processor_us(&after) - processor_us(&before) < 10 * MS;
+}
+
+START_TEST(an_idle_adapter_sleeps)
+{
+	SET("DAPL_TCP_TIMEOUT_MS", 1000);
+	connect_pair(&a, &b);
+	exchange(&a, &b, 20000);
+	OK(post(&a, DAT_DTO_RECEIVE, 0, 8, 0));
+	EVENTUALLY(naps_in_peace());
+}
+
+START_TEST(ipv6_works)
+{
+	struct sockaddr_in6 loopback = { .sin6_family = AF_INET6,
+					 .sin6_addr = IN6ADDR_LOOPBACK_INIT };
+
+	if (bind(socket(AF_INET6, SOCK_STREAM, 0), (struct sockaddr *)&loopback, sizeof(loopback)))
+		return; /* this host has none */
+	ia_name = "tcp6";
+	connect_pair(&a, &b);
+	EQUAL(a.limits.ia_address_ptr->sa_family, AF_INET6);
+	exchange(&a, &b, 100);
+}
+
+static void set_loopback(bool up)
+{
+	struct ifreq request = { .ifr_name = "lo", .ifr_flags = up ? IFF_UP : 0 };
+	int fd = socket(AF_INET, SOCK_DGRAM, 0);
+
+	REQUIRE(ioctl(fd, SIOCSIFFLAGS, &request) == 0);
+	close(fd);
+}
+
+/* One side has a request outstanding, and the other only a receive. */
+START_TEST(a_cut_link_breaks_both_ends)
+{
+	SET("DAPL_TCP_TIMEOUT_MS", 1000);
+	set_loopback(true);
+	connect_pair(&a, &b);
+	exchange(&a, &b, 100);
+	OK(post(&a, DAT_DTO_RECEIVE, 0, 8, 0));
+	OK(post(&b, DAT_DTO_RECEIVE, 0, 8, 0));
+	set_loopback(false);
+	OK(post(&a, _i ? DAT_DTO_RDMA_READ : DAT_DTO_SEND, 0, BUFFER_SIZE, 1));
+	expect_flush(&a, DAT_CONNECTION_EVENT_BROKEN, 1);
+	expect_flush(&b, DAT_CONNECTION_EVENT_BROKEN, 0);
+
+	set_loopback(true);
+	reconnect_pair(&a, &b);
+	exchange(&a, &b, 100);
+}
+
+static void add_tests(TCase *tests)
+{
+	tcase_add_test(tests, a_killed_peer_disconnects_though_its_child_lives);
+	tcase_add_test(tests, a_peer_that_takes_a_message_and_exits_acknowledges_it);
+	tcase_add_test(tests, a_stopped_peer_breaks_a_connection_with_requests);
+	tcase_add_test(tests, a_live_peer_may_keep_a_send_waiting_past_the_limit);
+	tcase_add_test(tests, freeing_memory_in_mid_transfer_does_not_wait_for_the_peer);
+	tcase_add_loop_test(tests, long_messages_survive_any_segments, 0, 5);
+	tcase_add_test(tests, strangers_harm_no_one_and_are_sent_away);
+	tcase_add_test(tests, a_listener_takes_its_callers_with_it);
+	tcase_add_test(tests, a_listener_is_on_the_adapters_address_alone);
+	tcase_add_test(tests, libfabric_loads_late_and_leaves_signals_alone);
+	tcase_add_test(tests, no_descriptor_survives_exec);
+	tcase_add_test(tests, an_idle_adapter_sleeps);
+	tcase_add_test(tests, ipv6_works);
+}
+
+int main(int argc, char **argv)
+{
+	Suite *suite = suite_create("ofi");
+	TCase *tests = tcase_create("network");
+
+	/* Well short of the default limits, so that a setting that is ignored shows. */
+	patience = 8000 * MS;
+	ia_name = "tcp";
+	tcase_set_timeout(tests, 60);
+	tcase_add_checked_fixture(tests, NULL, close_sides);
+	if (argc > 1 && strcmp(argv[1], "--cut") == 0)
+		tcase_add_loop_test(tests, a_cut_link_breaks_both_ends, 0, 2);
+	else
+		add_tests(tests);
+	suite_add_tcase(suite, tests);
+
+	SRunner *runner = srunner_create(suite);
+
+	srunner_run_all(runner, CK_ENV);
+
+	int failed = srunner_ntests_failed(runner);
+
+	srunner_free(runner);
+	return failed != 0;
+}

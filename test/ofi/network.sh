@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+DAT_OVERRIDE=$SOURCE/test/ofi/dat.conf exec "$BUILD/test/ofi/network"

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+exec "$BUILD/test/ofi/fuzz_frames" "$SOURCE/test/ofi/corpus/frames"
