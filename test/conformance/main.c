@@ -10,11 +10,11 @@ enum {
 };
 
 static const char usage[] =
-	"usage: conformance [--light] [--patience SECONDS] IA_NAME [TOPIC|TEST]...\n"
+	"usage: conformance [--light] [--verbose] [--patience SECONDS] IA_NAME [TOPIC|TEST]...\n"
 	"  --light      lower counts and sizes, for an emulated machine\n"
+	"  --verbose    list each test with its time\n"
 	"  --patience   how long to wait for an event (20)\n"
-	"A topic is the name of a source file. CK_VERBOSITY=verbose lists the tests as they pass,\n"
-	"and CK_FORK=no runs them in this process, for a debugger.\n";
+	"A topic is the name of a source file. For a debugger, name one test and set CK_FORK=no.\n";
 
 static struct side sides[2];
 struct side *const a = &sides[0];
@@ -26,7 +26,7 @@ static struct {
 	char topic[32];
 } tests[MAX_TESTS];
 static int test_count;
-static int light_run;
+static int light_run, verbose;
 
 int scaled(int full, int light)
 {
@@ -56,21 +56,32 @@ static bool is_named(int index, char **names)
 	return !*names;
 }
 
-static Suite *make_suite(char **names)
+/* Each test has a runner of its own, so that a failure is shown as soon as it happens. */
+static int run_test(int index)
 {
+	const TTest *test = tests[index].test;
 	Suite *suite = suite_create(ia_name);
+	TCase *tcase = tcase_create(tests[index].topic);
+	int64_t start = now_us();
 
-	for (int i = 0; i < test_count; i++) {
-		if (!is_named(i, names))
-			continue;
+	tcase_add_checked_fixture(tcase, NULL, close_sides);
+	tcase_set_timeout(tcase, SECONDS_PER_TEST);
+	tcase_add_loop_test(tcase, test, 0, tests[index].cases);
+	suite_add_tcase(suite, tcase);
 
-		TCase *tcase = tcase_create(tests[i].topic);
-		tcase_add_checked_fixture(tcase, NULL, close_sides);
-		tcase_set_timeout(tcase, SECONDS_PER_TEST);
-		tcase_add_loop_test(tcase, tests[i].test, 0, tests[i].cases);
-		suite_add_tcase(suite, tcase);
-	}
-	return suite;
+	SRunner *runner = srunner_create(suite);
+	srunner_run_all(runner, CK_SILENT);
+
+	int failed = srunner_ntests_failed(runner);
+	TestResult **failures = srunner_failures(runner);
+	for (int i = 0; i < failed; i++)
+		printf("FAIL %s %s: %s\n", tests[index].topic, test->name, tr_msg(failures[i]));
+	if (verbose)
+		printf("%6.2f s %s %s\n", (double)(now_us() - start) / 1e6, tests[index].topic,
+		       test->name);
+	free(failures);
+	srunner_free(runner);
+	return failed;
 }
 
 /* This also loads the provider, which each test would otherwise do again. */
@@ -100,6 +111,7 @@ static bool parse_options(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "light", no_argument, &light_run, 1 },
+		{ "verbose", no_argument, &verbose, 1 },
 		{ "patience", required_argument, NULL, 'p' },
 		{ 0 },
 	};
@@ -128,10 +140,17 @@ int main(int argc, char **argv)
 	if (!probe_adapter())
 		return 1;
 
-	SRunner *runner = srunner_create(make_suite(argv + optind + 1));
-	srunner_run_all(runner, CK_ENV);
+	int64_t start = now_us();
+	int checks = 0;
+	int failures = 0;
 
-	bool passed = srunner_ntests_run(runner) && !srunner_ntests_failed(runner);
-	srunner_free(runner);
-	return !passed;
+	for (int i = 0; i < test_count; i++) {
+		if (is_named(i, argv + optind + 1)) {
+			checks += tests[i].cases;
+			failures += run_test(i);
+		}
+	}
+	printf("%s: %d of %d tests passed in %.0f s\n", ia_name, checks - failures, checks,
+	       (double)(now_us() - start) / 1e6);
+	return failures || !checks;
 }
