@@ -75,7 +75,7 @@ void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *params)
 	entry->table = dapl_provider_template;
 	entry->table.device_name = entry->info.ia_name;
 	if (length)
-		memcpy(entry->params, params, length);
+		memcpy(entry->params, params, length + 1);
 
 	dapl_lock(&entries_lock);
 	dapl_list_append(&entries, &entry->link);
