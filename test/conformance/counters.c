@@ -2,6 +2,8 @@
 /* Counters, and the extensions that are absent. */
 #include "suite.h"
 
+#include <sys/mman.h>
+
 /* Reads and resets all of an object's counters; afterwards they must read zero. */
 static void take_counters(DAT_HANDLE handle, int count, DAT_UINT64 *values)
 {
@@ -158,20 +160,20 @@ TEST(one_counter_is_read_into_its_own_place)
 
 TEST(counters_are_printed_by_name)
 {
-	FILE *output = tmpfile();
+	int output = memfd_create("output", MFD_CLOEXEC);
 	int saved = dup(STDOUT_FILENO);
 	char text[256] = "";
 
 	connect_pair(a, b);
 	exchange(a, b, 123);
-	REQUIRE(output && dup2(fileno(output), STDOUT_FILENO) >= 0);
+	REQUIRE(dup2(output, STDOUT_FILENO) >= 0);
 	OK(dat_ib_print_counters(a->ep, DCNT_EP_ALL_COUNTERS, 1));
 	fflush(stdout);
 	dup2(saved, STDOUT_FILENO);
-	REQUIRE(pread(fileno(output), text, sizeof(text) - 1, 0) > 0);
+	REQUIRE(pread(output, text, sizeof(text) - 1, 0) > 0);
 	REQUIRE(strstr(text, "DCNT_EP_POST_SEND_DATA = 123\n"));
 	EQUAL(counter_of(a->ep, DCNT_EP_POST_SEND_DATA), 0);
-	fclose(output);
+	close(output);
 	close(saved);
 }
 
