@@ -66,7 +66,6 @@ static void marker_done(struct dapl_evd *evd, struct dapl_ep *ep)
 {
 	while (dapl_work_state(ep->requests.oldest) == DAPL_WORK_POSTED)
 		dapl_request_done_locked(evd, ep->requests.oldest);
-	verbs_ep(ep)->markers--;
 }
 
 static void note_extras(struct dapl_work *work, const struct ibv_wc *wc)

@@ -41,8 +41,7 @@ struct verbs_ep {
 	uint32_t until_signal, signal_period; /* in suppressed requests */
 	uint32_t send_depth;
 	uint32_t qpn;
-	atomic_int markers; /* posted, and not yet seen to complete */
-	bool last_wqe;      /* the device says that it will take no more from the SRQ */
+	bool last_wqe; /* the device says that it will take no more from the SRQ */
 	struct dapl_ep *ep;
 	struct dapl_ep *next_by_qpn;
 	struct dapl_task arrival_task, repair_task;

@@ -220,26 +220,31 @@ static bool ends_unsignalled(struct dapl_ep *ep)
 
 void verbs_ep_drain(struct dapl_ep *ep)
 {
-	struct verbs_ep *pair = verbs_ep(ep);
-
-	if (!ends_unsignalled(ep))
-		return;
-	pair->markers++;
-	if (verbs_post_nothing(pair->qp, (uintptr_t)ep + VERBS_MARKER, IBV_SEND_SIGNALED))
-		pair->markers--;
+	if (ends_unsignalled(ep))
+		verbs_post_nothing(verbs_ep(ep)->qp, (uintptr_t)ep + VERBS_MARKER,
+				   IBV_SEND_SIGNALED);
 }
 
-/* Tells the suppressed requests that succeeded from those that did not. */
+static bool device_has_requests(struct dapl_queue *queue)
+{
+	if (!queue->evd)
+		return false;
+	verbs_collect(queue->evd);
+
+	dapl_lock(&queue->evd->lock);
+	bool posted = dapl_work_state(queue->oldest) == DAPL_WORK_POSTED;
+	dapl_unlock(&queue->evd->lock);
+	return posted;
+}
+
+/* Only the device can tell the suppressed requests that succeeded from those that did not. */
 static void settle_requests(struct dapl_ep *ep, int64_t patience)
 {
 	int64_t deadline = dapl_now() + patience;
 
-	verbs_collect(ep->requests.evd);
 	verbs_ep_drain(ep);
-	for (unsigned rounds = 0; verbs_ep(ep)->markers && dapl_now() < deadline;) {
+	for (unsigned rounds = 0; device_has_requests(&ep->requests) && dapl_now() < deadline;)
 		dapl_backoff(&rounds);
-		verbs_collect(ep->requests.evd);
-	}
 }
 
 static bool flush_could_overrun(struct dapl_queue *queue)
