@@ -102,8 +102,11 @@ static DAT_RETURN ep_attach(struct dapl_ep *ep)
 	struct shm_endpoint *endpoint = shm_endpoint(ep);
 
 	endpoint->ep = ep;
-	endpoint->keys = ep->obj.ia->keys->table;
-	endpoint->id = (struct dapl_accessor){ .zone = ep->pz->obj.id, .scope = ep->obj.id };
+	endpoint->access = (struct shm_access){ ep->obj.ia->keys->table,
+						{ .zone = ep->pz->obj.id, .scope = ep->obj.id } };
+	endpoint->sink = endpoint->access;
+	if (ep->srq)
+		endpoint->sink.by.zone = ep->srq->pz->obj.id;
 	dapl_list_init(&endpoint->supply.starved);
 	return DAT_SUCCESS;
 }

@@ -58,7 +58,7 @@ static void compose(struct shm_link *link, enum shm_word word, const void *data,
 		.size = size,
 	};
 	if (word != SHM_REJECT)
-		link->hello.endpoint = shm_endpoint(link->conn->ep)->id;
+		link->hello.endpoint = shm_endpoint(link->conn->ep)->access.by;
 	if (size)
 		memcpy(link->hello.data, data, size);
 }

@@ -48,7 +48,7 @@ static bool put(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRI
 
 	if (length > link->ia->port.mtu)
 		work->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_LENGTH;
-	else if (!shm_segments_valid(endpoint, iov, length, rights))
+	else if (!shm_segments_valid(&endpoint->access, iov, length, rights))
 		work->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_PROTECTION;
 	if (work->xport[SHM_WORK_STATUS] != DAT_DTO_SUCCESS || link->hung_up)
 		return true;
@@ -58,7 +58,7 @@ static bool put(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRI
 	if (!data)
 		return !worth_waiting(link);
 	link->deadline = 0;
-	if (!shm_segments_copy(endpoint, iov, 0, data, length, rights)) {
+	if (!shm_segments_copy(&endpoint->access, iov, 0, data, length, rights)) {
 		work->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_PROTECTION;
 		header.key = 0; /* the room is taken, so it goes to nobody */
 	}
@@ -133,7 +133,7 @@ void shm_datagram_deliver(struct shm_link *link, const struct shm_header *header
 {
 	struct shm_endpoint *endpoint = *bucket(shm_adapter(link->ia), header->key);
 
-	while (endpoint && endpoint->id.scope != header->key)
+	while (endpoint && endpoint->access.by.scope != header->key)
 		endpoint = endpoint->next;
 
 	struct dapl_work *work =
@@ -153,8 +153,9 @@ void shm_datagram_deliver(struct shm_link *link, const struct shm_header *header
 
 	if (length > work->dto.transfered_length)
 		dapl_work_failed(work, DAT_DTO_ERR_LOCAL_LENGTH);
-	else if (shm_scatter(endpoint, work, 0, (const unsigned char *)&route, sizeof(route)) &&
-		 shm_scatter(endpoint, work, sizeof(route), data, header->length))
+	else if (shm_scatter(&endpoint->sink, work, 0, (const unsigned char *)&route,
+			     sizeof(route)) &&
+		 shm_scatter(&endpoint->sink, work, sizeof(route), data, header->length))
 		dapl_recv_done(work, length);
 	else
 		dapl_work_failed(work, DAT_DTO_ERR_LOCAL_PROTECTION);
@@ -169,8 +170,8 @@ void shm_datagram_list(struct dapl_ep *ep)
 		return;
 	dapl_lock(&adapter->lock);
 	endpoint->listed = true;
-	endpoint->next = *bucket(adapter, endpoint->id.scope);
-	*bucket(adapter, endpoint->id.scope) = endpoint;
+	endpoint->next = *bucket(adapter, endpoint->access.by.scope);
+	*bucket(adapter, endpoint->access.by.scope) = endpoint;
 	dapl_unlock(&adapter->lock);
 }
 
@@ -178,7 +179,7 @@ void shm_datagram_detach(struct dapl_ep *ep)
 {
 	struct shm_adapter *adapter = shm_adapter(ep->obj.ia);
 	struct shm_endpoint *endpoint = shm_endpoint(ep);
-	struct shm_endpoint **at = bucket(adapter, endpoint->id.scope);
+	struct shm_endpoint **at = bucket(adapter, endpoint->access.by.scope);
 
 	dapl_lock(&adapter->lock);
 	while (endpoint->backlog.count)

@@ -245,7 +245,7 @@ enum shm_direct_result shm_direct_copy(struct shm_link *link, const struct shm_d
 		if (!length)
 			continue;
 		copy.address = direct->address + transfer->offset;
-		copy.memory = shm_segment(link->endpoint, segment, direct->local_rights);
+		copy.memory = shm_segment(direct->access, segment, direct->local_rights);
 		if (!copy.memory && !transfer->chunks)
 			return SHM_BAD_SEGMENT;
 
@@ -277,7 +277,7 @@ static bool help_with_chunk(struct shm_link *link, enum shm_job_id id, uint32_t 
 	uint32_t length = DAPL_MIN(chunk, total - offset);
 	DAT_LMR_TRIPLET segment = { job->helper_address + offset, length, job->helper_key };
 	struct copy copy = {
-		.memory = shm_segment(link->endpoint, &segment, helper_rights(id, inward)),
+		.memory = shm_segment(&link->endpoint->access, &segment, helper_rights(id, inward)),
 		.address = job->owner_address + offset,
 		.key = job->owner_key,
 		.rights = inward ? DAT_MEM_PRIV_LOCAL_READ_FLAG : DAT_MEM_PRIV_LOCAL_WRITE_FLAG,

@@ -82,7 +82,7 @@ static DAPL_COLD struct dapl_work *starve(struct shm_link *link)
 }
 
 /* Sees that link->in.receive is one that can hold `length` bytes. */
-DAPL_INLINE bool claim(struct shm_link *link, uint32_t length)
+static bool claim(struct shm_link *link, uint32_t length)
 {
 	struct shm_inbound *in = &link->in;
 	struct dapl_work *work = in->receive;
@@ -99,13 +99,22 @@ DAPL_INLINE bool claim(struct shm_link *link, uint32_t length)
 	if (unlikely(length > work->dto.transfered_length))
 		return fail_receive(link, DAT_DTO_ERR_LOCAL_LENGTH);
 	if (unlikely(work->segments > 1 && !in->offset &&
-		     !shm_segments_valid(link->endpoint, work->iov, length,
+		     !shm_segments_valid(&link->endpoint->sink, work->iov, length,
 					 DAT_MEM_PRIV_LOCAL_WRITE_FLAG)))
 		return fail_receive(link, DAT_DTO_ERR_LOCAL_PROTECTION);
 	return true;
 }
 
-DAPL_INLINE bool deliver(struct shm_link *link, const struct shm_header *header)
+DAPL_INLINE void complete_receive(struct shm_endpoint *endpoint, struct dapl_work *work,
+				  uint32_t length)
+{
+	atomic_store_explicit(&endpoint->used,
+			      atomic_load_explicit(&endpoint->used, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
+	dapl_recv_done(work, length);
+}
+
+static bool deliver(struct shm_link *link, const struct shm_header *header)
 {
 	struct shm_endpoint *endpoint = link->endpoint;
 	struct dapl_work *work = link->in.receive;
@@ -116,17 +125,15 @@ DAPL_INLINE bool deliver(struct shm_link *link, const struct shm_header *header)
 		/* The end of a connection has unbound its windows already. */
 		if (endpoint->ep->stopping)
 			return false;
-		if (!dapl_keys_invalidate(link->ia->keys->table, header->immediate, endpoint->id))
+		if (!dapl_keys_invalidate(link->ia->keys->table, header->immediate,
+					  endpoint->access.by))
 			return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
 		dapl_recv_set_invalidated(work, header->immediate);
 	}
 	if (unlikely(header->flags & SHM_SOLICITED))
 		dapl_recv_set_solicited(work);
 	link->in.receive = NULL;
-	atomic_store_explicit(&endpoint->used,
-			      atomic_load_explicit(&endpoint->used, memory_order_relaxed) + 1,
-			      memory_order_relaxed);
-	dapl_recv_done(work, header->total);
+	complete_receive(endpoint, work, header->total);
 	return true;
 }
 
@@ -140,14 +147,14 @@ DAPL_INLINE bool is_last(struct shm_inbound *in, const struct shm_header *header
 	return true;
 }
 
-DAPL_INLINE bool take_send(struct shm_link *link, const struct fragment *fragment)
+static bool take_send(struct shm_link *link, const struct fragment *fragment)
 {
 	const struct shm_header *header = &fragment->header;
 	struct shm_inbound *in = &link->in;
 
 	if (!claim(link, header->total))
 		return false;
-	if (unlikely(!shm_scatter(link->endpoint, in->receive, in->offset, fragment->data,
+	if (unlikely(!shm_scatter(&link->endpoint->sink, in->receive, in->offset, fragment->data,
 				  header->length)))
 		return fail_receive(link, DAT_DTO_ERR_LOCAL_PROTECTION);
 	return !is_last(in, header) || deliver(link, header);
@@ -165,6 +172,7 @@ static bool take_loan(struct shm_link *link, const struct fragment *fragment)
 
 	struct shm_direct direct = {
 		.job = SHM_JOB_FETCH,
+		.access = &link->endpoint->sink,
 		.iov = in->receive->iov,
 		.local_rights = DAT_MEM_PRIV_LOCAL_WRITE_FLAG,
 		.key = header->key,
@@ -193,7 +201,7 @@ static unsigned char *target(struct shm_link *link, const struct shm_header *hea
 	DAT_LMR_TRIPLET range = { header->address, header->total, header->key };
 
 	shm_adapter(link->ia)->one_sided = true;
-	return shm_segment(link->endpoint, &range, rights);
+	return shm_segment(&link->endpoint->access, &range, rights);
 }
 
 static bool take_rdma(struct shm_link *link, const struct fragment *fragment)
@@ -242,7 +250,7 @@ static bool take_atomic(struct shm_link *link, const struct fragment *fragment)
 }
 
 /* Anything but a reliable send. */
-static __attribute__((noinline)) bool take_other(struct shm_link *link, struct fragment *fragment)
+static bool take_other(struct shm_link *link, struct fragment *fragment)
 {
 	struct shm_header *header = &fragment->header;
 	uint32_t fate = SHM_OPEN;
@@ -281,72 +289,104 @@ static __attribute__((noinline)) bool take_other(struct shm_link *link, struct f
 	}
 }
 
-/* Consumes the next slot, if it is filled and can be, and adds its flags to `flags`. */
-DAPL_INLINE bool take_slot(struct shm_link *link, unsigned *flags)
+/* Consumes the next slot if it can, and adds its flags to `flags`. */
+static __attribute__((noinline)) bool take_slot(struct shm_link *link, struct shm_slot *slot,
+						unsigned *flags)
 {
 	struct shm_inbound *in = &link->in;
-	struct fragment fragment = { .slot = &link->theirs->slots[in->head % SHM_SLOTS] };
+	struct fragment fragment = { slot->header, slot, slot->data };
 	const struct shm_header *header = &fragment.header;
-	uint32_t lap = atomic_load(&fragment.slot->lap);
 	uint32_t bulk_head = in->bulk_head;
 
-	if (lap != shm_lap(in->head))
-		return lap != shm_lap(in->head) - 1 && nonsense(link);
-
-	fragment.header = fragment.slot->header;
 	/* The compiler must not go back to the slot for a field that we have checked. */
 	__asm__ volatile("" ::: "memory");
 	if (unlikely(header->length > SHM_FRAGMENT || header->total > SHM_MAX_MESSAGE ||
 		     in->offset + header->length > header->total))
 		return nonsense(link);
-
-	fragment.data = fragment.slot->data;
 	if (header->length > SHM_SLOT_DATA) {
 		uint32_t start = shm_bulk_start(bulk_head, header->length, link->bulk_size);
 
 		fragment.data = in->bulk + (start & (link->bulk_size - 1));
 		bulk_head = shm_bulk_end(start, header->length);
 	}
-	if (likely(header->kind == SHM_SEND && link->endpoint) ? !take_send(link, &fragment)
-							       : !take_other(link, &fragment))
+	if (header->kind == SHM_SEND && link->endpoint ? !take_send(link, &fragment)
+						       : !take_other(link, &fragment))
 		return false;
 
-	in->head++;
+	/* A writer that waits for room need not wait for the end of the batch. */
+	if ((bulk_head ^ in->bulk_head) >= link->bulk_size / 8)
+		atomic_store_explicit(&link->ours->consumed,
+				      (uint64_t)bulk_head << 32 | (uint32_t)(in->head + 1),
+				      memory_order_release);
 	in->bulk_head = bulk_head;
 	*flags |= header->flags;
+	return true;
+}
+
+/* The same for the commonest case: a plain send, all in its slot, for a receive of one segment. */
+DAPL_INLINE bool take_at_once(struct shm_link *link, const struct shm_slot *slot, unsigned *flags)
+{
+	const volatile struct shm_header *header = &slot->header;
+	struct shm_endpoint *endpoint = link->endpoint;
+	uint32_t length = header->total;
+	unsigned asked = header->flags;
+
+	if (unlikely(header->kind != SHM_SEND || length > SHM_SLOT_DATA || asked & ~SHM_WAKE ||
+		     !endpoint || link->in.receive))
+		return false;
+
+	struct dapl_work *work = next_receive(endpoint->ep);
+	unsigned char *memory = NULL;
+
+	link->deadline = work ? 0 : link->deadline;
+	if (likely(work && work->segments == 1 && length <= work->iov[0].segment_length))
+		memory = shm_segment(&endpoint->sink, work->iov, DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
+	if (unlikely(!memory)) {
+		link->in.receive = work;
+		return false;
+	}
+	dapl_place(memory, slot->data, length);
+	complete_receive(endpoint, work, length);
+	*flags |= asked;
 	return true;
 }
 
 bool shm_inbound_progress(struct shm_link *link)
 {
 	struct shm_inbound *in = &link->in;
-	uint32_t bulk_told = in->bulk_head;
+	struct shm_slot *slots = link->theirs->slots;
+	uint64_t first = in->head;
 	unsigned flags = 0;
-	unsigned count = 0;
 
 	/* One lap takes in all that was there when we began. */
-	for (; count < SHM_SLOTS && !in->stopped && take_slot(link, &flags); count++) {
-		/* Room goes back in batches, since a writer that waits for it holds that line. */
-		if (unlikely(count % (SHM_SLOTS / 2) == SHM_SLOTS / 2 - 1 ||
-			     in->bulk_head - bulk_told >= link->bulk_size / 8)) {
-			atomic_store_explicit(&link->ours->consumed, consumed(in),
-					      memory_order_release);
-			bulk_told = in->bulk_head;
+	while (!in->stopped && in->head - first < SHM_SLOTS) {
+		struct shm_slot *slot = &slots[in->head % SHM_SLOTS];
+		uint32_t lap = atomic_load(&slot->lap);
+
+		if (lap != shm_lap(in->head)) {
+			if (unlikely(lap != shm_lap(in->head) - 1))
+				nonsense(link);
+			break;
 		}
 		/* Slots that are filled already would otherwise be fetched one after another. */
-		if (count)
-			for (unsigned i = count == 1 ? 1 : SHM_LOOK_AHEAD; i <= SHM_LOOK_AHEAD; i++)
-				__builtin_prefetch(
-					&link->theirs->slots[(in->head + i) % SHM_SLOTS]);
+		if (in->head != first)
+			__builtin_prefetch(&slots[(in->head + SHM_LOOK_AHEAD) % SHM_SLOTS]);
+		if (!take_at_once(link, slot, &flags) && !take_slot(link, slot, &flags))
+			break;
+		in->head++;
 	}
+	if (in->head == first)
+		return false;
+
+	/* Room goes back a batch at a time, since a writer that waits for it holds that line. */
 	atomic_store_explicit(&in->batches, (uint32_t)in->head, memory_order_relaxed);
 	if (flags & SHM_WAKE) {
 		atomic_store(&link->ours->consumed, consumed(in));
 		shm_notify(link);
-	} else if (count) {
+	} else {
 		atomic_store_explicit(&link->ours->consumed, consumed(in), memory_order_release);
 	}
-	return count;
+	return true;
 }
 
 void shm_inbound_finish(struct shm_link *link)

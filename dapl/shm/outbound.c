@@ -108,13 +108,15 @@ static bool by_ring(struct shm_link *link, struct dapl_work *work, const DAT_LMR
 			return false;
 		if (!dapl_work_is_outbound(work))
 			expect_answer(link, work, data, header.length);
-		else if (!shm_segments_copy(link->endpoint, iov, out->offset, data, header.length,
-					    shm_local_rights(work)))
+		else if (!shm_segments_copy(&link->endpoint->access, iov, out->offset, data,
+					    header.length, shm_local_rights(work)))
 			return fail(link, work, DAT_DTO_ERR_LOCAL_PROTECTION);
 		shm_ring_publish(link, &header);
 		out->offset += header.length;
 	} while (out->offset < header.total);
 
+	if (header.length > SHM_SLOT_DATA && dapl_work_is_outbound(work))
+		shm_ring_prepare(link, header.length);
 	out->sends += header.kind == SHM_SEND || header.kind == SHM_WRITE_IMMEDIATE;
 	if (!certain)
 		work->xport[SHM_WORK_AWAITS] = out->head;
@@ -189,6 +191,7 @@ static bool directly(struct shm_link *link, struct dapl_work *work, const DAT_LM
 	struct shm_direct direct = {
 		.job = SHM_JOB_RDMA,
 		.outward = dapl_work_is_outbound(work),
+		.access = &link->endpoint->access,
 		.iov = iov,
 		.local_rights = shm_local_rights(work),
 		.key = work->remote.key,
@@ -282,7 +285,7 @@ static bool start(struct shm_link *link, struct dapl_work *work, const DAT_LMR_T
 		return false;
 	if (work->dto.operation == DAT_DTO_BIND_MW)
 		return true;
-	if (!shm_segments_valid(link->endpoint, iov, length, shm_local_rights(work)))
+	if (!shm_segments_valid(&link->endpoint->access, iov, length, shm_local_rights(work)))
 		return fail(link, work, DAT_DTO_ERR_LOCAL_PROTECTION);
 
 	if (kind == SHM_SEND && length >= SMALLEST_LOAN && work->segments == 1 && !out->no_loans)
@@ -407,15 +410,21 @@ void shm_outbound_finish(struct shm_link *link)
 	dapl_unlock(&link->lock);
 }
 
-/* Has our own polls watch the link, now that a request waits for the peer. */
-static void await_peer(struct shm_link *link)
+static __attribute__((noinline)) void start_waiting(struct shm_link *link)
 {
-	if (atomic_load_explicit(&link->out.waiting, memory_order_relaxed))
-		return;
 	/* As for news from the peer: a poll that missed this must not be the last one. */
 	atomic_store(&link->out.waiting, true);
 	if (atomic_load(&link->ours->cold))
 		shm_board_ring(shm_adapter(link->ia)->board, link->bell);
+	/* The peer's answer may have come, and been polled for, before we said so. */
+	advance(link, true);
+}
+
+/* Has our own polls watch the link, now that a request waits for the peer. */
+DAPL_INLINE void await_peer(struct shm_link *link)
+{
+	if (!atomic_load_explicit(&link->out.waiting, memory_order_relaxed))
+		start_waiting(link);
 }
 
 static __attribute__((noinline)) void post(struct shm_link *link, struct dapl_work *work,
@@ -434,37 +443,60 @@ static __attribute__((noinline)) void post(struct shm_link *link, struct dapl_wo
 		shm_works_push(&out->backlog, work);
 	}
 	complete_finished(link);
-	if (!out->issued.count && !out->backlog.count)
-		return;
-	if (!atomic_load_explicit(&out->waiting, memory_order_relaxed)) {
+	if (out->issued.count || out->backlog.count)
 		await_peer(link);
-		/* The peer's answer may have come, and been polled for, before we said so. */
-		advance(link, true);
+}
+
+/* Up to a slot's worth, without a call. */
+DAPL_INLINE void copy_small(unsigned char *to, const unsigned char *from, uint32_t length)
+{
+	if (length > 16) {
+		memcpy(to, from, 16);
+		memcpy(to + length - 16, from + length - 16, 16);
+	} else if (length >= 8) {
+		memcpy(to, from, 8);
+		memcpy(to + length - 8, from + length - 8, 8);
+	} else if (length >= 4) {
+		memcpy(to, from, 4);
+		memcpy(to + length - 4, from + length - 4, 4);
+	} else if (length) {
+		to[0] = from[0];
+		to[length / 2] = from[length / 2];
+		to[length - 1] = from[length - 1];
 	}
 }
 
-/* The commonest request, with nothing in its way: one slot, and complete at once. */
+/* The commonest request, with nothing in its way: a plain send that fits in a slot. */
 DAPL_INLINE bool send_at_once(struct shm_link *link, struct dapl_work *work,
 			      const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_outbound *out = &link->out;
 	uint32_t length = work->dto.transfered_length;
-	struct shm_header header = { .kind = SHM_SEND, .total = length, .length = length };
 
-	if (work->dto.operation != DAT_DTO_SEND || length > SHM_SLOT_DATA || work->segments != 1 ||
-	    work->node.flags & (DAPL_WORK_SOLICIT | DAPL_WORK_INVALIDATE) || out->issued.count ||
-	    out->backlog.count || out->halted || !has_credit(link, length))
+	if (unlikely(work->dto.operation != DAT_DTO_SEND || length > SHM_SLOT_DATA ||
+		     work->segments != 1 ||
+		     work->node.flags &
+			     (DAPL_WORK_SOLICIT | DAPL_WORK_INVALIDATE | DAPL_WORK_FENCE) ||
+		     out->backlog.count || out->halted || !shm_ring_clear(out)))
 		return false;
 
-	unsigned char *data = shm_ring_reserve(link, &header);
+	bool certain = has_credit(link, length);
 
-	if (unlikely(!data))
-		return false;
-	if (likely(length))
-		memcpy(data, dapl_pointer(iov->virtual_address), length);
-	shm_ring_publish(link, &header);
+	copy_small(shm_ring_slot(link, out->head)->data, dapl_pointer(iov->virtual_address),
+		   length);
+	shm_ring_publish(link, &(struct shm_header){ .kind = SHM_SEND,
+						     .flags = certain ? 0 : SHM_WAKE,
+						     .total = length,
+						     .length = length });
 	out->sends++;
-	dapl_request_done(work);
+	if (likely(certain && !out->issued.count)) {
+		dapl_request_done(work);
+		return true;
+	}
+	work->xport[SHM_WORK_AWAITS] = certain ? 0 : out->head;
+	work->xport[SHM_WORK_STATUS] = DAT_DTO_SUCCESS;
+	shm_works_push(&out->issued, work);
+	await_peer(link);
 	return true;
 }
 

@@ -27,7 +27,8 @@ static void collect(struct shm_link *link, struct shm_answer *answer)
 {
 	struct dapl_work *work = answer->work;
 
-	if (!shm_scatter(link->endpoint, work, answer->offset, answer->data, answer->length)) {
+	if (!shm_scatter(&link->endpoint->access, work, answer->offset, answer->data,
+			 answer->length)) {
 		work->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_PROTECTION;
 		link->out.halted = true;
 	}
@@ -83,6 +84,17 @@ unsigned char *shm_ring_reserve_slowly(struct shm_link *link, struct shm_header 
 		shm_link_remind(link);
 	}
 	return out->bulk + (start & (size - 1));
+}
+
+void shm_ring_prepare(struct shm_link *link, uint32_t length)
+{
+	const struct shm_outbound *out = &link->out;
+	uint32_t start = shm_bulk_start(out->bulk_head, length, link->bulk_size);
+	const unsigned char *data = out->bulk + (start & (link->bulk_size - 1));
+
+	if (start + length - out->bulk_tail <= link->bulk_size)
+		for (uint32_t offset = 0; offset < length; offset += SHM_LINE)
+			shm_prefetch_to_write(data + offset);
 }
 
 bool shm_ring_trim(struct shm_link *link)

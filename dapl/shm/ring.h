@@ -39,6 +39,8 @@ DAPL_INLINE bool shm_notify(struct shm_link *link)
 /* Learns how far the peer has read, and collects its answers. */
 void shm_ring_refresh(struct shm_link *link);
 unsigned char *shm_ring_reserve_slowly(struct shm_link *link, struct shm_header *header);
+/* Takes room for another such fragment from the reader's cache, while nobody waits for it. */
+void shm_ring_prepare(struct shm_link *link, uint32_t length);
 /* Gives back the bulk ring's pages if it has been idle since the last call. True to call again. */
 bool shm_ring_trim(struct shm_link *link);
 

@@ -7,12 +7,12 @@
 #include "shm/shm.h"
 
 /* Where a segment lies, or NULL. No rights at all means that it is inline, and has no key. */
-DAPL_INLINE unsigned char *shm_segment(const struct shm_endpoint *endpoint,
+DAPL_INLINE unsigned char *shm_segment(const struct shm_access *access,
 				       const DAT_LMR_TRIPLET *segment, uint32_t rights)
 {
 	if (!rights)
 		return dapl_pointer(segment->virtual_address);
-	return dapl_pointer(dapl_key_resolve(endpoint->keys, segment->lmr_context, endpoint->id,
+	return dapl_pointer(dapl_key_resolve(access->keys, segment->lmr_context, access->by,
 					     segment->virtual_address, segment->segment_length,
 					     rights));
 }
@@ -25,17 +25,17 @@ DAPL_INLINE uint32_t shm_local_rights(const struct dapl_work *work)
 }
 
 /* Whether the segments that hold the first `length` bytes are all usable. */
-static inline bool shm_segments_valid(const struct shm_endpoint *endpoint,
-				      const DAT_LMR_TRIPLET *iov, uint32_t length, uint32_t rights)
+static inline bool shm_segments_valid(const struct shm_access *access, const DAT_LMR_TRIPLET *iov,
+				      uint32_t length, uint32_t rights)
 {
 	for (; length; length -= DAPL_MIN(length, iov->segment_length), iov++)
-		if (iov->segment_length && !shm_segment(endpoint, iov, rights))
+		if (iov->segment_length && !shm_segment(access, iov, rights))
 			return false;
 	return true;
 }
 
 /* Copies in if `rights` is local write, else out. The segments must be long enough. */
-DAPL_INLINE bool shm_segments_copy(const struct shm_endpoint *endpoint, const DAT_LMR_TRIPLET *iov,
+DAPL_INLINE bool shm_segments_copy(const struct shm_access *access, const DAT_LMR_TRIPLET *iov,
 				   uint32_t offset, unsigned char *data, uint32_t length,
 				   uint32_t rights)
 {
@@ -45,7 +45,7 @@ DAPL_INLINE bool shm_segments_copy(const struct shm_endpoint *endpoint, const DA
 			continue;
 		}
 
-		unsigned char *memory = shm_segment(endpoint, iov, rights);
+		unsigned char *memory = shm_segment(access, iov, rights);
 		uint32_t part = DAPL_MIN(length, iov->segment_length - offset);
 
 		if (unlikely(!memory))
@@ -61,10 +61,10 @@ DAPL_INLINE bool shm_segments_copy(const struct shm_endpoint *endpoint, const DA
 	return true;
 }
 
-DAPL_INLINE bool shm_scatter(const struct shm_endpoint *endpoint, const struct dapl_work *work,
+DAPL_INLINE bool shm_scatter(const struct shm_access *access, const struct dapl_work *work,
 			     uint32_t offset, const unsigned char *data, uint32_t length)
 {
-	return shm_segments_copy(endpoint, work->iov, offset, (unsigned char *)data, length,
+	return shm_segments_copy(access, work->iov, offset, (unsigned char *)data, length,
 				 DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
 }
 

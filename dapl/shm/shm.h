@@ -63,11 +63,17 @@ struct shm_supply {
 	struct dapl_list starved; /* links that wait for one, under the adapter's lock */
 };
 
+/* What the keys of this process's memory are checked against. */
+struct shm_access {
+	const struct dapl_key *keys;
+	struct dapl_accessor by;
+};
+
 struct shm_endpoint {
 	struct dapl_ep *ep;
 	struct shm_link *link; /* of a reliable one; set under the receive queue's lock */
-	const struct dapl_key *keys;
-	struct dapl_accessor id;
+	struct shm_access access;
+	struct shm_access sink; /* for receives, which an SRQ's zone may hold */
 	struct shm_supply supply;
 
 	/* Under the receive queue's lock, but for `used`. See add_credit(). */

@@ -78,7 +78,7 @@ static void write_slots(struct shm_side *side, const uint8_t *data, size_t size)
 
 		take(&slot, sizeof(slot), &data, &size);
 		if (header->kind == SHM_DATAGRAM && header->key == 1)
-			header->key = shm_endpoint(victim.ep)->id.scope;
+			header->key = shm_endpoint(victim.ep)->access.by.scope;
 		else
 			translate(&header->key, &header->address,
 				  header->kind == SHM_LOAN ? peer.buffer : victim.buffer);
