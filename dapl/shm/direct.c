@@ -41,7 +41,7 @@ _Static_assert(sizeof(struct shm_extent) == sizeof(struct iovec), "the kernel re
 struct copy {
 	unsigned char *memory;
 	uint64_t address;
-	uint32_t key, rights;
+	uint32_t key, rights, zone;
 	bool outward;
 };
 
@@ -73,12 +73,15 @@ static void set_extent(struct shm_extent *extent, uint64_t base, size_t length)
 	atomic_store_explicit(&extent->length, length, memory_order_relaxed);
 }
 
-static uint64_t resolve_remote(const struct shm_link *link, uint32_t key, uint64_t address,
-			       uint32_t length, uint32_t rights)
+static uint64_t resolve_remote(const struct shm_link *link, const struct copy *copy,
+			       uint32_t offset, uint32_t length)
 {
+	struct dapl_accessor by = { copy->zone, link->peer_id.scope };
+
 	if (atomic_load(&link->theirs->closed))
 		return 0;
-	return dapl_key_resolve(link->peer->keys, key, link->peer_id, address, length, rights);
+	return dapl_key_resolve(link->peer->keys, copy->key, by, copy->address + offset, length,
+				copy->rights);
 }
 
 static enum shm_direct_result call_kernel(struct shm_link *link, const struct iovec *local,
@@ -103,8 +106,7 @@ static enum shm_direct_result visit(struct shm_link *link, const struct copy *co
 {
 	struct shm_side *ours = link->ours;
 	struct iovec local = { copy->memory + offset, length };
-	uint64_t start =
-		resolve_remote(link, copy->key, copy->address + offset, length, copy->rights);
+	uint64_t start = resolve_remote(link, copy, offset, length);
 	enum shm_direct_result result = SHM_NOT_DIRECTLY;
 
 	if (!start || !still_there(link))
@@ -115,7 +117,7 @@ static enum shm_direct_result visit(struct shm_link *link, const struct copy *co
 	set_extent(&ours->extents[1], start + length - last, last);
 	link->peer->board->visitors++;
 	atomic_store(&ours->visit, (uint64_t)++link->visits << 32 | copy->key);
-	if (resolve_remote(link, copy->key, copy->address + offset, length, copy->rights) == start)
+	if (resolve_remote(link, copy, offset, length) == start)
 		result = call_kernel(link, &local, copy->outward, last ? 2 : 1);
 	atomic_store(&ours->visit, 0);
 	link->peer->board->visitors--;
@@ -152,6 +154,7 @@ static void open_job(struct shm_link *link, const struct shm_direct *direct,
 
 	job->owner_address = segment->virtual_address;
 	job->owner_key = segment->lmr_context;
+	job->owner_zone = direct->access->by.zone;
 	job->helper_address = direct->address + transfer->offset;
 	job->helper_key = direct->key;
 	job->length = length;
@@ -161,6 +164,7 @@ static void open_job(struct shm_link *link, const struct shm_direct *direct,
 	atomic_store_explicit(&job->spoiled, 0, memory_order_relaxed);
 	transfer->chunks = (length + chunk - 1) / chunk;
 	transfer->claimed = 0;
+	shm_note_ordering();
 	atomic_store(&link->ours->chunks[direct->job], transfer->chunks << 16);
 	if (length >= WORTH_WAKING)
 		shm_notify(link);
@@ -172,17 +176,32 @@ static void open_job(struct shm_link *link, const struct shm_direct *direct,
 static void work_on_job(struct shm_link *link, enum shm_job_id id, const struct copy *copy,
 			struct shm_transfer *transfer, uint32_t length)
 {
+	_Atomic(uint32_t) *chunks = &link->ours->chunks[id];
 	uint32_t chunk = chunk_size(length);
 
-	while (transfer->claimed < transfer->chunks &&
-	       shm_chunks_left(atomic_fetch_add(&link->ours->chunks[id], 1))) {
-		uint32_t offset = transfer->claimed++ * chunk;
+	/* Half of those left at a time, since each call costs; the helper can still even things
+	 * out. */
+	for (;;) {
+		uint32_t first = transfer->claimed;
+		uint32_t left = atomic_load(chunks);
+		uint32_t end = DAPL_MIN(transfer->chunks, left >> 16);
 
+		if (end <= first)
+			break;
+
+		uint32_t count = DAPL_MIN((end - first + 1) / 2, LARGEST_CHUNK / chunk);
+
+		/* Not compare-and-swap, which a broken peer could defeat for ever. */
+		left = atomic_fetch_add(chunks, count);
+		if (left >> 16 <= first)
+			break;
+		transfer->claimed = DAPL_MIN(first + count, left >> 16);
 		if (transfer->result == SHM_COPIED)
-			transfer->result =
-				visit(link, copy, offset, DAPL_MIN(chunk, length - offset), 0);
+			transfer->result = visit(
+				link, copy, first * chunk,
+				DAPL_MIN(transfer->claimed * chunk, length) - first * chunk, 0);
 	}
-	atomic_store(&link->ours->chunks[id], 0);
+	atomic_store(chunks, 0);
 }
 
 static bool helper_done(const struct shm_job *job, const struct shm_transfer *transfer)
@@ -206,6 +225,7 @@ static enum shm_direct_result copy_together(struct shm_link *link, const struct 
 	}
 	if (!helper_done(job, transfer))
 		return SHM_COPYING;
+	shm_note_ordering();
 	transfer->chunks = 0;
 	if (transfer->result != SHM_COPIED)
 		return transfer->result;
@@ -226,15 +246,16 @@ enum shm_direct_result shm_direct_copy(struct shm_link *link, const struct shm_d
 				       struct shm_transfer *transfer)
 {
 	struct copy copy = {
+		.address = direct->address,
 		.key = direct->key,
+		.zone = link->peer_id.zone,
 		.rights = helper_rights(direct->job, direct->outward),
 		.outward = direct->outward,
 	};
 
 	/* The whole range first, so that a refused access changes no byte. */
 	if (!transfer->chunks &&
-	    (!link->peer->reachable ||
-	     !resolve_remote(link, copy.key, direct->address, direct->length, copy.rights)))
+	    (!link->peer->reachable || !resolve_remote(link, &copy, 0, direct->length)))
 		return SHM_NOT_DIRECTLY;
 
 	for (; transfer->offset < direct->length; transfer->segment++) {
@@ -280,6 +301,7 @@ static bool help_with_chunk(struct shm_link *link, enum shm_job_id id, uint32_t 
 		.memory = shm_segment(&link->endpoint->access, &segment, helper_rights(id, inward)),
 		.address = job->owner_address + offset,
 		.key = job->owner_key,
+		.zone = job->owner_zone,
 		.rights = inward ? DAT_MEM_PRIV_LOCAL_READ_FLAG : DAT_MEM_PRIV_LOCAL_WRITE_FLAG,
 		.outward = !inward,
 	};
@@ -302,10 +324,13 @@ static bool help_with_job(struct shm_link *link, enum shm_job_id id)
 		if (!atomic_compare_exchange_strong(chunks, &left, left - (1U << 16)))
 			continue;
 
+		shm_note_ordering();
+
 		bool copied = help_with_chunk(link, id, (left >> 16) - 1);
 
 		if (!copied)
 			job->spoiled = 1;
+		shm_note_ordering();
 		job->helped++;
 		helped = true;
 		if (!copied)

@@ -5,6 +5,10 @@
 #include "shm/ring.h"
 #include "shm/segments.h"
 
+enum {
+	LOOK_AHEAD = 7
+};
+
 /* The handlers below return true once their slot is consumed. */
 struct fragment {
 	struct shm_header header;
@@ -313,6 +317,7 @@ static __attribute__((noinline)) bool take_slot(struct shm_link *link, struct sh
 						       : !take_other(link, &fragment))
 		return false;
 
+	shm_note_ordering();
 	/* A writer that waits for room need not wait for the end of the batch. */
 	if ((bulk_head ^ in->bulk_head) >= link->bulk_size / 8)
 		atomic_store_explicit(&link->ours->consumed,
@@ -354,13 +359,13 @@ DAPL_INLINE bool take_at_once(struct shm_link *link, const struct shm_slot *slot
 bool shm_inbound_progress(struct shm_link *link)
 {
 	struct shm_inbound *in = &link->in;
-	struct shm_slot *slots = link->theirs->slots;
 	uint64_t first = in->head;
+	uint64_t fetched = first;
 	unsigned flags = 0;
 
 	/* One lap takes in all that was there when we began. */
 	while (!in->stopped && in->head - first < SHM_SLOTS) {
-		struct shm_slot *slot = &slots[in->head % SHM_SLOTS];
+		struct shm_slot *slot = shm_slot_at(link->theirs, in->head);
 		uint32_t lap = atomic_load(&slot->lap);
 
 		if (lap != shm_lap(in->head)) {
@@ -368,9 +373,10 @@ bool shm_inbound_progress(struct shm_link *link)
 				nonsense(link);
 			break;
 		}
-		/* Slots that are filled already would otherwise be fetched one after another. */
-		if (in->head != first)
-			__builtin_prefetch(&slots[(in->head + SHM_LOOK_AHEAD) % SHM_SLOTS]);
+		shm_note_ordering();
+		/* The longer the batch, the likelier that the slots ahead are filled already. */
+		while (fetched <= in->head + DAPL_MIN((in->head - first) / 4, LOOK_AHEAD))
+			__builtin_prefetch(shm_slot_at(link->theirs, ++fetched));
 		if (!take_at_once(link, slot, &flags) && !take_slot(link, slot, &flags))
 			break;
 		in->head++;
@@ -378,6 +384,7 @@ bool shm_inbound_progress(struct shm_link *link)
 	if (in->head == first)
 		return false;
 
+	shm_note_ordering();
 	/* Room goes back a batch at a time, since a writer that waits for it holds that line. */
 	atomic_store_explicit(&in->batches, (uint32_t)in->head, memory_order_relaxed);
 	if (flags & SHM_WAKE) {

@@ -115,8 +115,9 @@ static bool by_ring(struct shm_link *link, struct dapl_work *work, const DAT_LMR
 		out->offset += header.length;
 	} while (out->offset < header.total);
 
-	if (header.length > SHM_SLOT_DATA && dapl_work_is_outbound(work))
-		shm_ring_prepare(link, header.length);
+	if (header.total > SHM_SLOT_DATA && header.total <= SHM_FRAGMENT && !(flags & SHM_OFFER) &&
+	    dapl_work_is_outbound(work))
+		shm_ring_prepare(link, header.total);
 	out->sends += header.kind == SHM_SEND || header.kind == SHM_WRITE_IMMEDIATE;
 	if (!certain)
 		work->xport[SHM_WORK_AWAITS] = out->head;

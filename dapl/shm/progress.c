@@ -52,7 +52,7 @@ DAPL_INLINE bool look(struct shm_link *link)
 	const struct shm_inbound *in = &link->in;
 	bool moved = false;
 
-	if (atomic_load(&link->theirs->slots[in->head % SHM_SLOTS].lap) != shm_lap(in->head) - 1)
+	if (atomic_load(&shm_slot_at(link->theirs, in->head)->lap) != shm_lap(in->head) - 1)
 		moved = shm_inbound_progress(link);
 	if (unlikely(atomic_load(&link->out.waiting)))
 		moved |= shm_outbound_progress(link);

@@ -10,6 +10,8 @@
 /* How much of a bulk ring may stay resident on an idle link. */
 #define UNTRIMMED 4096
 
+atomic_uint shm_orderings;
+
 void shm_board_ring(struct shm_board *board, uint32_t bell)
 {
 	atomic_fetch_or(&board->bells[bell / 64], UINT64_C(1) << bell % 64);
@@ -43,6 +45,7 @@ void shm_ring_refresh(struct shm_link *link)
 	uint32_t slots = (uint32_t)consumed - (uint32_t)out->tail;
 	uint32_t bytes = (uint32_t)(consumed >> 32) - out->bulk_tail;
 
+	shm_note_ordering();
 	if (slots > out->head - out->tail || bytes > out->bulk_head - out->bulk_tail) {
 		shm_link_break(link);
 		return;
@@ -58,8 +61,26 @@ void shm_ring_refresh(struct shm_link *link)
 }
 
 /*
+ * A store must first take its line from the reader's cache. In a stream, a run of slots is taken
+ * at once, so that the waits overlap; a prefetch will not do that for a line that is already
+ * shared. In a dialogue it would only make the reader miss when it looks for more.
+ */
+static void take_run(struct shm_link *link)
+{
+	struct shm_outbound *out = &link->out;
+	uint32_t heard = atomic_load_explicit(&link->in.batches, memory_order_relaxed);
+
+	out->streaming = heard == out->heard;
+	out->heard = heard;
+	if (out->streaming && out->head - out->tail <= SHM_SLOTS - 2 * SHM_RUN)
+		for (unsigned i = SHM_RUN; i < 2 * SHM_RUN; i++)
+			atomic_store_explicit(&shm_ring_slot(link, out->head + i)->fate, SHM_OPEN,
+					      memory_order_relaxed);
+}
+
+/*
  * A ring can only be found full after a fragment that left it more than half full, and that one
- * asks to be told of. Slots are counted each quarter lap, which is often enough for that.
+ * asks to be told of. Slots are counted once a run, which is often enough for that.
  */
 unsigned char *shm_ring_reserve_slowly(struct shm_link *link, struct shm_header *header)
 {
@@ -75,11 +96,13 @@ unsigned char *shm_ring_reserve_slowly(struct shm_link *link, struct shm_header 
 		return NULL;
 	if (out->head - out->tail >= SHM_SLOTS / 2 || end - out->bulk_tail > size / 2)
 		header->flags |= SHM_WAKE;
+	if (!(out->head % SHM_RUN))
+		take_run(link);
 	if (!length)
 		return shm_ring_slot(link, out->head)->data;
 
 	out->bulk_head = end;
-	if (unlikely(!out->trim_due && end - out->bulk_trimmed > UNTRIMMED)) {
+	if (unlikely(!out->trim_due && end + length - out->bulk_trimmed > UNTRIMMED)) {
 		out->trim_due = true;
 		shm_link_remind(link);
 	}
@@ -90,11 +113,11 @@ void shm_ring_prepare(struct shm_link *link, uint32_t length)
 {
 	const struct shm_outbound *out = &link->out;
 	uint32_t start = shm_bulk_start(out->bulk_head, length, link->bulk_size);
-	const unsigned char *data = out->bulk + (start & (link->bulk_size - 1));
+	volatile unsigned char *data = out->bulk + (start & (link->bulk_size - 1));
 
-	if (start + length - out->bulk_tail <= link->bulk_size)
+	if (!out->streaming && start + length - out->bulk_tail <= link->bulk_size)
 		for (uint32_t offset = 0; offset < length; offset += SHM_LINE)
-			shm_prefetch_to_write(data + offset);
+			data[offset] = 0;
 }
 
 bool shm_ring_trim(struct shm_link *link)

@@ -10,7 +10,21 @@
 
 #include "shm/shm.h"
 
-#define SHM_LOOK_AHEAD 4
+/* After this many slots the writer looks up from its work. */
+#define SHM_RUN 16
+
+extern atomic_uint shm_orderings;
+
+/*
+ * Goes before telling the peer and after hearing from it. When both ends are in one process,
+ * ThreadSanitizer cannot see that their two mappings are the same memory.
+ */
+DAPL_INLINE void shm_note_ordering(void)
+{
+#ifdef __SANITIZE_THREAD__
+	atomic_fetch_add(&shm_orderings, 1);
+#endif
+}
 
 void shm_board_ring(struct shm_board *board, uint32_t bell);
 void shm_peer_wake(struct shm_peer *peer, uint32_t arming);
@@ -46,13 +60,13 @@ bool shm_ring_trim(struct shm_link *link);
 
 DAPL_INLINE struct shm_slot *shm_ring_slot(const struct shm_link *link, uint64_t position)
 {
-	return &link->ours->slots[position % SHM_SLOTS];
+	return shm_slot_at(link->ours, position);
 }
 
 /* Whether a fragment that fits in a slot can be written with no look at the reader. */
 DAPL_INLINE bool shm_ring_clear(const struct shm_outbound *out)
 {
-	return out->head - out->tail < SHM_SLOTS && out->head % (SHM_SLOTS / 4);
+	return out->head - out->tail < SHM_SLOTS && out->head % SHM_RUN;
 }
 
 /*
@@ -66,38 +80,14 @@ DAPL_INLINE unsigned char *shm_ring_reserve(struct shm_link *link, struct shm_he
 	return shm_ring_reserve_slowly(link, header);
 }
 
-DAPL_INLINE void shm_prefetch_to_write(const void *line)
-{
-#ifdef __x86_64__
-	/* The builtin gives this only when told that the processor has it, as all do. */
-	__asm__("prefetchw %0" : : "m"(*(const char *)line));
-#else
-	__builtin_prefetch(line, 1);
-#endif
-}
-
-/*
- * In a stream, takes a later slot from the reader's cache in good time. In a dialogue that would
- * only make the reader miss when it looks for more.
- */
-DAPL_INLINE void shm_ring_look_ahead(struct shm_link *link)
-{
-	struct shm_outbound *out = &link->out;
-	uint32_t heard = atomic_load_explicit(&link->in.batches, memory_order_relaxed);
-
-	if (heard == out->heard && out->head - out->tail < SHM_SLOTS - 2 * SHM_LOOK_AHEAD)
-		shm_prefetch_to_write(shm_ring_slot(link, out->head + 2 * SHM_LOOK_AHEAD));
-	out->heard = heard;
-}
-
 DAPL_INLINE void shm_ring_publish(struct shm_link *link, const struct shm_header *header)
 {
 	struct shm_outbound *out = &link->out;
 	struct shm_slot *slot = shm_ring_slot(link, out->head);
 
-	shm_ring_look_ahead(link);
 	slot->header = *header;
 	atomic_store_explicit(&slot->fate, SHM_OPEN, memory_order_relaxed);
+	shm_note_ordering();
 	atomic_store(&slot->lap, shm_lap(out->head++));
 	if (header->flags & SHM_WAKE)
 		out->woken = out->head;

@@ -122,6 +122,7 @@ struct shm_outbound {
 	struct shm_works issued, backlog;
 	bool halted; /* a request has failed */
 	bool no_loans;
+	bool streaming;      /* nothing came during the last run of slots */
 	atomic_bool waiting; /* has requests that are not complete */
 	enum shm_route route;
 	uint32_t offset;

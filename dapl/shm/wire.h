@@ -98,6 +98,7 @@ enum shm_job_id {
 struct shm_job {
 	uint64_t owner_address, helper_address;
 	uint32_t owner_key, helper_key;
+	uint32_t owner_zone; /* which for an SRQ need not be the endpoint's */
 	uint32_t length, chunk;
 	uint32_t outward;          /* from the owner to the helper */
 	_Atomic(uint32_t) helped;  /* chunks that the helper is done with */
@@ -163,6 +164,15 @@ static inline bool shm_hello_valid(const struct shm_hello *hello)
 	       hello->size <= sizeof(hello->data) && hello->bell < SHM_BELLS &&
 	       hello->patience >= 0 && hello->bulk_size >= SHM_MIN_BULK &&
 	       hello->bulk_size <= SHM_MAX_BULK && !(hello->bulk_size & (hello->bulk_size - 1));
+}
+
+/*
+ * Slots are used in a scrambled order. Otherwise the reader's processor would fetch ahead, and take
+ * each line from the writer just before it is written.
+ */
+DAPL_INLINE struct shm_slot *shm_slot_at(struct shm_side *side, uint64_t position)
+{
+	return &side->slots[position * (2 * position + 1) % SHM_SLOTS];
 }
 
 /* The value of `lap` in a slot once it holds the fragment at this position. */

@@ -65,6 +65,7 @@ static void write_words(struct shm_side *side, struct words *words)
 		translate(&words->jobs[i].helper_key, &words->jobs[i].helper_address,
 			  victim.buffer);
 		translate(&words->jobs[i].owner_key, &words->jobs[i].owner_address, peer.buffer);
+		words->jobs[i].owner_zone += shm_endpoint(peer.ep)->access.by.zone;
 		memcpy(&side->jobs[i], &words->jobs[i], sizeof(side->jobs[i]));
 		side->chunks[i] = words->chunks[i];
 	}
@@ -82,7 +83,7 @@ static void write_slots(struct shm_side *side, const uint8_t *data, size_t size)
 		else
 			translate(&header->key, &header->address,
 				  header->kind == SHM_LOAN ? peer.buffer : victim.buffer);
-		memcpy(&side->slots[i], &slot, sizeof(slot));
+		memcpy(shm_slot_at(side, i), &slot, sizeof(slot));
 	}
 }
 
