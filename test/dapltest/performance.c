@@ -89,10 +89,15 @@ static void serve(const struct session *session, struct performance *test)
 		      record_order(session));
 	tool_send(&test->link, outbox(test), "sending our memory record");
 
-	test->link.waiter.grace =
-		tool_time_for(2 * (double)command->iterations, (double)op_size(&command->ops[0]));
+	/* Writes show that the client is at work. Reads leave no trace, so allow for them all. */
+	bool writes = command->ops[0].kind == RDMA_WRITE;
+	test->link.waiter = (struct tool_waiter){
+		.pulse = writes ? test->memory.buffer.data : NULL,
+		.grace = tool_time_for(writes ? 1 : 2 * (double)command->iterations,
+				       (double)op_size(&command->ops[0])),
+	};
 	tool_receive(&test->link, MEMORY_RECORD_SIZE, "the client's closing message");
-	test->link.waiter.grace = 0;
+	test->link.waiter = (struct tool_waiter){ 0 };
 }
 
 /* Adds the time since *clock, and moves that on. */

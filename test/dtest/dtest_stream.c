@@ -37,6 +37,7 @@ static void write_all(struct dtest *test)
 	long posted = 0;
 	long done = 0;
 
+	test->link.waiter.grace = tool_time_for((double)interval, (double)test->size);
 	while (done < test->count) {
 		while (posted < test->count && posted - done < test->queue_depth) {
 			posted++;
@@ -73,25 +74,26 @@ void stream_writes(struct dtest *test)
 	put_caption(&test->local, "write");
 	settle_request(test);
 	waiter->empty_polls = 0;
-	/* The target of a stream sees nothing of it until it ends. */
-	waiter->grace = tool_time_for((double)test->count, (double)test->size);
 
 	double start = tool_now();
 	if (writes)
 		write_all(test);
+	/* The target of a stream gets no event until it ends. */
+	waiter->pulse = &test->exposed.data[test->size - 1];
+	waiter->grace = tool_time_for(READS, (double)test->size);
 	if (is_written && ends_with_immediate(test))
 		receive_immediate(test);
 	if (self.client)
 		send_triplet(test);
 	receive_triplet(test);
 	double time = tool_now() - start;
+	waiter->pulse = NULL;
 
 	if (is_written)
 		check_caption(&test->exposed, "write");
 	put_caption(&test->exposed, "read");
 	if (!self.client)
 		send_triplet(test);
-	waiter->grace = tool_time_for(READS, (double)test->size);
 
 	long total = test->one_way ? test->count : 2 * test->count;
 	if (writes)

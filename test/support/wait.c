@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-	SPINS_PER_YIELD = 256
+	SPINS_PER_YIELD = 256,
+	NO_PULSE = 0xee,
 };
 
 double tool_spin(struct tool_spin *spin)
@@ -86,20 +87,27 @@ static bool is_disconnected(DAT_EP_HANDLE ep)
 	return state == DAT_EP_STATE_DISCONNECTED;
 }
 
+static bool has_pulse(uint8_t *pulse)
+{
+	return __atomic_exchange_n(pulse, NO_PULSE, __ATOMIC_RELAXED) != NO_PULSE;
+}
+
 DAT_EVENT tool_wait(struct tool_waiter *waiter, DAT_EVD_HANDLE evd, const char *what)
 {
-	double seconds = (double)tool_patience + waiter->grace;
-	double slice = waiter->watch ? 0.25 : seconds;
+	double limit = (double)tool_patience + waiter->grace;
+	double slice = waiter->watch || waiter->pulse ? 0.25 : limit;
+	double quiet = 0;
 	bool ended = false;
 	DAT_EVENT event;
 
-	/* What came just before the end is still taken. */
-	for (long slices = 1; !tool_wait_for(waiter, evd, slice, &event); slices++) {
+	while (!tool_wait_for(waiter, evd, slice, &event)) {
 		if (ended)
 			tool_fail("%s: the connection ended", what);
-		if ((double)slices * slice >= seconds)
-			tool_fail("%s: DAT_TIMEOUT_EXPIRED after %.0f s", what, seconds);
-		ended = is_disconnected(waiter->watch);
+		quiet = waiter->pulse && has_pulse(waiter->pulse) ? 0 : quiet + slice;
+		if (quiet >= limit)
+			tool_fail("%s: DAT_TIMEOUT_EXPIRED after %.0f s", what, limit);
+		/* One more turn takes what came just before the end. */
+		ended = waiter->watch && is_disconnected(waiter->watch);
 	}
 	return event;
 }

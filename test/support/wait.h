@@ -18,6 +18,9 @@ struct tool_waiter {
 	/* If set, a wait fails once this endpoint is disconnected. For waits that no flush would
 	 * end. */
 	DAT_EP_HANDLE watch;
+	/* If set, a byte that a busy peer keeps writing. The limit then runs from its last write.
+	 */
+	uint8_t *pulse;
 	/* Counts the polls that found nothing. */
 	long empty_polls;
 };

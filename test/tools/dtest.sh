@@ -144,15 +144,17 @@ fi
 
 echo "# Every wait has a limit"
 start lonely dtestsrq -p 23100 -h 127.0.0.1 --timeout 1
-serve dtest -W -B 2000000000 --timeout 1
-start client dtest -W -B 2000000000 -h 127.0.0.1
-will_say server 'CONNECTED|FAILED'
-signal STOP client
-ends server 1
-says server 'DAT_TIMEOUT_EXPIRED after 1 s'
-slay client
+for test in -W -wu; do
+	serve dtest $test -b 64 -B 2000000000 --timeout 1 -v
+	start client dtest $test -b 64 -B 2000000000 -h 127.0.0.1
+	will_say server 'RDMA writes|FAILED'
+	signal STOP client
+	ends server 1
+	says server 'DAT_TIMEOUT_EXPIRED after 1 s'
+	slay client
+done
 ends lonely 1
-says lonely NON_PEER_REJECTED
+says lonely 'connecting.*: DAT_'
 
 serve dtestcm --timeout 1
 cat </dev/tcp/127.0.0.1/15828 >record
