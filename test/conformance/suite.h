@@ -33,13 +33,12 @@ bool excused(enum exception exception);
 /* A thread blocked in dat_evd_wait() or dat_cno_wait(). */
 struct waiter {
 	DAT_HANDLE handle;
-	DAT_COUNT threshold;
 	pthread_t thread;
+	DAT_EVENT event; /* of a CNO, only its evd_handle */
+	DAT_COUNT threshold, more;
+	DAT_RETURN ret;
 	atomic_int id;
 	atomic_bool done;
-	DAT_RETURN ret;
-	DAT_EVENT event; /* of a CNO, only its evd_handle */
-	DAT_COUNT more;
 };
 
 /* Returns once the thread sleeps. */

@@ -27,7 +27,8 @@ static struct {
 	.qualifier = 15829, .size = 8, .max_size = 1 << 20, .milliseconds = 200, .window = 128
 };
 
-static struct end end = { .cpus = { -1, -1 } };
+static float samples[MAX_COUNT];
+static struct end end = { .cpus = { -1, -1 }, .samples = samples };
 
 static struct tool_option options[] = {
 	{ 's', NULL, "serve one client", .flag = &chosen.server },
@@ -184,7 +185,7 @@ static void measure(const char *suffix)
 
 	/* So that no page of the samples is first touched while the clock runs. */
 	if (!test->streams)
-		memset(end.samples, 0, count * sizeof(*end.samples));
+		memset(samples, 0, count * sizeof(*samples));
 
 	double elapsed = run_pass(&end, count);
 	if (!end.delivered)
@@ -194,7 +195,7 @@ static void measure(const char *suffix)
 		blank_row(test->name, suffix, test->operation == CONNECT ? -1 : end.job.size,
 			  end.delivered, elapsed / test->legs);
 	if (!test->streams)
-		summarize(&row, end.samples, count);
+		summarize(&row, samples, count);
 	report(&row);
 }
 
@@ -227,7 +228,6 @@ static void run_client(const struct test *test)
 	if (chosen.max_size > limit)
 		tool_fail("%s on %s takes at most %ld bytes", test->name, end.adapter.name, limit);
 
-	end.samples = tool_array(&end.scope, MAX_COUNT, sizeof(*end.samples));
 	if (test->server)
 		open_control(&end);
 	report_open(chosen.csv);
