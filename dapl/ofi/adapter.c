@@ -125,6 +125,7 @@ static DAT_RETURN start(struct ofi_ia *ia)
 	if (ret != DAT_SUCCESS || !ia->keys.table || !ia->pins || !ia->sink)
 		return DAPL_NO_MEMORY;
 	ofi_sockets_seal(fd);
+	ofi_bell_find(&ia->bell, fd);
 	ret = dapl_source_init(&ia->source, ia->core, fd, &ofi_source_ops);
 	if (ret == DAT_SUCCESS)
 		enlist(ia);

@@ -53,6 +53,8 @@ bool ofi_events_take(struct ofi_events *events)
 
 	struct ofi_link *link = event.entry.fid->context;
 
+	if (kind == FI_CONNECTED)
+		ofi_socket_limit(link->socket, events->ia->core->settings.tcp_timeout_ms);
 	if (kind == FI_SHUTDOWN) {
 		ofi_link_end(link,
 			     link->state == OFI_DIALLING ? DAPL_CM_REFUSED : DAPL_CM_DISCONNECTED);

@@ -61,8 +61,7 @@ void ofi_link_adopt(struct ofi_link *link, int guess)
 
 	if (!(passive ? fi_getpeer(link->fid, &address, &size)
 		      : fi_getname(&link->fid->fid, &address, &size)))
-		link->socket = ofi_socket_adopt(ia->events.watch.fd, guess, &address, passive,
-						ia->core->settings.tcp_timeout_ms);
+		link->socket = ofi_socket_adopt(ia->events.watch.fd, guess, &address, passive);
 }
 
 void ofi_link_free(struct ofi_link *link)

@@ -62,6 +62,7 @@ static void on_sweep(struct dapl_timer *timer)
 	struct ofi_listener *listener = container_of(timer, struct ofi_listener, sweep);
 
 	listener->sweeping = false;
+	ofi_lobby_check(&listener->lobby, listener->events.ia->core->settings.hello_timeout_ms);
 	ofi_listener_check(listener);
 }
 
@@ -70,7 +71,8 @@ void ofi_listener_check(struct ofi_listener *listener)
 	struct dapl_ia *ia = listener->events.ia->core;
 	int64_t limit = ia->settings.hello_timeout_ms;
 
-	if (!ofi_lobby_check(&listener->lobby, limit) || listener->sweeping)
+	/* A caller that is old only because we were slow to accept it is about to be heard. */
+	if (!ofi_lobby_check(&listener->lobby, INT64_MAX) || listener->sweeping)
 		return;
 	listener->sweeping = true;
 	dapl_timer_set(ia, &listener->sweep, dapl_now() + limit * DAPL_MS / SWEEPS, on_sweep);

@@ -52,6 +52,7 @@ struct ofi_ia {
 	struct fid_cq *cq;
 	struct ofi_events events;
 	struct dapl_source source;
+	struct ofi_bell bell;
 	size_t inject_size;
 	unsigned inject_run; /* frames that a link may send before it asks for a completion */
 

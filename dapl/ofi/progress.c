@@ -168,6 +168,7 @@ void xport_poll(struct dapl_evd *evd)
 			ofi_settle(ia);
 			break;
 		}
+		ofi_bell_mute(&ia->bell, true);
 		if (atomic_load_explicit(&evd->head, memory_order_relaxed))
 			break;
 	}
@@ -180,6 +181,7 @@ static void arm(struct dapl_source *source, bool eager)
 
 	(void)eager;
 	ofi_enter(ia);
+	ofi_bell_mute(&ia->bell, false);
 	ofi_settle(ia);
 	ofi_leave(ia);
 }

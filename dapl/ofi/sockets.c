@@ -73,13 +73,20 @@ static FILE *open_members(int set)
 	return fopen(path, "re");
 }
 
-static int next_member(FILE *members)
+/* The lines read "tfd: 9 events: 19 data: 56383fe48dc0", and more. */
+static int next_member(FILE *members, struct epoll_event *event)
 {
 	char line[256];
 
-	while (fgets(line, sizeof(line), members))
-		if (strncmp(line, "tfd:", 4) == 0)
-			return (int)strtol(line + 4, NULL, 10);
+	while (fgets(line, sizeof(line), members)) {
+		const char *data = strstr(line, "data:");
+
+		if (strncmp(line, "tfd:", 4) != 0 || !data)
+			continue;
+		if (event)
+			event->data.u64 = strtoull(data + 5, NULL, 16);
+		return (int)strtol(line + 4, NULL, 10);
+	}
 	return -1;
 }
 
@@ -93,7 +100,7 @@ static int search(int set, int depth, match_fn *match, void *argument) // NOLINT
 
 	if (!members)
 		return -1;
-	for (int fd; found < 0 && (fd = next_member(members)) >= 0;) {
+	for (int fd; found < 0 && (fd = next_member(members, NULL)) >= 0;) {
 		if (is_adopted(fd))
 			continue;
 		if (match(fd, set, argument))
@@ -142,6 +149,28 @@ void ofi_sockets_seal(int set)
 	search(set, 0, seal, NULL);
 }
 
+void ofi_bell_find(struct ofi_bell *bell, int set)
+{
+	FILE *members = open_members(set);
+
+	*bell = (struct ofi_bell){ .set = set, .fd = -1 };
+	if (!members)
+		return;
+	do {
+		bell->fd = next_member(members, &bell->event);
+	} while (bell->fd >= 0 && get_option(bell->fd, SO_DOMAIN) != AF_UNIX);
+	fclose(members);
+}
+
+void ofi_bell_mute(struct ofi_bell *bell, bool muted)
+{
+	if (likely(bell->muted == muted || bell->fd < 0))
+		return;
+	bell->muted = muted;
+	bell->event.events = muted ? 0 : EPOLLIN;
+	epoll_ctl(bell->set, EPOLL_CTL_MOD, bell->fd, &bell->event);
+}
+
 int ofi_sockets_guess(int any)
 {
 	int fd = fcntl(any, F_DUPFD_CLOEXEC, 0);
@@ -169,24 +198,27 @@ static bool has_address(int fd, int set, void *argument)
 	       memcmp(&address, wanted->address, size) == 0;
 }
 
-int ofi_socket_adopt(int set, int guess, const union dapl_address *address, bool remote,
-		     int64_t timeout_ms)
+int ofi_socket_adopt(int set, int guess, const union dapl_address *address, bool remote)
 {
 	struct wanted wanted = { address, remote };
-	int64_t seconds = DAPL_MIN(timeout_ms / 1000, MAX_KEEPALIVE);
 	int fd = guess;
 
 	if (fd < 0 || is_adopted(fd) || !has_address(fd, set, &wanted))
 		fd = search(set, 0, has_address, &wanted);
-	if (fd < 0)
-		return -1;
-	adopt(fd);
+	if (fd >= 0)
+		adopt(fd);
+	return fd;
+}
+
+void ofi_socket_limit(int fd, int64_t timeout_ms)
+{
+	int64_t seconds = DAPL_MIN(timeout_ms / 1000, MAX_KEEPALIVE);
+
 	/* The kernel watches a link that has no request outstanding, at no cost to us. */
 	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, DAPL_MAX(seconds / 2, 1));
 	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, DAPL_MAX(seconds / 16, 1));
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout_ms);
-	return fd;
 }
 
 static struct tcp_info info_of(int fd)
@@ -229,7 +261,7 @@ unsigned ofi_lobby_check(struct ofi_lobby *lobby, int64_t age_ms)
 	unsigned count = 0;
 
 	rewind(lobby->members);
-	for (int fd; (fd = next_member(lobby->members)) >= 0;) {
+	for (int fd; (fd = next_member(lobby->members, NULL)) >= 0;) {
 		if (fd == lobby->fd)
 			continue;
 

@@ -2,8 +2,8 @@
 /*
  * libfabric's descriptors. It leaves them inheritable, reads a caller's first message with a
  * blocking call, waits for that message for ever, and offers no way to change any of this. But it
- * hands out the epoll sets that hold them, and the kernel lists the members of a set. We only set
- * options on what we find there; all traffic is libfabric's.
+ * hands out the epoll sets that hold them, and the kernel lists the members of a set. We only
+ * adjust what we find there; all traffic is libfabric's.
  */
 #ifndef OFI_SOCKETS_H
 #define OFI_SOCKETS_H
@@ -11,22 +11,37 @@
 #include "common/address.h"
 
 #include <stdio.h>
+#include <sys/epoll.h>
 
 /* Makes a new queue's epoll set, and what libfabric wakes it with, close on exec. */
 void ofi_sockets_seal(int set);
+
+/*
+ * libfabric 1.17 writes to a socket pair for each completion, and reads it back when the set next
+ * shows it: three system calls that are of use only to a sleeper. While it is muted, the set does
+ * not show it, so it stays set and costs nothing.
+ */
+struct ofi_bell {
+	int set, fd; /* -1 if there is none */
+	struct epoll_event event;
+	bool muted;
+};
+
+void ofi_bell_find(struct ofi_bell *bell, int set);
+void ofi_bell_mute(struct ofi_bell *bell, bool muted);
 
 /* The number that the next descriptor is likely to get. `any` is any open one. */
 int ofi_sockets_guess(int any);
 
 /*
  * Finds the socket under `set` that has this local or remote address, trying `guess` first. It
- * will close on exec and in a forked child, and fail once the peer's host has been unreachable for
- * `timeout_ms`. Returns it, or -1.
+ * will close on exec and in a forked child. Returns it, or -1.
  */
-int ofi_socket_adopt(int set, int guess, const union dapl_address *address, bool remote,
-		     int64_t timeout_ms);
+int ofi_socket_adopt(int set, int guess, const union dapl_address *address, bool remote);
 /* Before libfabric closes it. */
 void ofi_socket_disown(int fd);
+/* Has a connected socket fail once the peer's host has been unreachable for this long. */
+void ofi_socket_limit(int fd, int64_t timeout_ms);
 /* Whether a socket that has failed did so because of that limit. */
 bool ofi_socket_timed_out(int fd, int64_t timeout_ms);
 
