@@ -155,13 +155,15 @@ static struct dapl_evd *evd_of(struct dapl_source *source)
 	return container_of(container_of(source, struct verbs_evd, source), struct dapl_evd, xport);
 }
 
-/* A CQ that is armed for solicited completions still announces failures. */
+/* Arming for solicited completions is also the way to hear of failures alone, on most devices. */
 static void arm(struct dapl_source *source, bool eager)
 {
 	struct dapl_evd *evd = evd_of(source);
 	struct verbs_evd *queue = verbs_evd(evd);
+	bool failures_only = !eager && verbs_ia(evd->obj.ia)->failures_solicit;
 
-	ibv_req_notify_cq(queue->cq, !queue->tight && (!eager || dapl_evd_solicited_only(evd)));
+	ibv_req_notify_cq(queue->cq,
+			  !queue->tight && (failures_only || dapl_evd_solicited_only(evd)));
 	verbs_collect(evd);
 }
 

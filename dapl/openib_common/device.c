@@ -9,6 +9,10 @@
 #include <string.h>
 #include <sys/resource.h>
 
+/* The kernel's software devices, as they name their makers. */
+#define SOFT_ROCE_VENDOR 0xffffff
+#define SOFT_IWARP_VENDOR 0x626d74
+
 const struct dapl_transport dapl_transport = {
 	.ia_size = sizeof(struct verbs_ia),
 	.pz_size = sizeof(struct verbs_pz),
@@ -191,6 +195,8 @@ static DAT_RETURN examine(struct dapl_ia *ia)
 		return DAPL_OPEN_LINK_DOWN;
 
 	verbs->iwarp = verbs->context->device->transport_type == IBV_TRANSPORT_IWARP;
+	verbs->failures_solicit = verbs->device.vendor_id != SOFT_ROCE_VENDOR &&
+				  verbs->device.vendor_id != SOFT_IWARP_VENDOR;
 	describe_port(ia);
 	describe_limits(ia);
 	return DAT_SUCCESS;
