@@ -68,13 +68,24 @@ static void marker_done(struct dapl_evd *evd, struct dapl_ep *ep)
 		dapl_request_done_locked(evd, ep->requests.oldest);
 }
 
+/* Soft-RoCE passes on the kernel's flag for an invalidation, which verbs reads as another. */
+#define KERNEL_WITH_INV IBV_WC_IP_CSUM_OK
+#define EXTRAS (IBV_WC_WITH_IMM | IBV_WC_WITH_INV | KERNEL_WITH_INV)
+
+static bool invalidated(struct dapl_ia *ia, const struct ibv_wc *wc)
+{
+	bool soft_roce = verbs_ia(ia)->device.vendor_id == SOFT_ROCE_VENDOR;
+
+	return wc->wc_flags & (soft_roce ? KERNEL_WITH_INV : IBV_WC_WITH_INV);
+}
+
 static void note_extras(struct dapl_work *work, const struct ibv_wc *wc)
 {
 	/* The value is not swapped, in either direction, as uDAPL 2.1 does not swap it. */
 	if (wc->wc_flags & IBV_WC_WITH_IMM)
 		dapl_recv_set_immediate(work, wc->imm_data,
 					wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM);
-	else if (wc->wc_flags & IBV_WC_WITH_INV)
+	else if (invalidated(dapl_work_ep(work)->obj.ia, wc))
 		dapl_recv_set_invalidated(work, wc->invalidated_rkey);
 }
 
@@ -117,8 +128,7 @@ DAPL_INLINE void complete(struct dapl_evd *evd, const struct ibv_wc *wc)
 
 	if (kind == VERBS_REQUEST)
 		dapl_request_done_locked(evd, dapl_pointer(id));
-	else if (likely(kind == VERBS_RECEIVE &&
-			!(wc->wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV))))
+	else if (likely(kind == VERBS_RECEIVE && !(wc->wc_flags & EXTRAS)))
 		dapl_recv_done_locked(evd, dapl_pointer(id - VERBS_RECEIVE), wc->byte_len);
 	else
 		complete_other(evd, wc);

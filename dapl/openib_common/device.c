@@ -9,10 +9,6 @@
 #include <string.h>
 #include <sys/resource.h>
 
-/* The kernel's software devices, as they name their makers. */
-#define SOFT_ROCE_VENDOR 0xffffff
-#define SOFT_IWARP_VENDOR 0x626d74
-
 const struct dapl_transport dapl_transport = {
 	.ia_size = sizeof(struct verbs_ia),
 	.pz_size = sizeof(struct verbs_pz),

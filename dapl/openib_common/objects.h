@@ -19,6 +19,10 @@ enum verbs_tag {
 /* Send queue entries beyond the consumer's: a greeting, and markers to drain and to detach. */
 #define VERBS_SPARE_SENDS 3
 
+/* The kernel's software devices, as they name their makers. */
+#define SOFT_ROCE_VENDOR 0xffffff
+#define SOFT_IWARP_VENDOR 0x626d74
+
 struct verbs_pz {
 	struct ibv_pd *pd;
 	void *handles;         /* a tsearch() tree of address handles, under the IA's lock */
