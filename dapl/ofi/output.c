@@ -27,6 +27,27 @@ static void send_tracked(struct ofi_link *link, const struct iovec *iov, size_t 
 	check(link, fi_sendv(link->fid, iov, NULL, count, FI_ADDR_UNSPEC, &link->send_context));
 }
 
+static void send_piece(struct ofi_link *link)
+{
+	struct ofi_transfer *tx = &link->tx;
+	struct iovec iov[OFI_IOV_LIMIT];
+	size_t count = ofi_next_piece(tx, iov);
+
+	if (tx->bounced)
+		ofi_gather(tx, tx->offset, tx->bounce, tx->piece);
+	tx->offset += tx->piece;
+	send_tracked(link, iov, count);
+}
+
+/* A packet of its own would cost the frame as much as tens of KiB of its body. */
+static void send_with_body(struct ofi_link *link, size_t size)
+{
+	ofi_socket_cork(link->socket, true);
+	check(link, fi_inject(link->fid, link->out, size, FI_ADDR_UNSPEC));
+	send_piece(link);
+	ofi_socket_cork(link->socket, false);
+}
+
 bool ofi_load(struct ofi_link *link, const struct dapl_work *work)
 {
 	uint32_t length = work->dto.transfered_length;
@@ -57,22 +78,12 @@ void ofi_send_frame(struct ofi_link *link, struct ofi_header *header)
 	dapl_list_remove(&link->owing_link);
 	ofi_header_write(link->out, header);
 
-	if (size <= link->ia->inject_size && ++link->injected < link->ia->inject_run)
+	if (size <= link->ia->inject_size && tx->body)
+		send_with_body(link, size);
+	else if (size <= link->ia->inject_size && ++link->injected < link->ia->inject_run)
 		check(link, fi_inject(link->fid, link->out, size, FI_ADDR_UNSPEC));
 	else
 		send_tracked(link, &(struct iovec){ link->out, size }, 1);
-}
-
-static void send_piece(struct ofi_link *link)
-{
-	struct ofi_transfer *tx = &link->tx;
-	struct iovec iov[OFI_IOV_LIMIT];
-	size_t count = ofi_next_piece(tx, iov);
-
-	if (tx->bounced)
-		ofi_gather(tx, tx->offset, tx->bounce, tx->piece);
-	tx->offset += tx->piece;
-	send_tracked(link, iov, count);
 }
 
 void ofi_sent(struct ofi_link *link)

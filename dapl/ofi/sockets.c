@@ -221,6 +221,11 @@ void ofi_socket_limit(int fd, int64_t timeout_ms)
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout_ms);
 }
 
+void ofi_socket_cork(int fd, bool corked)
+{
+	set_option(fd, IPPROTO_TCP, TCP_CORK, corked);
+}
+
 static struct tcp_info info_of(int fd)
 {
 	struct tcp_info info = { 0 };

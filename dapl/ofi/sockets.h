@@ -42,6 +42,8 @@ int ofi_socket_adopt(int set, int guess, const union dapl_address *address, bool
 void ofi_socket_disown(int fd);
 /* Has a connected socket fail once the peer's host has been unreachable for this long. */
 void ofi_socket_limit(int fd, int64_t timeout_ms);
+/* While it is corked, what is sent on it is gathered into full packets. */
+void ofi_socket_cork(int fd, bool corked);
 /* Whether a socket that has failed did so because of that limit. */
 bool ofi_socket_timed_out(int fd, int64_t timeout_ms);
 

@@ -348,6 +348,12 @@ static int64_t processor_us(const struct rusage *usage)
 	       usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
 }
 
+#ifdef __SANITIZE_THREAD__
+#define OWN_SLEEPS 6 /* the sanitizer has a thread of its own */
+#else
+#define OWN_SLEEPS 1
+#endif
+
 /* Whether no thread but this one ran during a nap. */
 static bool naps_in_peace(void)
 {
@@ -356,7 +362,7 @@ static bool naps_in_peace(void)
 	getrusage(RUSAGE_SELF, &before);
 	usleep(300 * MS);
 	getrusage(RUSAGE_SELF, &after);
-	return after.ru_nvcsw - before.ru_nvcsw <= 1 &&
+	return after.ru_nvcsw - before.ru_nvcsw <= OWN_SLEEPS &&
 	       processor_us(&after) - processor_us(&before) < 10 * MS;
 }
 
