@@ -222,9 +222,9 @@ static bool take_rdma(struct shm_link *link, const struct fragment *fragment)
 		return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
 	if (immediate && !claim(link, 0))
 		return false;
-	if (header->length && read)
+	if (memory && read)
 		memcpy(fragment->data, memory + link->in.offset, header->length);
-	else if (header->length)
+	else if (memory)
 		dapl_place(memory + link->in.offset, fragment->data, header->length);
 	return !is_last(&link->in, header) || !immediate || deliver(link, header);
 }

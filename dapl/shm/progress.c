@@ -14,6 +14,9 @@ enum {
 	COLD_AFTER = 16384,
 };
 
+/* How many wake-ups after one-sided work still count as bringing some. */
+#define VIGIL 4
+
 static void heat(struct shm_adapter *adapter, struct shm_link *link)
 {
 	link->idle = 0;
@@ -115,6 +118,18 @@ void xport_poll(struct dapl_evd *evd)
 	dapl_unlock(&adapter->lock);
 }
 
+/*
+ * For when no consumer polls. One that spins on its memory also has its own requests acknowledged,
+ * and those wake-ups must not be taken for the end of its need.
+ */
+static void progress_unaided(struct shm_adapter *adapter)
+{
+	adapter->one_sided = false;
+	progress(adapter);
+	if (adapter->one_sided)
+		adapter->vigil = VIGIL;
+}
+
 static void arm(struct dapl_source *source, bool eager)
 {
 	struct shm_adapter *adapter = container_of(source, struct shm_adapter, source);
@@ -122,7 +137,7 @@ static void arm(struct dapl_source *source, bool eager)
 	(void)eager;
 	atomic_store(&adapter->board->armed, atomic_fetch_add(&adapter->armings, 2) + 1);
 	dapl_lock(&adapter->lock);
-	progress(adapter);
+	progress_unaided(adapter);
 	dapl_list_for_each(entry, &adapter->hot) {
 		struct shm_link *link = container_of(entry, struct shm_link, hot_entry);
 
@@ -139,9 +154,9 @@ static bool serve(struct dapl_source *source)
 
 	dapl_eventfd_clear(adapter->wake_fd);
 	dapl_lock(&adapter->lock);
-	adapter->one_sided = false;
-	progress(adapter);
-	bool one_sided = adapter->one_sided;
+	adapter->vigil -= adapter->vigil > 0;
+	progress_unaided(adapter);
+	bool one_sided = adapter->vigil;
 	dapl_unlock(&adapter->lock);
 	return one_sided;
 }

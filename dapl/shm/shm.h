@@ -36,7 +36,8 @@ struct shm_adapter {
 	struct dapl_list hot;     /* the links that are polled */
 	struct dapl_list blocked; /* datagram endpoints that wait for room in a ring */
 	struct shm_board *board;
-	bool one_sided; /* memory was accessed for a peer since serve() last asked */
+	bool one_sided; /* memory has been accessed for a peer */
+	unsigned vigil;
 	_Atomic(uint32_t) armings;
 	struct dapl_source source;
 
