@@ -10,8 +10,12 @@ static const struct {
 	[MESSAGE_SIZE] = { "message size", "a message holds at most 8 MiB" },
 	[WINDOW_BOUNDS] = { "window bounds",
 			    "an access outside a memory window but inside its region succeeds" },
-	[SHORT_RECEIVE_STATUS] = { "short receive status",
-				   "a message too long for its receive is reported as a general fault, not as one of length" },
+	[RECEIVE_STATUS] = { "receive status",
+			     "a receive that is too short, or into bad memory, ends with DAT_DTO_ERR_LOCAL_EP" },
+	[MISALIGNED_ATOMIC] = { "misaligned atomic",
+				"the driver refuses the post, so the responder never sees it" },
+	[SRQ_ZONE] = { "SRQ zone",
+		       "a shared buffer is checked against the endpoint's zone, not the queue's" },
 };
 
 static bool soft_roce;

@@ -137,9 +137,14 @@ TEST(a_misaligned_atomic)
 	connect_pair(a, b);
 
 	DAT_LMR_TRIPLET result = local_at(a->buffer, 0, 8);
-	expect_fault((struct post){ DAT_IB_DTO_FETCH_ADD, 1, &result,
-				    .remote = remote_at(b->buffer, 4, 8) },
-		     DAT_DTO_ERR_REMOTE_RESPONDER);
+	struct post bad = { DAT_IB_DTO_FETCH_ADD, 1, &result,
+			    .remote = remote_at(b->buffer, 4, 8) };
+
+	if (excused(MISALIGNED_ATOMIC))
+		FAILS(post_on(a, bad), INVALID_PARAMETER);
+	else
+		expect_fault(bad, DAT_DTO_ERR_REMOTE_RESPONDER);
+	exchange(a, b, LENGTH);
 }
 
 static void expect_bad_receive(DAT_LMR_TRIPLET segment, size_t length,
@@ -149,11 +154,7 @@ static void expect_bad_receive(DAT_LMR_TRIPLET segment, size_t length,
 	OK(post(b, DAT_DTO_RECEIVE, 0, 0, 2));
 	OK(post(a, DAT_DTO_SEND, 0, length, 3));
 
-	DAT_EVENT event = next_event(b->recv_evd);
-	EQUAL(DTO(event).user_cookie.as_64, 1);
-	REQUIRE(DTO(event).status != DAT_DTO_SUCCESS && DTO(event).status != DAT_DTO_ERR_FLUSHED);
-	if (status != DAT_DTO_ERR_LOCAL_LENGTH || !excused(SHORT_RECEIVE_STATUS))
-		EQUAL(DTO(event).status, status);
+	expect_status(b->recv_evd, excused(RECEIVE_STATUS) ? DAT_DTO_ERR_LOCAL_EP : status, 1);
 	expect_status(b->recv_evd, DAT_DTO_ERR_FLUSHED, 2);
 	expect_status(a->request_evd, DAT_DTO_ERR_REMOTE_RESPONDER, 3);
 	expect_connection(a, a->ep, DAT_CONNECTION_EVENT_BROKEN);

@@ -73,7 +73,8 @@ TEST(an_endpoint_takes_every_limit_at_once)
 	DAT_EP_ATTR attr = usual_attr();
 
 	side_open(a);
-	attr.max_recv_dtos = attr.max_request_dtos = a->limits.max_dto_per_ep;
+	attr.max_recv_dtos = attr.max_request_dtos =
+		MIN(a->limits.max_dto_per_ep, scaled(INT32_MAX, 1024));
 	attr.max_recv_iov = attr.max_request_iov = a->limits.max_iov_segments_per_dto;
 	attr.max_rdma_read_in = a->limits.max_rdma_read_per_ep_in;
 	attr.max_rdma_read_out = a->limits.max_rdma_read_per_ep_out;
@@ -92,12 +93,14 @@ TEST(an_endpoint_takes_every_limit_at_once)
 		expect_done(b, DAT_DTO_RECEIVE, 8, i);
 }
 
-TEST(the_largest_srq_is_made)
+TEST(the_largest_srq_is_filled)
 {
 	side_open(a);
 
-	DAT_SRQ_HANDLE srq = make_srq(a, a->limits.max_recv_per_srq, 0);
-	for (int i = MIN(a->limits.max_recv_per_srq, scaled(100000, 1000)); i > 0; i--)
+	int size = MIN(a->limits.max_recv_per_srq, scaled(INT32_MAX, 4096));
+	DAT_SRQ_HANDLE srq = make_srq(a, size, 0);
+
+	for (int i = 0; i < size; i++)
 		OK(dat_srq_post_recv(srq, 0, NULL, cookie_of(i)));
 }
 

@@ -4,6 +4,8 @@
 
 static const int placers[] = { DAT_DTO_RDMA_WRITE, DAT_DTO_SEND };
 
+/* To a race detector, watching memory while it is being filled is a race. */
+#ifndef THREAD_SANITIZER
 struct watch {
 	size_t length;
 	unsigned seed;
@@ -71,6 +73,7 @@ TEST(data_lands_after_the_target_stops_polling)
 			expect_done(b, DAT_DTO_RECEIVE, 8, 0);
 	}
 }
+#endif
 
 TEST(a_send_is_reported_after_earlier_writes_are_in_place)
 {

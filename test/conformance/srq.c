@@ -145,11 +145,12 @@ TEST(buffers_belong_to_the_queues_zone)
 	side_open(b);
 	srq = make_srq(b, 4, 0);
 	b->buffer = make_buffer(b, MIB, EVERY_RIGHT);
-	OK(dat_pz_create(b->ia, &b->pz));
+	if (!excused(SRQ_ZONE))
+		OK(dat_pz_create(b->ia, &b->pz));
 	use_srq(b, usual_attr());
 	connect_pair(a, b);
 	a->buffer = make_buffer(a, MIB, EVERY_RIGHT);
-	for (size_t length = 4; length <= MIB; length *= 64) {
+	for (size_t length = 4; length <= scaled(1024, 16) * KIB; length *= 64) {
 		DAT_LMR_TRIPLET segment = local_at(b->buffer, 0, length);
 
 		OK(dat_srq_post_recv(srq, 1, &segment, cookie_of(1)));

@@ -13,6 +13,16 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+/* gcc defines macros for its sanitizers, and clang has a query. */
+#ifdef __has_feature
+#define HAS_FEATURE(name) __has_feature(name)
+#else
+#define HAS_FEATURE(name) 0
+#endif
+#if defined(__SANITIZE_THREAD__) || HAS_FEATURE(thread_sanitizer)
+#define THREAD_SANITIZER
+#endif
+
 /* Each test runs in a process of its own. These are closed after it, if it opened them. */
 extern struct side *const a, *const b;
 
@@ -23,7 +33,9 @@ int scaled(int full, int light);
 enum exception {
 	MESSAGE_SIZE,
 	WINDOW_BOUNDS,
-	SHORT_RECEIVE_STATUS,
+	RECEIVE_STATUS,
+	MISALIGNED_ATOMIC,
+	SRQ_ZONE,
 	EXCEPTION_COUNT
 };
 

@@ -82,15 +82,7 @@ TEST(one_thread_posts_while_another_reaps)
 }
 
 /* Sanitizers bring an allocator of their own, which a program cannot hook. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SANITIZED
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZED
-#endif
-#endif
-
-#ifndef SANITIZED
+#if !defined(THREAD_SANITIZER) && !defined(__SANITIZE_ADDRESS__) && !HAS_FEATURE(address_sanitizer)
 static DAT_LMR_HANDLE cached[2000];
 static atomic_int cached_count;
 
