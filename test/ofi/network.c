@@ -22,8 +22,7 @@
 #include <unistd.h>
 
 #define LIMIT_MS 1000
-#define TEXT(number) #number
-#define SET(name, number) setenv(name, TEXT(number), 1)
+#define LIMIT_TEXT "1000"
 #define MORE_THAN_SOCKETS_HOLD (64 * MIB)
 
 static struct side a, b;
@@ -141,7 +140,7 @@ START_TEST(a_peer_that_takes_a_message_and_exits_acknowledges_it)
 
 START_TEST(a_stopped_peer_breaks_a_connection_with_requests)
 {
-	SET("DAPL_TCP_TIMEOUT_MS", 1000);
+	setenv("DAPL_TCP_TIMEOUT_MS", LIMIT_TEXT, 1);
 
 	pid_t child = connect_to_child(linger);
 
@@ -158,7 +157,7 @@ START_TEST(a_stopped_peer_breaks_a_connection_with_requests)
 
 START_TEST(a_live_peer_may_keep_a_send_waiting_past_the_limit)
 {
-	SET("DAPL_TCP_TIMEOUT_MS", 1000);
+	setenv("DAPL_TCP_TIMEOUT_MS", LIMIT_TEXT, 1);
 	connect_pair(&a, &b);
 	OK(post(&a, DAT_DTO_SEND, 0, 8, 1));
 	usleep(LIMIT_MS * MS * 3 / 2);
@@ -264,7 +263,7 @@ START_TEST(strangers_harm_no_one_and_are_sent_away)
 
 	memcpy(other_version, request, sizeof(other_version));
 	other_version[sizeof(other_version) - 1]++;
-	SET("DAPL_HELLO_TIMEOUT_MS", 1000);
+	setenv("DAPL_HELLO_TIMEOUT_MS", LIMIT_TEXT, 1);
 	connect_pair(&a, &b);
 	for (int i = 0; i < COUNT_OF(openings); i++) {
 		strangers[i] = call(&b, INADDR_LOOPBACK);
@@ -368,20 +367,27 @@ static bool naps_in_peace(void)
 
 START_TEST(an_idle_adapter_sleeps)
 {
-	SET("DAPL_TCP_TIMEOUT_MS", 1000);
+	setenv("DAPL_TCP_TIMEOUT_MS", LIMIT_TEXT, 1);
 	connect_pair(&a, &b);
 	exchange(&a, &b, 20000);
 	OK(post(&a, DAT_DTO_RECEIVE, 0, 8, 0));
 	EVENTUALLY(naps_in_peace());
 }
 
-START_TEST(ipv6_works)
+static bool has_ipv6(void)
 {
 	struct sockaddr_in6 loopback = { .sin6_family = AF_INET6,
 					 .sin6_addr = IN6ADDR_LOOPBACK_INIT };
+	int fd = socket(AF_INET6, SOCK_STREAM, 0);
+	bool bound = fd >= 0 && bind(fd, (struct sockaddr *)&loopback, sizeof(loopback)) == 0;
 
-	if (bind(socket(AF_INET6, SOCK_STREAM, 0), (struct sockaddr *)&loopback, sizeof(loopback)))
-		return; /* this host has none */
+	if (fd >= 0)
+		close(fd);
+	return bound;
+}
+
+START_TEST(ipv6_works)
+{
 	ia_name = "tcp6";
 	connect_pair(&a, &b);
 	EQUAL(a.limits.ia_address_ptr->sa_family, AF_INET6);
@@ -400,7 +406,7 @@ static void set_loopback(bool up)
 /* One side has a request outstanding, and the other only a receive. */
 START_TEST(a_cut_link_breaks_both_ends)
 {
-	SET("DAPL_TCP_TIMEOUT_MS", 1000);
+	setenv("DAPL_TCP_TIMEOUT_MS", LIMIT_TEXT, 1);
 	set_loopback(true);
 	connect_pair(&a, &b);
 	exchange(&a, &b, 100);
@@ -430,7 +436,8 @@ static void add_tests(TCase *tests)
 	tcase_add_test(tests, libfabric_loads_late_and_leaves_signals_alone);
 	tcase_add_test(tests, no_descriptor_survives_exec);
 	tcase_add_test(tests, an_idle_adapter_sleeps);
-	tcase_add_test(tests, ipv6_works);
+	if (has_ipv6())
+		tcase_add_test(tests, ipv6_works);
 }
 
 int main(int argc, char **argv)
