@@ -6,7 +6,8 @@ EXTRA_DIST += %D%/denied.sh %D%/corpus.sh %D%/corpus %D%/model.sh %D%/revoke.pml
 
 SHM_TEST_LDADD = test/conformance/libfixture.la libdaplbase.la libdat2.la $(CHECK_LIBS)
 
-%C%_shm_SOURCES = %D%/costs.c %D%/main.c %D%/paths.c %D%/peers.c %D%/deny.h %D%/suite.h
+%C%_shm_SOURCES = %D%/costs.c %D%/main.c %D%/paths.c %D%/peers.c %D%/deny.h %D%/suite.h \
+	dapl/shm/socket.c
 %C%_shm_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 %C%_shm_LDADD = $(SHM_TEST_LDADD)
 %C%_shm_LDFLAGS = -no-install

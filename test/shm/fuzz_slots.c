@@ -7,7 +7,7 @@
 #include "conformance/fixture.h"
 #include "shm/shm.h"
 
-#include <stdlib.h>
+#include <signal.h>
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -87,6 +87,18 @@ static void write_slots(struct shm_side *side, const uint8_t *data, size_t size)
 	}
 }
 
+static void connect_sides(uint8_t choices)
+{
+	sigset_t alarm;
+
+	/* libFuzzer's clock would interrupt the waits. */
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGALRM);
+	pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+	(choices & DATAGRAMS ? connect_datagram_pair : connect_pair)(&victim, &peer);
+	pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
+}
+
 static void post_work(uint8_t choices)
 {
 	DAT_LMR_TRIPLET pieces[] = { local_at(victim.buffer, 0, 20), local_at(victim.buffer, 20, 0),
@@ -119,7 +131,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct words words;
 
 	take(&choices, sizeof(choices), &data, &size);
-	(choices & DATAGRAMS ? connect_datagram_pair : connect_pair)(&victim, &peer);
+	connect_sides(choices);
 	post_work(choices);
 
 	struct dapl_ia *ia = ((struct dapl_ep *)victim.ep)->obj.ia;

@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Peers that die, stop, belong to another user, or write nonsense. */
 #include "shm/shm.h"
+#include "shm/socket.h"
 #include "suite.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -210,6 +214,48 @@ static bool can_change_user(void)
 	       !syscall(SYS_setresuid, -1, 0, -1);
 }
 
+enum flaw {
+	NO_FLAW,
+	OTHER_VERSION,
+	TOO_MUCH_DATA,
+	BAD_BELL,
+	CUT_SHORT,
+	NO_EVENTFD,
+	UNSEALED_FILE,
+	SHORT_FILE,
+	FLAWS
+};
+
+START_TEST(only_a_sound_request_reaches_the_consumer)
+{
+	struct shm_hello hello = {
+		.word = SHM_REQUEST,
+		.version = SHM_VERSION + (_i == OTHER_VERSION),
+		.pointer_size = sizeof(void *),
+		.bell = SHM_BELLS - (_i != BAD_BELL),
+		.bulk_size = SHM_MIN_BULK,
+		.size = DAPL_MAX_PRIVATE_DATA + (_i == TOO_MUCH_DATA),
+	};
+	int fds[] = { memfd_create("request", MFD_ALLOW_SEALING), eventfd(0, 0) };
+	int fd = shm_socket_new();
+
+	EQUAL(ftruncate(fds[0], SHM_ADAPTER_FILE_SIZE - (_i == SHORT_FILE)), 0);
+	EQUAL(fcntl(fds[0], F_ADD_SEALS, _i == UNSEALED_FILE ? F_SEAL_GROW : F_SEAL_SHRINK), 0);
+	setenv("DAPL_HELLO_TIMEOUT_MS", "3600000", 1);
+	side_open(a);
+	side_listen(a);
+	REQUIRE(shm_socket_connect(fd, a->qualifier));
+	REQUIRE(shm_socket_send(fd, &hello, sizeof(hello) - (_i == CUT_SHORT), fds,
+				2 - (_i == NO_EVENTFD)));
+	if (_i == NO_FLAW)
+		OK(dat_cr_reject(expect_request(a), 0, NULL));
+	else
+		expect_closed_unspoken(fd);
+	expect_empty(a->cr_evd);
+	EVENTUALLY(count_mappings("memfd:request", NULL) == 0);
+}
+END_TEST
+
 START_TEST(corrupted_memory_breaks_the_connection)
 {
 	connect_pair(a, b);
@@ -239,6 +285,7 @@ void add_peer_tests(TCase *tcase)
 			    COUNT_OF(streams));
 	tcase_add_loop_test(tcase, revoked_memory_is_never_written_again, 0, 8);
 	tcase_add_test(tcase, corrupted_memory_breaks_the_connection);
+	tcase_add_loop_test(tcase, only_a_sound_request_reaches_the_consumer, 0, FLAWS);
 	if (can_change_user()) {
 		tcase_add_test(tcase, another_user_cannot_connect);
 		tcase_add_test(tcase, another_user_is_told_nothing);
