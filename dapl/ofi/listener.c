@@ -39,10 +39,11 @@ static void take_caller(struct ofi_listener *listener, struct fi_info *info)
 		return;
 	link->state = OFI_GREETING;
 	ofi_link_limit(link, ia->core->settings.hello_timeout_ms);
-	if (fi_accept(link->fid, NULL, 0))
-		ofi_link_end(link, DAPL_CM_BROKEN);
-	else
+	if (fi_accept(link->fid, NULL, 0) == 0)
 		ofi_link_adopt(link, listener->lobby.newest);
+	/* A socket that was not found still has the lobby's options. */
+	if (link->socket < 0)
+		ofi_link_end(link, DAPL_CM_BROKEN);
 }
 
 void ofi_listener_request(struct ofi_listener *listener, const struct fi_eq_cm_entry *entry,

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "ofi/sockets.h"
 
+#include "ofi/wire.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
@@ -13,7 +15,8 @@
 enum {
 	MAX_DESCRIPTORS = 1 << 20,
 	MAX_NESTING = 4,
-	MAX_KEEPALIVE = 32767, /* seconds */
+	REQUEST_SIZE = 32 + OFI_MAGIC_SIZE, /* a caller's first message */
+	MAX_KEEPALIVE = 32767,              /* seconds */
 };
 
 /* A bit for each adopted socket: a forked child can trust no list. */
@@ -205,8 +208,10 @@ int ofi_socket_adopt(int set, int guess, const union dapl_address *address, bool
 
 	if (fd < 0 || is_adopted(fd) || !has_address(fd, set, &wanted))
 		fd = search(set, 0, has_address, &wanted);
-	if (fd >= 0)
-		adopt(fd);
+	if (fd < 0)
+		return -1;
+	adopt(fd);
+	set_option(fd, SOL_SOCKET, SO_RCVLOWAT, 1);
 	return fd;
 }
 
@@ -278,6 +283,8 @@ unsigned ofi_lobby_check(struct ofi_lobby *lobby, int64_t age_ms)
 		if (fcntl(fd, F_GETFD) == 0) {
 			fcntl(fd, F_SETFD, FD_CLOEXEC);
 			fcntl(fd, F_SETFL, O_NONBLOCK);
+			/* libfabric 2 loses the socket if it finds a header and no more. */
+			set_option(fd, SOL_SOCKET, SO_RCVLOWAT, REQUEST_SIZE);
 			lobby->newest = fd;
 		}
 		/* libfabric then reads the end of the stream, and closes it. */
