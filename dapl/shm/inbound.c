@@ -386,7 +386,7 @@ bool shm_inbound_progress(struct shm_link *link)
 
 	shm_note_ordering();
 	/* Room goes back a batch at a time, since a writer that waits for it holds that line. */
-	atomic_store_explicit(&in->batches, (uint32_t)in->head, memory_order_relaxed);
+	atomic_store_explicit(&in->progress, (uint32_t)in->head, memory_order_relaxed);
 	if (flags & SHM_WAKE) {
 		atomic_store(&link->ours->consumed, consumed(in));
 		shm_notify(link);
@@ -409,7 +409,7 @@ void shm_credit_publish(struct shm_endpoint *endpoint)
 	uint64_t least = DAPL_MIN(endpoint->least_before, endpoint->least_since);
 
 	atomic_store_explicit(&endpoint->link->ours->credit, least << 32 | endpoint->posted,
-			      memory_order_relaxed);
+			      memory_order_release);
 }
 
 /* The least size is kept for the receives before a mark and since, so that old ones drop out. */

@@ -43,7 +43,7 @@ DAPL_INLINE bool has_credit(struct shm_link *link, uint32_t length)
 	 */
 	if (link->out.issued.count)
 		return false;
-	link->out.credit = atomic_load_explicit(&link->theirs->credit, memory_order_relaxed);
+	link->out.credit = atomic_load_explicit(&link->theirs->credit, memory_order_acquire);
 	return credit_covers(&link->out, length);
 }
 

@@ -68,7 +68,7 @@ void shm_ring_refresh(struct shm_link *link)
 static void take_run(struct shm_link *link)
 {
 	struct shm_outbound *out = &link->out;
-	uint32_t heard = atomic_load_explicit(&link->in.batches, memory_order_relaxed);
+	uint32_t heard = atomic_load_explicit(&link->in.progress, memory_order_relaxed);
 
 	out->streaming = heard == out->heard;
 	out->heard = heard;

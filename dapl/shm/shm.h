@@ -37,7 +37,7 @@ struct shm_adapter {
 	struct dapl_list blocked; /* datagram endpoints that wait for room in a ring */
 	struct shm_board *board;
 	bool one_sided; /* memory has been accessed for a peer */
-	unsigned vigil;
+	unsigned vigil; /* wake-ups for which the service thread must go on watching */
 	_Atomic(uint32_t) armings;
 	struct dapl_source source;
 
@@ -119,7 +119,7 @@ struct shm_outbound {
 	uint32_t bulk_head, bulk_tail;
 	uint32_t sends;  /* requests issued that take a receive */
 	uint64_t credit; /* as last read */
-	uint32_t heard;  /* in.batches, likewise */
+	uint32_t heard;  /* in.progress, likewise */
 	struct shm_works issued, backlog;
 	bool halted; /* a request has failed */
 	bool no_loans;
@@ -141,10 +141,10 @@ struct shm_inbound {
 	unsigned char *bulk;
 	uint64_t head;
 	uint32_t bulk_head;
-	uint32_t offset;           /* into the request of which more fragments are to come */
-	struct dapl_work *receive; /* claimed for it */
-	bool stopped;              /* starved of a receive, or for good */
-	_Atomic(uint32_t) batches; /* changes when something has come */
+	uint32_t offset;            /* into the request of which more fragments are to come */
+	struct dapl_work *receive;  /* claimed for it */
+	bool stopped;               /* starved of a receive, or for good */
+	_Atomic(uint32_t) progress; /* `head`, for the outbound side to see it change */
 	bool fetching;
 	struct shm_transfer transfer;
 };

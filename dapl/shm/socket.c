@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "shm/socket.h"
 
+#include "common/log.h"
 #include "shm/wire.h"
 
 #include <errno.h>
@@ -93,6 +94,8 @@ ssize_t shm_socket_receive(int socket, void *message, size_t size, int fds[SHM_M
 	if (received < 0 && errno == ECONNRESET)
 		received = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
 
+	if (received >= 0 && header.msg_flags & MSG_CTRUNC)
+		dapl_warn_once("a connection failed for want of descriptors: see ulimit -n");
 	memset(fds, -1, SHM_MAX_FDS * sizeof(*fds));
 	if (received >= 0 && CMSG_FIRSTHDR(&header) && control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
