@@ -9,15 +9,16 @@
 #include <check.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -341,28 +342,45 @@ START_TEST(no_descriptor_survives_exec)
 	EQUAL(count_inheritable(), before);
 }
 
-static int64_t processor_us(const struct rusage *usage)
+static void read_text(const char *directory, const char *name, char *text, int size)
 {
-	return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000 * MS +
-	       usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
+	char path[64];
+
+	snprintf(path, sizeof(path), "%s/%s", directory, name);
+
+	FILE *file = fopen(path, "r");
+
+	REQUIRE(file && fgets(text, size, file));
+	fclose(file);
 }
 
-#ifdef __SANITIZE_THREAD__
-#define OWN_SLEEPS 6 /* the sanitizer has a thread of its own */
-#else
-#define OWN_SLEEPS 1
-#endif
+/* The processor time of the adapters' threads, in nanoseconds. A sanitizer may have others. */
+static int64_t service_time(void)
+{
+	int64_t total = 0;
+	glob_t found;
 
-/* Whether no thread but this one ran during a nap. */
+	REQUIRE(glob("/proc/self/task/*", 0, NULL, &found) == 0);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		char name[16] = "", times[64] = "";
+
+		read_text(found.gl_pathv[i], "comm", name, sizeof(name));
+		if (strcmp(name, "dapl\n") != 0)
+			continue;
+		read_text(found.gl_pathv[i], "schedstat", times, sizeof(times));
+		total += strtoll(times, NULL, 10);
+	}
+	globfree(&found);
+	REQUIRE(total > 0);
+	return total;
+}
+
 static bool naps_in_peace(void)
 {
-	struct rusage before, after;
+	int64_t before = service_time();
 
-	getrusage(RUSAGE_SELF, &before);
 	usleep(300 * MS);
-	getrusage(RUSAGE_SELF, &after);
-	return after.ru_nvcsw - before.ru_nvcsw <= OWN_SLEEPS &&
-	       processor_us(&after) - processor_us(&before) < 10 * MS;
+	return service_time() == before;
 }
 
 START_TEST(an_idle_adapter_sleeps)
