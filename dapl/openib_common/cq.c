@@ -171,9 +171,11 @@ static void arm(struct dapl_source *source, bool eager)
 	struct dapl_evd *evd = evd_of(source);
 	struct verbs_evd *queue = verbs_evd(evd);
 	bool failures_only = !eager && verbs_ia(evd->obj.ia)->failures_solicit;
+	/* Arming for everything cannot be undone, so it waits for the first queue to set the mode.
+	 */
+	bool solicited_only = !evd->streams || dapl_evd_solicited_only(evd);
 
-	ibv_req_notify_cq(queue->cq,
-			  !queue->tight && (failures_only || dapl_evd_solicited_only(evd)));
+	ibv_req_notify_cq(queue->cq, !queue->tight && (failures_only || solicited_only));
 	verbs_collect(evd);
 }
 
@@ -279,8 +281,8 @@ DAT_RETURN verbs_evd_reserve(struct dapl_evd *evd, int64_t change)
 
 	if (atomic_exchange(&queue->tight, tight) != tight)
 		dapl_source_listen(&queue->source, tight ? 1 : -1);
-	else if (evd->solicited_streams)
-		arm(&queue->source, false);
+	if (change >= 0)
+		arm(&queue->source, queue->source.sleepers || queue->source.listeners);
 	return DAT_SUCCESS;
 }
 
