@@ -16,11 +16,11 @@ void dapl_evd_append_quiet(struct dapl_evd *evd, struct dapl_work *work);
 
 DAPL_INLINE void dapl_work_report(struct dapl_evd *evd, struct dapl_work *work)
 {
-	atomic_store_explicit(&work->node.state, DAPL_WORK_DONE, memory_order_relaxed);
 	if (unlikely(work->node.flags & DAPL_WORK_QUIET))
 		dapl_evd_append_quiet(evd, work);
 	else
 		dapl_evd_append(evd, &work->node);
+	atomic_store_explicit(&work->node.state, DAPL_WORK_DONE, memory_order_relaxed);
 }
 
 /* A device says nothing of suppressed requests that succeed, so a later completion ends them. */
@@ -38,7 +38,7 @@ DAPL_INLINE void dapl_requests_pass(struct dapl_queue *queue, struct dapl_work *
 DAPL_INLINE void dapl_request_done_locked(struct dapl_evd *evd, struct dapl_work *work)
 {
 	dapl_requests_pass(&dapl_work_ep(work)->requests, work);
-	if (work->node.flags & DAPL_WORK_SUPPRESS)
+	if (unlikely(work->node.flags & DAPL_WORK_SUPPRESS))
 		dapl_work_set_state(work, DAPL_WORK_FREE);
 	else
 		dapl_work_report(evd, work);

@@ -228,32 +228,31 @@ DAPL_INLINE void unlink_node(struct dapl_evd *evd, _Atomic(struct dapl_node *) *
 	evd->count--;
 }
 
-static __attribute__((noinline)) void take_special(struct dapl_evd *evd, struct dapl_node *node,
-						   DAT_EVENT *event)
+DAPL_INLINE void take_plain(struct dapl_evd *evd, struct dapl_node *node, DAT_EVENT *event)
 {
-	describe(node, event);
-	recycle(evd, node);
-}
+	struct dapl_work *work = (struct dapl_work *)node;
 
-DAPL_INLINE void take(struct dapl_evd *evd, struct dapl_node *node, DAT_EVENT *event)
-{
 	unlink_node(evd, &evd->head, node);
 	evd->stats.taken++;
-	if (likely(!(node->flags & DAPL_WORK_SPECIAL))) {
-		struct dapl_work *work = (struct dapl_work *)node;
-
-		event->event_number = DAT_DTO_COMPLETION_EVENT;
-		event->event_data.dto_completion_event_data = work->dto;
-		dapl_work_set_state(work, DAPL_WORK_FREE);
-	} else {
-		take_special(evd, node, event);
-	}
+	event->event_number = DAT_DTO_COMPLETION_EVENT;
 	event->evd_handle = evd;
+	event->event_data.dto_completion_event_data = work->dto;
+	dapl_work_set_state(work, DAPL_WORK_FREE);
 }
 
 void dapl_evd_take(struct dapl_evd *evd, DAT_EVENT *event)
 {
-	take(evd, head_of(evd), event);
+	struct dapl_node *node = head_of(evd);
+
+	if (likely(!(node->flags & DAPL_WORK_SPECIAL))) {
+		take_plain(evd, node, event);
+		return;
+	}
+	unlink_node(evd, &evd->head, node);
+	evd->stats.taken++;
+	describe(node, event);
+	recycle(evd, node);
+	event->evd_handle = evd;
 }
 
 void dapl_evd_detach_work(struct dapl_evd *evd, struct dapl_ep *ep, DAT_COUNT count,
@@ -328,26 +327,55 @@ static __attribute__((noinline)) DAT_RETURN take_and_unlock(struct dapl_evd *evd
 	return DAT_SUCCESS;
 }
 
-DAPL_INLINE DAT_RETURN dequeue(struct dapl_evd *evd, DAT_EVENT *event, bool polled)
+/* `node` is the first event, or NULL to take the general way. */
+DAPL_INLINE DAT_RETURN dequeue_and_unlock(struct dapl_evd *evd, struct dapl_node *node,
+					  DAT_EVENT *event)
 {
-	dapl_lock(&evd->lock);
-	evd->stats.taken_after_poll += polled;
-
-	struct dapl_node *node = head_of(evd);
-
-	if (unlikely(!node || evd->watched || node->flags & DAPL_WORK_SPECIAL))
+	if (unlikely(!node || node->flags & DAPL_WORK_SPECIAL))
 		return take_and_unlock(evd, event, 1, NULL);
-	take(evd, node, event);
+	take_plain(evd, node, event);
 	dapl_unlock(&evd->lock);
 	return DAT_SUCCESS;
 }
 
-/* Apart, so that a dequeue that finds an event waiting saves no registers. */
+/* The rest are apart, so that a dequeue that finds an event waiting saves no registers. */
+static DAPL_COLD DAT_RETURN lock_and_dequeue(struct dapl_evd *evd, DAT_EVENT *event)
+{
+	dapl_lock(&evd->lock);
+	return take_and_unlock(evd, event, 1, NULL);
+}
+
 static __attribute__((noinline)) DAT_RETURN poll_and_dequeue(struct dapl_evd *evd, DAT_EVENT *event)
 {
 	if (likely(evd->source))
 		xport_poll(evd);
-	return head_of(evd) ? dequeue(evd, event, true) : nothing_to_take(evd);
+	if (!head_of(evd))
+		return nothing_to_take(evd);
+	dapl_lock(&evd->lock);
+	evd->stats.taken_after_poll++;
+	return dequeue_and_unlock(evd, evd->watched ? NULL : head_of(evd), event);
+}
+
+/* One hold of the lock serves for both, unless someone must be told of what the poll brings. */
+static __attribute__((noinline, flatten)) DAT_RETURN collect_and_dequeue(struct dapl_evd *evd,
+									 DAT_EVENT *event)
+{
+	if (unlikely(!evd->source || !dapl_trylock(&evd->lock)))
+		return poll_and_dequeue(evd, event);
+	if (unlikely(evd->watched)) {
+		dapl_unlock(&evd->lock);
+		return poll_and_dequeue(evd, event);
+	}
+	xport_poll_locked(evd);
+
+	struct dapl_node *node = head_of(evd);
+
+	if (!node) {
+		dapl_unlock(&evd->lock);
+		return nothing_to_take(evd);
+	}
+	evd->stats.taken_after_poll++;
+	return dequeue_and_unlock(evd, node, event);
 }
 
 DAT_RETURN dapl_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
@@ -358,7 +386,12 @@ DAT_RETURN dapl_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 		return DAPL_BAD_HANDLE(EVD_REQUEST);
 	if (unlikely(!event))
 		return DAPL_BAD_ARG(2);
-	return head_of(evd) ? dequeue(evd, event, false) : poll_and_dequeue(evd, event);
+	if (!head_of(evd))
+		return xport_poll_locked ? collect_and_dequeue(evd, event)
+					 : poll_and_dequeue(evd, event);
+	if (unlikely(!dapl_trylock(&evd->lock)))
+		return lock_and_dequeue(evd, event);
+	return dequeue_and_unlock(evd, evd->watched ? NULL : head_of(evd), event);
 }
 
 static DAT_RETURN poll_and_take(struct dapl_evd *evd, DAT_EVENT *events, DAT_COUNT max,

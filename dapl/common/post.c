@@ -164,6 +164,30 @@ DAPL_INLINE bool begin_rdma(struct dapl_ep *ep, struct post *post, const DAT_RMR
 	return true;
 }
 
+static __attribute__((noinline)) DAT_RETURN post_any_send(DAT_EP_HANDLE handle, DAT_COUNT count,
+							  DAT_LMR_TRIPLET *iov,
+							  DAT_DTO_COOKIE cookie,
+							  DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+	struct post post = POST(DAT_DTO_SEND, 5);
+
+	return begin(ep, &post) ? commit(ep, &post) : post.ret;
+}
+
+/* Locks a queue that is live and has room, if that takes no waiting, and gives its slot. */
+DAPL_INLINE bool take_at_once(struct dapl_queue *queue, struct post *post)
+{
+	if (unlikely(!dapl_trylock(&queue->lock)))
+		return false;
+	post->work = queue->head;
+	if (likely(queue->mode == DAPL_QUEUE_LIVE && dapl_work_state(post->work) == DAPL_WORK_FREE))
+		return true;
+	dapl_unlock(&queue->lock);
+	return false;
+}
+
+/* One segment with no flags goes the short way, where nothing is kept for the sake of a detour. */
 __attribute__((flatten)) DAT_RETURN dapl_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count,
 						      DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
 						      DAT_COMPLETION_FLAGS flags)
@@ -171,7 +195,18 @@ __attribute__((flatten)) DAT_RETURN dapl_ep_post_send(DAT_EP_HANDLE handle, DAT_
 	struct dapl_ep *ep = dapl_ep_from(handle);
 	struct post post = POST(DAT_DTO_SEND, 5);
 
-	return begin(ep, &post) ? commit(ep, &post) : post.ret;
+	if (unlikely(!ep) || unlikely((count ^ 1) | flags) || unlikely(!iov) ||
+	    unlikely(iov->segment_length > ep->max_length) || !take_at_once(&ep->requests, &post))
+		return post_any_send(handle, count, iov, cookie, flags);
+	post.length = iov->segment_length;
+	/* Only the post shows a device the slot. Storing first lets what is filled in fold away. */
+	if (!dapl_transport.software)
+		dapl_work_set_state(post.work, DAPL_WORK_POSTED);
+	fill(ep, &ep->requests, &post, 0);
+	if (dapl_transport.software)
+		dapl_work_set_state(post.work, DAPL_WORK_POSTED);
+	return finish(&ep->requests, &post, &ep->traffic[DAT_DTO_SEND],
+		      xport_post(ep, post.work, iov));
 }
 
 DAT_RETURN dapl_ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
@@ -355,9 +390,10 @@ static DAPL_COLD DAT_RETURN refuse_receive(struct dapl_ep *ep)
 	return ep->receives.evd ? DAPL_NO_MEMORY : DAPL_BAD_STATE(EP_EVD_RECV);
 }
 
-__attribute__((flatten)) DAT_RETURN dapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
-						      DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
-						      DAT_COMPLETION_FLAGS flags)
+static __attribute__((noinline)) DAT_RETURN post_any_receive(DAT_EP_HANDLE handle, DAT_COUNT count,
+							     DAT_LMR_TRIPLET *iov,
+							     DAT_DTO_COOKIE cookie,
+							     DAT_COMPLETION_FLAGS flags)
 {
 	struct dapl_ep *ep = dapl_ep_from(handle);
 
@@ -383,4 +419,20 @@ __attribute__((flatten)) DAT_RETURN dapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_
 		      likely(queue->mode == DAPL_QUEUE_LIVE)
 			      ? pass_receive(ep, post.work, iov)
 			      : pass_or_hold_receive(ep, post.work, iov));
+}
+
+__attribute__((flatten)) DAT_RETURN dapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
+						      DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
+						      DAT_COMPLETION_FLAGS flags)
+{
+	struct dapl_ep *ep = dapl_ep_from(handle);
+	struct post post = POST(DAT_DTO_RECEIVE, 5);
+
+	if (unlikely(!ep) || unlikely((count ^ 1) | flags) || unlikely(!iov) ||
+	    !take_at_once(&ep->receives, &post))
+		return post_any_receive(handle, count, iov, cookie, flags);
+	post.operation = ep->receives.operation;
+	post.length = iov->segment_length;
+	fill(ep, &ep->receives, &post, ep->receives.flags);
+	return finish(&ep->receives, &post, &ep->receives_posted, pass_receive(ep, post.work, iov));
 }

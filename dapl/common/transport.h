@@ -47,6 +47,9 @@ DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_work *work,
 
 /* Completes at least the finished work that is bound for this EVD. Any thread, several at once. */
 void xport_poll(struct dapl_evd *evd);
+/* Optional: the same for a caller that holds the EVD's lock, which spares a dequeue taking it
+ * twice. */
+__attribute__((weak, visibility("hidden"))) void xport_poll_locked(struct dapl_evd *evd);
 
 /* The data path. Entries marked optional may be NULL. */
 struct dapl_transport {

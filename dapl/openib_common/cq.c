@@ -79,7 +79,8 @@ static bool invalidated(struct dapl_ia *ia, const struct ibv_wc *wc)
 	return wc->wc_flags & (soft_roce ? KERNEL_WITH_INV : IBV_WC_WITH_INV);
 }
 
-static void note_extras(struct dapl_work *work, const struct ibv_wc *wc)
+static __attribute__((noinline)) void complete_receive(struct dapl_evd *evd, struct dapl_work *work,
+						       const struct ibv_wc *wc)
 {
 	/* The value is not swapped, in either direction, as uDAPL 2.1 does not swap it. */
 	if (wc->wc_flags & IBV_WC_WITH_IMM)
@@ -87,6 +88,7 @@ static void note_extras(struct dapl_work *work, const struct ibv_wc *wc)
 					wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM);
 	else if (invalidated(dapl_work_ep(work)->obj.ia, wc))
 		dapl_recv_set_invalidated(work, wc->invalidated_rkey);
+	dapl_recv_done_locked(evd, work, wc->byte_len);
 }
 
 /* Of a failed completion only the id, the status and the queue pair's number mean anything. */
@@ -110,8 +112,7 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 	}
 
 	if (wc->status == IBV_WC_SUCCESS) {
-		note_extras(work, wc);
-		dapl_recv_done_locked(evd, work, wc->byte_len);
+		complete_receive(evd, work, wc);
 	} else if (dapl_work_state(work) == DAPL_WORK_POSTED) {
 		struct dapl_ep *ep = dapl_work_ep(work);
 
@@ -124,40 +125,49 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 DAPL_INLINE void complete(struct dapl_evd *evd, const struct ibv_wc *wc)
 {
 	uint64_t id = wc->wr_id;
-	uint32_t kind = (id & VERBS_TAG_MASK) | wc->status << 2;
 
-	if (kind == VERBS_REQUEST)
+	if (unlikely(wc->status != IBV_WC_SUCCESS || id & VERBS_RARE))
+		complete_other(evd, wc);
+	else if (!(id & VERBS_RECEIVE))
 		dapl_request_done_locked(evd, dapl_pointer(id));
-	else if (likely(kind == VERBS_RECEIVE && !(wc->wc_flags & EXTRAS)))
+	else if (likely(!(wc->wc_flags & EXTRAS)))
 		dapl_recv_done_locked(evd, dapl_pointer(id - VERBS_RECEIVE), wc->byte_len);
 	else
-		complete_other(evd, wc);
+		complete_receive(evd, dapl_pointer(id - VERBS_RECEIVE), wc);
 }
 
-DAPL_INLINE void collect(struct dapl_evd *evd)
+DAPL_INLINE void collect_locked(struct dapl_evd *evd)
 {
 	struct ibv_wc batch[BATCH];
-	int count = 0;
+	const struct ibv_wc *wc = NULL;
 
-	dapl_evd_begin(evd);
 	do {
-		count = ibv_poll_cq(verbs_evd(evd)->cq, BATCH, batch);
-		for (int i = 0; i < count; i++)
-			complete(evd, &batch[i]);
-	} while (unlikely(count == BATCH));
-	dapl_evd_end(evd);
+		wc = batch;
+		for (int left = ibv_poll_cq(verbs_evd(evd)->cq, BATCH, batch); left > 0; left--)
+			complete(evd, wc++);
+	} while (unlikely(wc == batch + BATCH));
+}
+
+void xport_poll_locked(struct dapl_evd *evd)
+{
+	dapl_source_attend(&verbs_evd(evd)->source);
+	collect_locked(evd);
 }
 
 void xport_poll(struct dapl_evd *evd)
 {
-	dapl_source_attend(&verbs_evd(evd)->source);
-	collect(evd);
+	dapl_evd_begin(evd);
+	xport_poll_locked(evd);
+	dapl_evd_end(evd);
 }
 
 void verbs_collect(struct dapl_evd *evd)
 {
-	if (evd)
-		collect(evd);
+	if (!evd)
+		return;
+	dapl_evd_begin(evd);
+	collect_locked(evd);
+	dapl_evd_end(evd);
 }
 
 static struct dapl_evd *evd_of(struct dapl_source *source)

@@ -14,6 +14,7 @@ enum verbs_tag {
 	VERBS_SHARED,
 	VERBS_MARKER, /* with no endpoint, a request whose completion means nothing */
 	VERBS_TAG_MASK = 3,
+	VERBS_RARE = VERBS_SHARED & VERBS_MARKER,
 };
 
 /* Send queue entries beyond the consumer's: a greeting, and markers to drain and to detach. */

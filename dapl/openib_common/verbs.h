@@ -42,7 +42,7 @@ struct verbs_ia {
 	bool dying; /* it is lost, and the task will say so */
 	bool withholds_last_wqe;
 	bool resizes_cqs;
-	bool failures_solicit; /* they wake a CQ that is armed for solicited completions */
+	bool failures_solicit;  /* they wake a CQ that is armed for solicited completions */
 	struct ibv_cq *idle_cq; /* for a queue with no EVD, which never has work */
 	int64_t shared_depth;   /* of all the SRQs together */
 	uint64_t samples[VERBS_SAMPLES];
