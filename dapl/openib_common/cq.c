@@ -79,8 +79,7 @@ static bool invalidated(struct dapl_ia *ia, const struct ibv_wc *wc)
 	return wc->wc_flags & (soft_roce ? KERNEL_WITH_INV : IBV_WC_WITH_INV);
 }
 
-static __attribute__((noinline)) void complete_receive(struct dapl_evd *evd, struct dapl_work *work,
-						       const struct ibv_wc *wc)
+static void complete_receive(struct dapl_evd *evd, struct dapl_work *work, const struct ibv_wc *wc)
 {
 	/* The value is not swapped, in either direction, as uDAPL 2.1 does not swap it. */
 	if (wc->wc_flags & IBV_WC_WITH_IMM)
@@ -125,15 +124,14 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 DAPL_INLINE void complete(struct dapl_evd *evd, const struct ibv_wc *wc)
 {
 	uint64_t id = wc->wr_id;
+	bool good = likely(wc->status == IBV_WC_SUCCESS);
 
-	if (unlikely(wc->status != IBV_WC_SUCCESS || id & VERBS_RARE))
-		complete_other(evd, wc);
-	else if (!(id & VERBS_RECEIVE))
+	if (good && (id & VERBS_TAG_MASK) == VERBS_REQUEST)
 		dapl_request_done_locked(evd, dapl_pointer(id));
-	else if (likely(!(wc->wc_flags & EXTRAS)))
+	else if (good && likely(!(id & VERBS_RARE)) && likely(!(wc->wc_flags & EXTRAS)))
 		dapl_recv_done_locked(evd, dapl_pointer(id - VERBS_RECEIVE), wc->byte_len);
 	else
-		complete_receive(evd, dapl_pointer(id - VERBS_RECEIVE), wc);
+		complete_other(evd, wc);
 }
 
 DAPL_INLINE void collect_locked(struct dapl_evd *evd)
@@ -150,7 +148,8 @@ DAPL_INLINE void collect_locked(struct dapl_evd *evd)
 
 void xport_poll_locked(struct dapl_evd *evd)
 {
-	dapl_source_attend(&verbs_evd(evd)->source);
+	/* No look first, as dapl_source_attend() takes: the lock has claimed this memory anyway. */
+	atomic_store_explicit(&verbs_evd(evd)->source.attended, true, memory_order_relaxed);
 	collect_locked(evd);
 }
 
