@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # lab: extended
+# lab: timeout 900
 # User-space instructions for one 8-byte receive post, one send post and two dequeues, verbs and
 # the caller included: uDAPL 2.1 against this build, with one EVD and with two.
 need_reference
