@@ -12,7 +12,7 @@
 #include "common/ep.h"
 
 /* Queues a completion that is quiet, and counts it so. */
-void dapl_evd_append_quiet(struct dapl_evd *evd, struct dapl_work *work);
+__attribute__((noinline)) void dapl_evd_append_quiet(struct dapl_evd *evd, struct dapl_work *work);
 
 DAPL_INLINE void dapl_work_report(struct dapl_evd *evd, struct dapl_work *work)
 {
