@@ -22,6 +22,12 @@
 #include <rdma/fi_endpoint.h>
 #include <sys/uio.h>
 
+/*
+ * The core flattens its hot calls. Here that would copy the whole protocol into each of them, and
+ * take the linker minutes, to save nothing beside a system call.
+ */
+#define OFI_OUT_OF_LINE __attribute__((noinline))
+
 enum {
 	OFI_IOV_LIMIT = 4, /* segments in one fabric message */
 	OFI_DATAGRAM_BUCKETS = 256,

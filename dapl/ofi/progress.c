@@ -147,7 +147,7 @@ void ofi_catch_up(struct ofi_link *link)
 		step(ia);
 }
 
-void xport_poll(struct dapl_evd *evd)
+OFI_OUT_OF_LINE void xport_poll(struct dapl_evd *evd)
 {
 	struct ofi_ia *ia = ofi_ia(evd->obj.ia);
 

@@ -3,7 +3,8 @@
 #include "common/transport.h"
 #include "ofi/ofi.h"
 
-DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+OFI_OUT_OF_LINE DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work,
+				      const DAT_LMR_TRIPLET *iov)
 {
 	struct ofi_ia *ia = ofi_ia(ep->obj.ia);
 
@@ -25,7 +26,8 @@ DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+OFI_OUT_OF_LINE DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_work *work,
+					   const DAT_LMR_TRIPLET *iov)
 {
 	(void)work;
 	(void)iov;
