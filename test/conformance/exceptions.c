@@ -12,6 +12,8 @@ static const struct {
 			    "an access outside a memory window but inside its region succeeds" },
 	[RECEIVE_STATUS] = { "receive status",
 			     "a receive that is too short, or into bad memory, ends with DAT_DTO_ERR_LOCAL_EP" },
+	[SOURCE_STATUS] = { "source status",
+			    "a send or write from bad memory may end with DAT_DTO_ERR_LOCAL_EP" },
 	[MISALIGNED_ATOMIC] = { "misaligned atomic",
 				"the driver refuses the post, so the responder never sees it" },
 	[SRQ_ZONE] = { "SRQ zone",

@@ -67,7 +67,13 @@ static void expect_fault(struct post bad, DAT_DTO_COMPLETION_STATUS status)
 
 	/* The connection breaks whether or not the failure has been dequeued. */
 	expect_connection(a, a->ep, DAT_CONNECTION_EVENT_BROKEN);
-	EQUAL(DTO(expect_status(a->request_evd, status, 2)).ep_handle, a->ep);
+
+	DAT_EVENT event = next_event(a->request_evd);
+	EQUAL(DTO(event).ep_handle, a->ep);
+	EQUAL(DTO(event).user_cookie.as_64, 2);
+	if (!excused(SOURCE_STATUS) || status != DAT_DTO_ERR_LOCAL_PROTECTION ||
+	    DTO(event).status != DAT_DTO_ERR_LOCAL_EP)
+		EQUAL(DTO(event).status, status);
 	expect_status(a->request_evd, DAT_DTO_ERR_FLUSHED, 3);
 	expect_end(b);
 	REQUIRE(DTO(next_event(b->recv_evd)).status != DAT_DTO_SUCCESS);
