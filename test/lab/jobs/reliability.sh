@@ -6,7 +6,8 @@ here=$BUILD/test/reliability
 groups=(faults races)
 ((NODE == 1)) || groups=(exhaustion guest)
 # A dead peer is then noticed in about 2 s.
-export DAPL_ACK_TIMER=16
+# With 7 retries, Soft-RoCE does not give up on a silent peer.
+export DAPL_ACK_TIMER=16 DAPL_ACK_RETRY=6
 
 status=0
 for ia in cma scm ucm; do

@@ -5,7 +5,8 @@
 # leaves a new rxe0 in place of the old.
 role=server
 ((NODE == 1)) || role=client
-export DAPL_ACK_TIMER=16
+# With 7 retries, Soft-RoCE does not give up on a silent peer.
+export DAPL_ACK_TIMER=16 DAPL_ACK_RETRY=6
 
 # during NAME COMMAND...: node 1 runs the command while each provider has a connection in use.
 during() {
