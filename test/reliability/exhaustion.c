@@ -170,13 +170,14 @@ START_TEST(little_memory_can_be_locked)
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 	DAT_REGION_DESCRIPTION region = { .for_va = shared_memory(size) };
-	FILE *errors = tmpfile();
+	FILE *errors = fdopen(memfd_create("output", MFD_CLOEXEC), "w+");
 	DAT_LMR_HANDLE lmr;
 	struct node node;
 
 	/* Without its capabilities, root is bound by the limit like anyone else. */
 	REQUIRE(errors && !syscall(SYS_capset, &header, none));
 	limit(RLIMIT_MEMLOCK, 64 << 10);
+	setenv("DAPL_UCM_QP_SIZE", "16", true); /* its default alone pins more */
 	node_open(&node, SMALL);
 	node_exercise(&node);
 

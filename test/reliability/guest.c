@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -215,7 +216,7 @@ END_TEST
 START_TEST(nothing_is_printed_and_no_handler_is_installed)
 {
 	struct sigaction before[NSIG] = { 0 };
-	FILE *output = tmpfile();
+	FILE *output = fdopen(memfd_create("output", MFD_CLOEXEC), "w+");
 	int saved = dup(STDOUT_FILENO);
 
 	for (int signal = 1; signal < NSIG; signal++)
