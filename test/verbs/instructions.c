@@ -2,9 +2,9 @@
 /*
  * What a small transfer costs in user-space instructions: one 8-byte receive post, one send post
  * and two dequeues, between two endpoints of this process. Run it under callgrind with
- * --toggle-collect='measured_*' and divide by the rounds. It uses the standard API alone, so the
- * same binary runs on uDAPL 2.1.
+ * --toggle-collect='measured_*' and divide by the rounds. The same binary runs on uDAPL 2.1.
  */
+#include <dat2/dat_ib_extensions.h>
 #include <dat2/udat.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -149,6 +149,16 @@ static int round_trip(bool measure)
 	return empty + take(send_evd, measure);
 }
 
+/* The dequeues since the last call that polled the device and found work; -1 without counters. */
+static long polls(DAT_EVD_HANDLE evd)
+{
+	DAT_UINT64 counters[DCNT_EVD_ALL_COUNTERS];
+
+	if (dat_ib_query_counters(evd, DCNT_EVD_DEQUEUE_POLL_FOUND, counters, 1))
+		return -1;
+	return (long)counters[DCNT_EVD_DEQUEUE_POLL_FOUND];
+}
+
 int main(int argc, char **argv)
 {
 	long evds = argc == 4 ? strtol(argv[2], NULL, 10) : 0;
@@ -162,9 +172,18 @@ int main(int argc, char **argv)
 	set_up(argv[1], evds == 1);
 	for (int i = 0; i < WARM_UP; i++)
 		round_trip(false);
+	polls(recv_evd);
+	polls(send_evd);
 	for (long i = 0; i < rounds; i++)
 		empty += round_trip(true);
 	printf("%d empty polls\n", empty);
+
+	/* Completions that the library's own thread collected would be missing from the count. */
+	long polled = polls(recv_evd);
+
+	if (polled >= 0)
+		fprintf(stderr, "%ld of %ld polls were counted\n", polled + polls(send_evd),
+			evds * rounds);
 	OK(dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG));
 	return 0;
 }
