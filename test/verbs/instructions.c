@@ -134,8 +134,13 @@ static bool take(DAT_EVD_HANDLE evd, bool measure)
 /* Both completions are left to arrive before the first dequeue. Returns the empty polls. */
 static int round_trip(bool measure)
 {
+	DAT_EVENT event;
 	int naps = 0;
 
+	/* Outside the count: a program that never polled would have its completions fetched for it.
+	 */
+	OK(dat_evd_dequeue(recv_evd, &event) == DAT_SUCCESS);
+	OK(dat_evd_dequeue(send_evd, &event) == DAT_SUCCESS);
 	words[0]++;
 	OK(measure ? measured_post() : post());
 	while (words[1] != words[0]) {
@@ -181,9 +186,12 @@ int main(int argc, char **argv)
 	/* Completions that the library's own thread collected would be missing from the count. */
 	long polled = polls(recv_evd);
 
-	if (polled >= 0)
-		fprintf(stderr, "%ld of %ld polls were counted\n", polled + polls(send_evd),
-			evds * rounds);
+	if (polled >= 0) {
+		polled += polls(send_evd);
+		fprintf(stderr, "%ld of %ld polls were counted\n", polled, evds * rounds);
+		if (polled < evds * rounds * 98 / 100)
+			puts("too many completions were collected outside the count");
+	}
 	OK(dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG));
 	return 0;
 }

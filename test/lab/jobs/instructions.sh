@@ -8,7 +8,7 @@ command -v valgrind >/dev/null || exit 77
 ((NODE == 1)) || exit 0
 rounds=200
 
-# count LIBRARIES EVDS. A run with an empty poll did other work, so it is repeated.
+# count LIBRARIES EVDS. A run with an empty poll, or with polls left out, is repeated.
 count() {
 	local out=$SHARE/callgrind.out said
 	for _ in 1 2 3 4 5; do
@@ -19,7 +19,7 @@ count() {
 			return
 		fi
 	done
-	echo "every run had empty polls" >&2
+	echo "no run was clean: $said" >&2
 	return 1
 }
 
