@@ -240,7 +240,7 @@ static void established(struct dapl_conn *conn, const void *data, size_t size)
 	dapl_count(conn->ia, conn->active ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST);
 	dapl_count(conn->ia, conn->active ? DCNT_IA_CM_REP_RX : DCNT_IA_CM_RTU_RX);
 	dapl_private_data_set(&ep->private_data, data, conn->active ? size : 0);
-	dapl_ep_set_request_mode(ep, DAPL_QUEUE_LIVE);
+	dapl_ep_set_request_mode(ep, ep->failed ? DAPL_QUEUE_HOLD : DAPL_QUEUE_LIVE);
 	ep->state = DAT_EP_STATE_CONNECTED;
 	post(ep, DAT_CONNECTION_EVENT_ESTABLISHED, conn->active ? &ep->private_data : NULL);
 	if (!conn->active)

@@ -140,8 +140,14 @@ DAPL_INLINE void collect_locked(struct dapl_evd *evd)
 	const struct ibv_wc *wc = NULL;
 
 	do {
-		wc = batch;
-		for (int left = ibv_poll_cq(verbs_evd(evd)->cq, BATCH, batch); left > 0; left--)
+		int left = ibv_poll_cq(verbs_evd(evd)->cq, BATCH, batch);
+
+		/* A program that waits on latency finds one at a time, and is spared the loop. */
+		if (left == 1) {
+			complete(evd, batch);
+			return;
+		}
+		for (wc = batch; left > 0; left--)
 			complete(evd, wc++);
 	} while (unlikely(wc == batch + BATCH));
 }

@@ -166,9 +166,12 @@ int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link)
 	if (error)
 		return error;
 	attr.qp_state = IBV_QPS_RTS;
-	return ibv_modify_qp(qp, &attr,
-			     IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				     IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+	/* Halfway there is no going back to try again, so a failure now breaks the connection. */
+	if (ibv_modify_qp(qp, &attr,
+			  IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+				  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC))
+		dapl_ep_fail(ep);
+	return 0;
 }
 
 void verbs_ep_greet(struct dapl_ep *ep)
