@@ -6,8 +6,7 @@ here=$BUILD/test/reliability
 groups=(faults races)
 ((NODE == 1)) || groups=(exhaustion guest)
 # A dead peer is then noticed in about 2 s.
-# With 7 retries, Soft-RoCE does not give up on a silent peer.
-export DAPL_ACK_TIMER=16 DAPL_ACK_RETRY=6
+export DAPL_ACK_TIMER=16
 
 status=0
 for ia in cma scm ucm; do

@@ -1,12 +1,11 @@
 # shellcheck shell=bash
 # lab: guests only
 # lab: extended
-# Takes the link, and then the device, from under busy connections. Named to run last, since it
-# leaves a new rxe0 in place of the old.
+# Takes the device, and then the link, from under busy connections. Named to run last: once its link
+# has been down in mid-traffic, a guest takes no more cma requests, even in a new process.
 role=server
 ((NODE == 1)) || role=client
-# With 7 retries, Soft-RoCE does not give up on a silent peer.
-export DAPL_ACK_TIMER=16 DAPL_ACK_RETRY=6
+export DAPL_ACK_TIMER=16
 
 # during NAME COMMAND...: node 1 runs the command while each provider has a connection in use.
 during() {
@@ -31,7 +30,7 @@ restore() {
 }
 trap restore EXIT
 
-during link ip link set "$NETDEV" down
+during device rdma link delete "$DEVICE"
 restore
 barrier restored
-during device rdma link delete "$DEVICE"
+during link ip link set "$NETDEV" down
