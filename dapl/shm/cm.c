@@ -119,8 +119,11 @@ static bool take_accept(struct shm_link *link, const struct shm_hello *hello, in
 	if (fds[2] < 0 || !shm_link_meet(link, hello, fds[0], &fds[1]) ||
 	    !shm_link_map(link, fds[2], hello->bulk_size))
 		return false;
-	/* If the peer has gone meanwhile, the hang-up will say so. */
-	shm_socket_send(link->socket, &word, sizeof(word), NULL, 0);
+	/* A peer that has gone is reported by its hang-up. One that lives would wait for the word.
+	 */
+	if (!shm_socket_send(link->socket, &word, sizeof(word), NULL, 0) && errno != EPIPE &&
+	    errno != ECONNRESET)
+		return false;
 	establish(link, hello->data, hello->size);
 	return true;
 }

@@ -34,18 +34,41 @@ static void create_the_rarer_objects(struct node *node)
 	MUST(dat_cno_free(cno));
 }
 
+static bool is_shaking_hands(const struct node *node)
+{
+	for (const struct end *end = node->ends; end; end = end->next)
+		if (!end->established)
+			return true;
+	return false;
+}
+
 /*
  * A call that meets the shortage must say so, and succeed when it is made again. A shortage in the
- * background may cost the connection. Either way the next connection must work.
+ * background may cost the connection. Either way the next connection must work. A shortage that
+ * lasts is relieved once nothing has happened for `patience`.
  */
-static void live_through_shortage(void (*relieve)(void))
+static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT patience)
 {
 	struct node node;
 
 	node_open(&node, SMALL);
 	create_the_rarer_objects(&node);
-	node_connect(&node, &node.self, 1, true);
-	while (node.open && node_step(&node, 100 * MS))
+
+	/* Nothing is sent at first, so that no transfer can bring a stuck handshake to its end. */
+	node_connect(&node, &node.self, 0, false);
+	while (is_shaking_hands(&node) && node_step(&node, patience))
+		continue;
+	if (is_shaking_hands(&node))
+		relieve();
+	while (is_shaking_hands(&node))
+		node_advance(&node);
+
+	for (struct end *end = node.ends; end; end = end->next) {
+		end->rounds = 1;
+		end->hang_up = true;
+		end_play(end);
+	}
+	while (node.open && node_step(&node, patience))
 		continue;
 	relieve();
 	node_settle(&node, 0);
@@ -74,26 +97,26 @@ START_TEST(each_call_fails_in_turn)
 {
 	struct census before = warm_up();
 	int step = options.light ? 3 : 1;
-	int nth = 1 + (int)(options.seed % step);
+	int failures = 0;
 
 	interpose_start();
-	live_through_shortage(stop_failing);
+	live_through_shortage(stop_failing, PATIENCE / 4);
 
 	int blocks = live_blocks();
 
 	after_call = excuse_failed_call;
-	for (;; nth += step) {
+	for (int nth = 1 + (int)(options.seed % step);; nth = step, failures++) {
 		excused = false;
 		fail_call(nth);
-		live_through_shortage(stop_failing);
+		live_through_shortage(stop_failing, PATIENCE / 4);
 		if (!failed_call())
 			break;
-		REQUIRE_THAT(live_blocks() == blocks, "failing call %d, %s, leaked memory", nth,
-			     failed_call());
+		REQUIRE_THAT(live_blocks() == blocks, "failing call %d, %s, leaked memory",
+			     failures, failed_call());
 		require_census(before);
 	}
-	printf("%s: a session makes about %d calls that can fail\n", ia_name, nth - 1);
-	ck_assert_int_gt(nth, 20);
+	printf("%s: %d calls failed in turn\n", ia_name, failures);
+	ck_assert_int_gt(failures, 20 / step);
 }
 END_TEST
 
@@ -145,7 +168,7 @@ START_TEST(descriptors_run_out_at_each_point)
 	for (int spare = 0; spare < (options.light ? 18 : 48); spare++) {
 		ran_out = false;
 		hoard_all_but(spare);
-		live_through_shortage(release_hoard);
+		live_through_shortage(release_hoard, 100 * MS);
 		shortages += ran_out;
 		require_census(before);
 	}

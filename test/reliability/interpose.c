@@ -16,6 +16,7 @@
 enum {
 	MAX_RANGES = 16,
 	MAX_BLOCKS = 512,
+	MAX_SITES = 256,
 };
 
 void (*_Atomic allocator_hook)(void);
@@ -23,9 +24,19 @@ void (*_Atomic allocator_hook)(void);
 static struct {
 	uintptr_t start, size;
 } ranges[MAX_RANGES];
-static atomic_int range_count, countdown;
+static atomic_int range_count;
 static const char *_Atomic failed;
 static _Atomic(uintptr_t) blocks[MAX_BLOCKS];
+
+/*
+ * A call is known by where it is made, and by how often it has been made there in this session. Its
+ * rank among all calls would not do: that varies with the threads' timing and the pools' contents.
+ */
+static struct site {
+	_Atomic(const void *) caller;
+	atomic_int calls, tried;
+} sites[MAX_SITES];
+static atomic_int countdown;
 
 static int note_library(struct dl_phdr_info *info, size_t size, void *unused)
 {
@@ -54,8 +65,11 @@ void interpose_start(void)
 
 void fail_call(int nth)
 {
-	if (nth)
+	if (nth) {
 		failed = NULL;
+		for (int i = 0; i < MAX_SITES; i++)
+			sites[i].calls = 0;
+	}
 	countdown = nth;
 }
 
@@ -81,9 +95,25 @@ static EARLY bool is_ours(const void *caller)
 	return false;
 }
 
+static EARLY bool is_untried(const void *caller)
+{
+	for (struct site *site = sites; site < sites + MAX_SITES; site++) {
+		const void *owner = NULL;
+
+		if (!atomic_compare_exchange_strong(&site->caller, &owner, caller) &&
+		    owner != caller)
+			continue;
+		if (++site->calls <= site->tried)
+			return false;
+		site->tried++;
+		return true;
+	}
+	give_up(__FILE__, __LINE__, "too many calls to keep track of");
+}
+
 static EARLY bool should_fail(const char *name, const void *caller)
 {
-	if (countdown <= 0 || !is_ours(caller) || --countdown)
+	if (countdown <= 0 || !is_ours(caller) || !is_untried(caller) || --countdown)
 		return false;
 	failed = name;
 	errno = ENOMEM;

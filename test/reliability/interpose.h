@@ -11,7 +11,10 @@
 /* Finds the libraries, which must be loaded by now, and starts to count their blocks. */
 void interpose_start(void);
 
-/* Fails the nth call from now as if memory had run out; 0 fails none. */
+/*
+ * Starts a session, in which the nth call that no earlier session has come to fails as if memory
+ * had run out. 0 fails no more.
+ */
 void fail_call(int nth);
 /* The name of the call that failed since then, or NULL. */
 const char *failed_call(void);
