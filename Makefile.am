@@ -13,7 +13,7 @@ check_PROGRAMS =
 dist_man_MANS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md autogen.sh doc scripts test/lab
+EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md autogen.sh doc scripts test/harness test/lab
 pkgconfig_DATA = dat2.pc
 
 dat2includedir = $(includedir)/dat2

@@ -18,6 +18,11 @@ bool dapl_address_copy(union dapl_address *to, const struct sockaddr *from);
 
 socklen_t dapl_address_size(const union dapl_address *address);
 
+bool dapl_address_is_loopback(const union dapl_address *address);
+
+/* The GID that RoCE gives an address: itself, mapped into IPv6. */
+void dapl_address_gid(const union dapl_address *address, uint8_t gid[16]);
+
 /* In host order. */
 uint16_t dapl_address_port(const union dapl_address *address);
 void dapl_address_set_port(union dapl_address *address, uint16_t port);

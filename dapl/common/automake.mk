@@ -12,6 +12,7 @@ libdaplbase_la_SOURCES = \
 libdaplbase_la_CFLAGS = $(LIBRARY_CFLAGS)
 
 libdaplcore_la_SOURCES = \
+	%D%/acceptor.c %D%/acceptor.h \
 	%D%/api.h \
 	%D%/cm.h \
 	%D%/cno.c %D%/cno.h \

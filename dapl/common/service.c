@@ -4,7 +4,6 @@
 #include "common/ia.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -241,14 +240,7 @@ DAT_RETURN dapl_service_init(struct dapl_ia *ia)
 
 DAT_RETURN dapl_service_start(struct dapl_ia *ia)
 {
-	sigset_t all;
-	sigset_t saved;
-
-	/* The thread inherits this mask, so the program's signals never land on it. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	int error = pthread_create(&ia->service.thread, NULL, serve, ia);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	int error = dapl_thread_start(&ia->service.thread, serve, ia);
 
 	ia->service.running = !error;
 	return error ? dapl_errno_status(error, "pthread_create", DAT_RESOURCE_MEMORY)

@@ -4,6 +4,7 @@
 #include "common/log.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,6 +21,18 @@ void dapl_eventfd_clear(int fd)
 	uint64_t count;
 
 	syscall(SYS_read, fd, &count, sizeof(count));
+}
+
+int dapl_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+	sigset_t all;
+	sigset_t saved;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	int error = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return error;
 }
 
 uint32_t dapl_random(void)

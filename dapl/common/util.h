@@ -4,6 +4,7 @@
 #define DAPL_UTIL_H
 
 #include <dat2/udat.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -62,6 +63,9 @@ static inline void *dapl_pointer(uint64_t address)
  * held. */
 void dapl_eventfd_set(int fd);
 void dapl_eventfd_clear(int fd);
+
+/* As pthread_create(), for a thread on which the program's signals never land. */
+int dapl_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* Unpredictable enough to spread ports, keys and retries; not for secrets. */
 uint32_t dapl_random(void);

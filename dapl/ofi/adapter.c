@@ -185,18 +185,10 @@ static void close_adapter(struct dapl_ia *core)
 	free(ia->sink);
 }
 
-/* The GID is the address, mapped into IPv6 as RoCE does it. */
 static void describe(struct dapl_ia *core, const char *params)
 {
-	uint8_t *gid = core->port.gid;
-
-	if (core->address.sa.sa_family == AF_INET6) {
-		memcpy(gid, &core->address.in6.sin6_addr, 16);
-	} else {
-		memset(gid + 10, 0xff, 2);
-		memcpy(gid + 12, &core->address.in.sin_addr, 4);
-	}
-	memcpy(core->port.guid, gid + 8, sizeof(core->port.guid));
+	dapl_address_gid(&core->address, core->port.gid);
+	memcpy(core->port.guid, core->port.gid + 8, sizeof(core->port.guid));
 	params += strspn(params, " \t");
 	snprintf(core->attr.adapter_name, sizeof(core->attr.adapter_name), "%.*s",
 		 (int)strcspn(params, " \t"), params);

@@ -65,6 +65,7 @@ static bool join(struct ofi_link *link, struct dapl_ep *ep)
 static void dial(struct ofi_link *link, const struct dapl_conn *conn, int guess)
 {
 	union dapl_address address = conn->remote;
+	size_t size = sizeof(address);
 
 	dapl_address_set_port(&address, ofi_port(conn->qualifier));
 
@@ -73,8 +74,8 @@ static void dial(struct ofi_link *link, const struct dapl_conn *conn, int guess)
 	if (error)
 		ofi_link_end(link,
 			     error == -FI_ECONNREFUSED ? DAPL_CM_REFUSED : DAPL_CM_UNREACHABLE);
-	else
-		ofi_link_adopt(link, guess);
+	else if (fi_getname(&link->fid->fid, &address, &size) == 0)
+		link->socket = ofi_socket_adopt(link->ia->events.watch.fd, guess, &address, false);
 }
 
 DAT_RETURN ofi_connect(struct dapl_conn *conn, const void *data, size_t size)

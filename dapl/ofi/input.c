@@ -8,9 +8,9 @@
 
 static void expect(struct ofi_link *link, const struct iovec *iov, size_t count)
 {
-	if (likely(!link->ended) &&
-	    unlikely(fi_recvv(link->fid, iov, NULL, count, FI_ADDR_UNSPEC, &link->receive_context)))
-		ofi_link_end(link, DAPL_CM_DISCONNECTED);
+	if (likely(!link->ended))
+		ofi_link_check(link, fi_recvv(link->fid, iov, NULL, count, FI_ADDR_UNSPEC,
+					      &link->receive_context));
 }
 
 void ofi_expect_frame(struct ofi_link *link)

@@ -2,7 +2,6 @@
 /* A link's life. Only the service thread frees one, so it outlasts any call that ends it. */
 #include "ofi/ofi.h"
 
-#include <rdma/fi_cm.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,18 +49,6 @@ int ofi_link_new(struct ofi_ia *ia, struct fi_info *info, struct ofi_link **out)
 	ofi_expect_frame(link);
 	*out = link;
 	return 0;
-}
-
-void ofi_link_adopt(struct ofi_link *link, int guess)
-{
-	struct ofi_ia *ia = link->ia;
-	bool passive = link->state == OFI_GREETING;
-	union dapl_address address;
-	size_t size = sizeof(address);
-
-	if (!(passive ? fi_getpeer(link->fid, &address, &size)
-		      : fi_getname(&link->fid->fid, &address, &size)))
-		link->socket = ofi_socket_adopt(ia->events.watch.fd, guess, &address, passive);
 }
 
 void ofi_link_free(struct ofi_link *link)

@@ -34,13 +34,16 @@ static void take_caller(struct ofi_listener *listener, struct fi_info *info)
 {
 	struct ofi_ia *ia = listener->events.ia;
 	struct ofi_link *link = NULL;
+	union dapl_address caller;
 
-	if (ofi_link_new(ia, info, &link))
+	if (!info->dest_addr || !dapl_address_copy(&caller, info->dest_addr) ||
+	    ofi_link_new(ia, info, &link))
 		return;
 	link->state = OFI_GREETING;
 	ofi_link_limit(link, ia->core->settings.hello_timeout_ms);
 	if (fi_accept(link->fid, NULL, 0) == 0)
-		ofi_link_adopt(link, listener->lobby.newest);
+		link->socket = ofi_socket_adopt(ia->events.watch.fd, listener->lobby.newest,
+						&caller, true);
 	/* A socket that was not found still has the lobby's options. */
 	if (link->socket < 0)
 		ofi_link_end(link, DAPL_CM_BROKEN);

@@ -250,14 +250,22 @@ dapl_revoked_fn ofi_revoked;
  */
 int ofi_link_new(struct ofi_ia *ia, struct fi_info *info, struct ofi_link **out);
 void ofi_link_free(struct ofi_link *link);
-/* After fi_connect() or fi_accept(): see ofi_socket_adopt(). */
-void ofi_link_adopt(struct ofi_link *link, int guess);
+
 /* Stops the link, and has the service thread report `cause`. */
 void ofi_link_end(struct ofi_link *link, enum dapl_cm_event cause);
 /* Ends it at once: libfabric lets go of the consumer's memory. */
 void ofi_link_close(struct ofi_link *link, enum dapl_cm_event cause);
 /* Takes the link from its endpoint, and says goodbye. */
 void ofi_link_leave(struct ofi_link *link);
+
+/* Takes the result of a post. Our queues never fill, so even EAGAIN means that memory ran out. */
+static inline void ofi_link_check(struct ofi_link *link, ssize_t error)
+{
+	if (unlikely(error))
+		ofi_link_end(link, error == -FI_ENOMEM || error == -FI_EAGAIN
+					   ? DAPL_CM_BROKEN
+					   : DAPL_CM_DISCONNECTED);
+}
 
 /* output.c */
 /* Sends whatever is due, for as long as the link is free. */

@@ -13,18 +13,13 @@ uint32_t ofi_ack(const struct ofi_link *link)
 	return link->answer_count ? link->answers[link->first_answer].sequence : link->expected;
 }
 
-static void check(struct ofi_link *link, ssize_t error)
-{
-	if (unlikely(error))
-		ofi_link_end(link, error == -FI_ENOMEM ? DAPL_CM_BROKEN : DAPL_CM_DISCONNECTED);
-}
-
 static void send_tracked(struct ofi_link *link, const struct iovec *iov, size_t count)
 {
 	link->busy = true;
 	link->injected = 0;
 	ofi_watchdog_note(link->ia);
-	check(link, fi_sendv(link->fid, iov, NULL, count, FI_ADDR_UNSPEC, &link->send_context));
+	ofi_link_check(link,
+		       fi_sendv(link->fid, iov, NULL, count, FI_ADDR_UNSPEC, &link->send_context));
 }
 
 static void send_piece(struct ofi_link *link)
@@ -43,7 +38,7 @@ static void send_piece(struct ofi_link *link)
 static void send_with_body(struct ofi_link *link, size_t size)
 {
 	ofi_socket_cork(link->socket, true);
-	check(link, fi_inject(link->fid, link->out, size, FI_ADDR_UNSPEC));
+	ofi_link_check(link, fi_inject(link->fid, link->out, size, FI_ADDR_UNSPEC));
 	send_piece(link);
 	ofi_socket_cork(link->socket, false);
 }
@@ -81,7 +76,7 @@ void ofi_send_frame(struct ofi_link *link, struct ofi_header *header)
 	if (size <= link->ia->inject_size && tx->body)
 		send_with_body(link, size);
 	else if (size <= link->ia->inject_size && ++link->injected < link->ia->inject_run)
-		check(link, fi_inject(link->fid, link->out, size, FI_ADDR_UNSPEC));
+		ofi_link_check(link, fi_inject(link->fid, link->out, size, FI_ADDR_UNSPEC));
 	else
 		send_tracked(link, &(struct iovec){ link->out, size }, 1);
 }

@@ -46,32 +46,23 @@ void cma_fail(struct cma_conn *self, int error, const char *step)
 	cma_end(self, unreachable ? DAPL_CM_UNREACHABLE : DAPL_CM_BROKEN, NULL, 0);
 }
 
-static void ignore_event(struct verbs_id *id, const struct rdma_cm_event *event)
-{
-	(void)id;
-	(void)event;
-}
-
-/* The port spaces of listeners are left alone, so that no qualifier appears to be taken. */
 static DAT_RETURN open_device(struct dapl_ia *ia, struct cma_ia *cma)
 {
 	static const struct verbs_hooks hooks = { .data_arrived = cma_data_arrived };
-	int error = verbs_id_open(&cma->anchor, &cma->channel, RDMA_PS_IB, ignore_event);
-	struct rdma_cm_id *id = cma->anchor.id;
-
-	if (error)
-		return verbs_open_failure(error, "rdma_create_id");
-	if (rdma_bind_addr(id, &ia->address.sa))
-		return verbs_open_failure(errno, "rdma_bind_addr");
-	if (!id->verbs)
-		return DAPL_OPEN_NO_DEVICE;
-
-	DAT_RETURN ret =
-		verbs_open(ia, ibv_get_device_name(id->verbs->device), id->port_num, &hooks);
-	struct verbs_ia *verbs = verbs_ia(ia);
+	DAT_RETURN ret = verbs_channel_anchor(&cma->channel, &ia->address);
+	struct rdma_cm_id *id = cma->channel.anchor.id;
 
 	if (ret != DAT_SUCCESS)
 		return ret;
+	if (!id->verbs)
+		return DAPL_OPEN_NO_DEVICE;
+
+	ret = verbs_open(ia, ibv_get_device_name(id->verbs->device), id->port_num, &hooks);
+	if (ret != DAT_SUCCESS)
+		return ret;
+
+	struct verbs_ia *verbs = verbs_ia(ia);
+
 	if (!verbs->iwarp)
 		memcpy(ia->port.gid, id->route.addr.addr.ibaddr.sgid.raw, sizeof(ia->port.gid));
 	if (verbs->port.link_layer == IBV_LINK_LAYER_ETHERNET)
@@ -94,7 +85,6 @@ static void cma_close(struct dapl_ia *ia)
 	dapl_list_for_each(link, &cma->lingering)
 		conn_free(container_of(link, struct cma_conn, link));
 	cma_forget_answers(cma);
-	verbs_id_close(&cma->anchor);
 	verbs_channel_close(&cma->channel);
 	verbs_close(ia);
 	free(cma);
@@ -214,10 +204,8 @@ static DAT_RETURN cma_listen(struct dapl_sp *sp)
 /* A host's own name often resolves to a loopback address, which no RDMA device has. */
 static bool means_this_host(const union dapl_address *address)
 {
-	if (address->sa.sa_family == AF_INET6)
-		return IN6_IS_ADDR_LOOPBACK(&address->in6.sin6_addr);
-	return address->in.sin_addr.s_addr == INADDR_ANY ||
-	       ntohl(address->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	return dapl_address_is_loopback(address) ||
+	       (address->sa.sa_family == AF_INET && address->in.sin_addr.s_addr == INADDR_ANY);
 }
 
 static int resolve_address(struct cma_conn *self)

@@ -16,7 +16,6 @@
 
 struct cma_ia {
 	struct verbs_channel channel;
-	struct verbs_id anchor;     /* bound to the IA's address, to hear of the device's removal */
 	struct dapl_list lingering; /* released connections whose disconnect is not yet answered */
 
 	uint32_t next_number; /* of a datagram request */

@@ -14,12 +14,6 @@
 /* The kernel repeats a request for 69 seconds. */
 #define ANSWER_LIFE (70 * DAPL_SECOND)
 
-/* The statuses of a lookup that someone answered. */
-enum {
-	SIDR_NO_LISTENER = 1,
-	SIDR_REJECTED = 2,
-};
-
 struct answer {
 	struct cma_header request; /* first, as it is the key */
 	struct dapl_list link;
@@ -184,11 +178,9 @@ static int ask(struct cma_conn *self)
 /* On Ethernet a GID is an IP address, so a request cannot have replies sent to someone else. */
 static bool is_gid_of(const uint8_t gid[16], const union dapl_address *address)
 {
-	uint8_t mapped[16] = { [10] = 0xff, [11] = 0xff };
+	uint8_t mapped[16];
 
-	if (address->sa.sa_family == AF_INET6)
-		return memcmp(gid, &address->in6.sin6_addr, sizeof(mapped)) == 0;
-	memcpy(mapped + 12, &address->in.sin_addr, sizeof(address->in.sin_addr));
+	dapl_address_gid(address, mapped);
 	return memcmp(gid, mapped, sizeof(mapped)) == 0;
 }
 
@@ -299,10 +291,10 @@ static void not_accepted(struct cma_conn *self, const struct rdma_cm_event *even
 	const uint8_t *data = (const uint8_t *)event->param.ud.private_data + CMA_HEADER_SIZE;
 	struct cma_header header;
 
-	if (event->status == SIDR_REJECTED &&
+	if (event->status == VERBS_SIDR_REJECTED &&
 	    read_answer(self, &event->param.ud, CMA_REJECT, &header))
 		cma_end(self, DAPL_CM_REJECTED, data, header.size);
-	else if (event->status == SIDR_REJECTED || event->status == SIDR_NO_LISTENER)
+	else if (event->status == VERBS_SIDR_REJECTED || event->status == VERBS_SIDR_NO_LISTENER)
 		cma_end(self, DAPL_CM_REFUSED, NULL, 0);
 	else
 		cma_end(self, DAPL_CM_UNREACHABLE, NULL, 0);

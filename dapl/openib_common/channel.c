@@ -35,8 +35,10 @@ static bool dispatch_one(struct verbs_channel *channel)
 
 	dapl_log(DAPL_LOG_CM, "id %p: %s, status %d", (void *)event.id, rdma_event_str(event.event),
 		 event.status);
-	if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL)
+	if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
 		verbs_lose_device(channel->ia);
+		verbs_id_close(id);
+	}
 	id->handler(id, &event);
 	return true;
 }
@@ -68,10 +70,30 @@ DAT_RETURN verbs_channel_open(struct verbs_channel *channel, struct dapl_ia *ia)
 	return ret;
 }
 
+static void ignore_event(struct verbs_id *id, const struct rdma_cm_event *event)
+{
+	(void)id;
+	(void)event;
+}
+
+/* The port spaces of listeners are left alone, so that no qualifier appears to be taken. */
+DAT_RETURN verbs_channel_anchor(struct verbs_channel *channel, const union dapl_address *address)
+{
+	union dapl_address local = *address;
+	int error = verbs_id_open(&channel->anchor, channel, RDMA_PS_IB, ignore_event);
+
+	if (error)
+		return verbs_open_failure(error, "rdma_create_id");
+	return rdma_bind_addr(channel->anchor.id, &local.sa)
+		       ? verbs_open_failure(errno, "rdma_bind_addr")
+		       : DAT_SUCCESS;
+}
+
 void verbs_channel_close(struct verbs_channel *channel)
 {
 	if (!channel->events)
 		return;
+	verbs_id_close(&channel->anchor);
 	dapl_watch_cancel(channel->ia, &channel->watch);
 	rdma_destroy_event_channel(channel->events);
 	channel->events = NULL;

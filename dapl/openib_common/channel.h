@@ -10,17 +10,17 @@
 
 #include <rdma/rdma_cma.h>
 
-struct verbs_channel {
-	struct dapl_ia *ia;
-	struct rdma_event_channel *events;
-	struct dapl_watch watch;
+/* The statuses of a datagram lookup (SIDR) that someone answered. */
+enum {
+	VERBS_SIDR_NO_LISTENER = 1,
+	VERBS_SIDR_REJECTED = 2, /* also by a full backlog */
 };
 
 struct verbs_id;
 
 /*
  * A CONNECT_REQUEST goes to the listener's handler, which must adopt or destroy event->id.
- * DEVICE_REMOVAL has been passed to verbs_lose_device() first. The event lasts for the call.
+ * By the time of a DEVICE_REMOVAL the core knows, and `id` is closed. The event lasts for the call.
  */
 typedef void verbs_id_fn(struct verbs_id *id, const struct rdma_cm_event *event);
 
@@ -30,9 +30,21 @@ struct verbs_id {
 	verbs_id_fn *handler;
 };
 
+struct verbs_channel {
+	struct dapl_ia *ia;
+	struct rdma_event_channel *events;
+	struct dapl_watch watch;
+	struct verbs_id anchor;
+};
+
 /* Fails in silence, with a DAPL_OPEN_ code, where there is no RDMA stack. */
 DAT_RETURN verbs_channel_open(struct verbs_channel *channel, struct dapl_ia *ia);
-/* Its ids must be closed first. Accepts a zeroed channel. */
+/*
+ * Binds channel->anchor to the device that has this address, so as to hear of its removal. A driver
+ * that cannot take its device from a program, as Soft-RoCE cannot, tells of that in no other way.
+ */
+DAT_RETURN verbs_channel_anchor(struct verbs_channel *channel, const union dapl_address *address);
+/* Its other ids must be closed first. Accepts a zeroed channel. */
 void verbs_channel_close(struct verbs_channel *channel);
 
 /* These two return 0 or an errno, and on failure leave `id` closed. */

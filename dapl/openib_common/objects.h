@@ -78,10 +78,7 @@ VERBS_STATE(srq)
 VERBS_STATE(lmr)
 VERBS_STATE(rmr)
 
-/* device.c: as verbs_failure(), for a call that pins `bytes` of memory (0 if unknown). */
-DAT_RETURN verbs_pin_failure(int error, const char *call, uint64_t bytes,
-			     DAT_RETURN_SUBTYPE resource);
-/* Reads the port's attributes afresh. Returns 0 or an errno. */
+/* device.c: reads the port's attributes afresh. Returns 0 or an errno. */
 int verbs_query_port(struct dapl_ia *ia);
 
 /* async.c */

@@ -179,17 +179,23 @@ void verbs_ep_greet(struct dapl_ep *ep)
 	verbs_post_nothing(verbs_ep(ep)->qp, VERBS_MARKER, 0);
 }
 
-/* A failed datagram stops the send queue alone, or on some devices the whole queue pair. */
+enum ibv_qp_state verbs_qp_resume(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr;
+	struct ibv_qp_init_attr init;
+
+	if (ibv_query_qp(qp, &attr, IBV_QP_STATE, &init))
+		return IBV_QPS_UNKNOWN;
+	return attr.qp_state == IBV_QPS_SQE && set_state(qp, IBV_QPS_RTS, 0) == 0 ? IBV_QPS_RTS
+										  : attr.qp_state;
+}
+
 static void repair(struct dapl_task *task)
 {
 	struct verbs_ep *pair = container_of(task, struct verbs_ep, repair_task);
 	struct dapl_ep *ep = pair->ep;
-	struct ibv_qp_attr attr;
-	struct ibv_qp_init_attr init;
 
-	if (ibv_query_qp(pair->qp, &attr, IBV_QP_STATE, &init) == 0 &&
-	    (attr.qp_state == IBV_QPS_RTS ||
-	     (attr.qp_state == IBV_QPS_SQE && set_state(pair->qp, IBV_QPS_RTS, 0) == 0)))
+	if (verbs_qp_resume(pair->qp) == IBV_QPS_RTS)
 		return;
 	dapl_ep_stop(ep);
 	dapl_ia_async_event(ep->obj.ia, DAT_ASYNC_ERROR_EP_BROKEN, ep, DAT_EP_OTHER_ERROR);

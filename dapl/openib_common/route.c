@@ -51,6 +51,11 @@ bool route_gid_ipv4(const uint8_t gid[16], union dapl_address *address)
 	return scope_of(gid) == IPV4;
 }
 
+bool route_own_ipv4(const struct route_port *port, union dapl_address *address)
+{
+	return port->ethernet && route_gid_ipv4(port->gid->gid, address);
+}
+
 static const struct route_gid *find_gid(const struct route_port *port, unsigned type,
 					enum scope scope)
 {

@@ -88,5 +88,7 @@ bool route_ucm_sender(const struct route_port *port, const struct ibv_wc *wc,
 
 /* The IPv4 address in a GID, without a port. False if it holds none. */
 bool route_gid_ipv4(const uint8_t gid[16], union dapl_address *address);
+/* The same for the port's chosen GID, on Ethernet. */
+bool route_own_ipv4(const struct route_port *port, union dapl_address *address);
 
 #endif

@@ -161,13 +161,13 @@ DAT_RETURN route_join(const struct route_adapter *adapter, struct dapl_conn *con
 	if (conn->datagram) {
 		far->ah = verbs_ah_get(conn->ep->pz, address);
 		return far->ah ? DAT_SUCCESS
-			       : dapl_errno_status(errno, "ibv_create_ah", DAT_RESOURCE_MEMORY);
+			       : verbs_failure(errno, "ibv_create_ah", DAT_RESOURCE_MEMORY);
 	}
 
 	struct verbs_link link = route_link(&adapter->port, address, &conn->ep->attr, from_peer);
 	int error = verbs_ep_connect(conn->ep, &link);
 
-	return error ? dapl_errno_status(error, "ibv_modify_qp", DAT_RESOURCE_TEP) : DAT_SUCCESS;
+	return error ? verbs_failure(error, "ibv_modify_qp", DAT_RESOURCE_TEP) : DAT_SUCCESS;
 }
 
 void route_establish(struct dapl_conn *conn, struct route_far_end *far, const void *data,

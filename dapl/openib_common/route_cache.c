@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <search.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -125,18 +124,6 @@ static void *probe(void *argument)
 	return NULL;
 }
 
-static bool start_thread(struct route_path *path)
-{
-	sigset_t all;
-	sigset_t saved;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	int error = pthread_create(&path->thread, NULL, probe, path);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	return !error;
-}
-
 static void probe_here(struct route_path *path)
 {
 	path->ah = ibv_create_ah(path->cache->pd, &path->address);
@@ -149,7 +136,7 @@ static void start_probes(struct route_cache *cache)
 		struct route_path *path =
 			container_of(dapl_list_pop(&cache->queued), struct route_path, link);
 
-		if (start_thread(path)) {
+		if (dapl_thread_start(&path->thread, probe, path) == 0) {
 			dapl_list_append(&cache->probing, &path->link);
 			cache->probe_count++;
 		} else {

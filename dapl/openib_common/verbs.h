@@ -66,6 +66,9 @@ void verbs_close(struct dapl_ia *ia);
 
 /* As dapl_errno_status(), knowing how a removed device answers. */
 DAT_RETURN verbs_failure(int error, const char *call, DAT_RETURN_SUBTYPE resource);
+/* The same for a call that pins `bytes` of memory (0 if unknown). */
+DAT_RETURN verbs_pin_failure(int error, const char *call, uint64_t bytes,
+			     DAT_RETURN_SUBTYPE resource);
 /* The DAPL_OPEN_ code for an errno met while opening. */
 DAT_RETURN verbs_open_failure(int error, const char *call);
 
@@ -78,6 +81,12 @@ void verbs_lose_device(struct dapl_ia *ia);
  * A queue pair that a connection manager makes for itself must have a NULL qp_context.
  */
 struct ibv_qp *verbs_ep_qp(struct dapl_ep *ep);
+
+/*
+ * A failed datagram stops the send queue alone, or on some devices the whole queue pair. This
+ * restarts the send queue if that is enough, and returns the state that results.
+ */
+enum ibv_qp_state verbs_qp_resume(struct ibv_qp *qp);
 
 /* What a handshake settles. The retry counts and the RNR timer come from the settings. */
 struct verbs_link {

@@ -361,10 +361,11 @@ static void on_greeting_late(struct dapl_timer *timer)
 	scm_dismiss(container_of(timer, struct scm_link, greeting_timer), DCNT_IA_CM_ERR_TIMEOUT);
 }
 
-void scm_greet(struct dapl_sp *sp, int fd, const union dapl_address *remote)
+void scm_greet(struct dapl_sp *sp, int fd)
 {
 	struct dapl_ia *ia = sp->obj.ia;
 	struct scm_link *link = link_new(ia);
+	socklen_t size = sizeof(link->remote);
 
 	if (!link) {
 		close(fd);
@@ -372,10 +373,9 @@ void scm_greet(struct dapl_sp *sp, int fd, const union dapl_address *remote)
 	}
 	link->fd = fd;
 	link->sp = sp;
-	link->remote = *remote;
 	link->state = SCM_GREETING;
 	link->arrived = dapl_now();
-	if (!await(link, EPOLLIN)) {
+	if (getpeername(fd, &link->remote.sa, &size) || !await(link, EPOLLIN)) {
 		scm_dismiss(link, DCNT_IA_CM_ERR);
 		return;
 	}

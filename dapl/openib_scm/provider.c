@@ -51,10 +51,22 @@ static DAT_RETURN named_address(union dapl_address *address, const char *name)
 	return ret;
 }
 
+/* scm needs librdmacm for nothing else, so it opens without. */
+static void watch_for_removal(struct scm *scm)
+{
+	union dapl_address address;
+
+	if (route_own_ipv4(&scm->route.port, &address) &&
+	    verbs_channel_open(&scm->channel, scm->ia) == DAT_SUCCESS &&
+	    verbs_channel_anchor(&scm->channel, &address) != DAT_SUCCESS)
+		verbs_channel_close(&scm->channel);
+}
+
 static void scm_close(struct dapl_ia *ia)
 {
 	struct scm *scm = ia->cm;
 
+	verbs_channel_close(&scm->channel);
 	route_close(&scm->route, ia);
 	free(scm);
 }
@@ -78,6 +90,8 @@ static DAT_RETURN scm_open(struct dapl_ia *ia, const char *params)
 				 : default_address(&ia->address);
 	if (ret != DAT_SUCCESS)
 		scm_close(ia);
+	else if (!ia->query_only)
+		watch_for_removal(scm);
 	return ret;
 }
 

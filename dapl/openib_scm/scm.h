@@ -6,13 +6,15 @@
 #ifndef OPENIB_SCM_SCM_H
 #define OPENIB_SCM_SCM_H
 
+#include "openib_common/channel.h"
 #include "openib_common/route_adapter.h"
 
 struct scm {
 	struct dapl_ia *ia;
 	struct route_adapter route;
-	bool one_interface;        /* listeners bind the IA's address, not every address */
-	struct dapl_list greeting; /* links whose request is still to come, oldest first */
+	struct verbs_channel channel; /* only to hear of the device's removal; may be closed */
+	bool one_interface;           /* listeners bind the IA's address, not every address */
+	struct dapl_list greeting;    /* links whose request is still to come, oldest first */
 };
 
 enum scm_state {
@@ -64,7 +66,7 @@ static inline void scm_ports(DAT_CONN_QUAL qualifier, uint16_t ports[2])
 /* link.c */
 int scm_socket(void);
 /* Takes over a socket that came to a service point. */
-void scm_greet(struct dapl_sp *sp, int fd, const union dapl_address *remote);
+void scm_greet(struct dapl_sp *sp, int fd);
 /* Counts and frees a link whose request has not been delivered. */
 void scm_dismiss(struct scm_link *link, DAT_IA_COUNTERS counter);
 DAT_RETURN scm_connect(struct dapl_conn *conn, const void *data, size_t size);

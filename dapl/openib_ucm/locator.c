@@ -17,9 +17,6 @@ enum {
 	RESOLVE_MS = 2000,
 	MAX_RESOLVE_FAILURES = 3,
 	MAX_REJECTIONS = 16,
-
-	SIDR_NO_LISTENER = 1,
-	SIDR_REJECTED = 2, /* by a full backlog, or by some other service */
 };
 
 /* Long enough to serve a burst of connects, and short enough to be seldom wrong. */
@@ -74,7 +71,7 @@ DAT_RETURN ucm_beacon_open(struct ucm_beacon *beacon, struct ucm_locator *locato
 
 	if (error == EADDRINUSE || error == EADDRNOTAVAIL || error == EBUSY)
 		return DAT_CONN_QUAL_IN_USE;
-	return error ? dapl_errno_status(error, "rdma_listen", DAT_RESOURCE_MEMORY) : DAT_SUCCESS;
+	return error ? verbs_failure(error, "rdma_listen", DAT_RESOURCE_MEMORY) : DAT_SUCCESS;
 }
 
 void ucm_beacon_close(struct ucm_beacon *beacon)
@@ -188,8 +185,9 @@ static void on_progress(struct verbs_id *id, const struct rdma_cm_event *event)
 		break;
 	case RDMA_CM_EVENT_UNREACHABLE:
 		/* Otherwise the timer asks again. */
-		if (event->status == SIDR_NO_LISTENER ||
-		    (event->status == SIDR_REJECTED && ++lookup->rejections == MAX_REJECTIONS))
+		if (event->status == VERBS_SIDR_NO_LISTENER ||
+		    (event->status == VERBS_SIDR_REJECTED &&
+		     ++lookup->rejections == MAX_REJECTIONS))
 			conclude(lookup, UCM_NO_LISTENER, 0);
 		break;
 	default:
@@ -281,7 +279,10 @@ DAT_RETURN ucm_locator_open(struct ucm_locator *locator, struct dapl_ia *ia,
 			    const union dapl_address *address, uint32_t qpn)
 {
 	*locator = (struct ucm_locator){ .address = *address, .qpn = qpn };
-	return verbs_channel_open(&locator->channel, ia);
+
+	DAT_RETURN ret = verbs_channel_open(&locator->channel, ia);
+
+	return ret == DAT_SUCCESS ? verbs_channel_anchor(&locator->channel, address) : ret;
 }
 
 void ucm_locator_close(struct ucm_locator *locator)

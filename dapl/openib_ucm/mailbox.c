@@ -6,12 +6,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 enum {
 	SLOT_SIZE = ROUTE_GRH_SIZE + WIRE_MAX_DATAGRAM,
 	/* A datagram too long for its receive would put the queue pair in error. */
 	OVERFLOW_SIZE = 4096,
 	MAX_SENDS = 128,
+	FEWEST_SLOTS = 8,
 	BATCH = 16,
 	BATCHES = 4, /* in one turn, so that a storm cannot keep the IA locked */
 };
@@ -53,6 +55,57 @@ static int move_to(struct ucm_mailbox *mailbox, enum ibv_qp_state state, int mas
 	return ibv_modify_qp(mailbox->qp, &attr, IBV_QP_STATE | mask);
 }
 
+/* From RESET. Returns 0 or an errno. */
+static int bring_up(struct ucm_mailbox *mailbox)
+{
+	int error = move_to(mailbox, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+
+	for (unsigned i = 0; !error && i < mailbox->receive_depth; i++)
+		error = post_receive(mailbox, i);
+	if (!error)
+		error = ibv_req_notify_cq(mailbox->receive_cq, 0);
+	if (!error)
+		error = move_to(mailbox, IBV_QPS_RTR, 0);
+	return error ? error : move_to(mailbox, IBV_QPS_RTS, IBV_QP_SQ_PSN);
+}
+
+static void forget_sends(struct ucm_mailbox *mailbox)
+{
+	while (mailbox->completed != mailbox->posted)
+		route_drop(&mailbox->claims[mailbox->completed++ % mailbox->send_depth]);
+}
+
+static void discard_completions(struct ibv_cq *cq)
+{
+	struct ibv_wc wcs[BATCH];
+
+	while (ibv_poll_cq(cq, BATCH, wcs) > 0)
+		continue;
+}
+
+/*
+ * A failed send stops the send queue or, on Soft-RoCE, the whole queue pair; one over a link that
+ * is down is enough. A reset keeps the number by which peers know us, and they repeat what it
+ * loses.
+ */
+static void repair(struct dapl_task *task)
+{
+	struct ucm_mailbox *mailbox = container_of(task, struct ucm_mailbox, repair);
+	enum ibv_qp_state state = verbs_qp_resume(mailbox->qp);
+
+	if (state != IBV_QPS_ERR || verbs_ia(mailbox->cache->ia)->lost ||
+	    move_to(mailbox, IBV_QPS_RESET, 0))
+		return;
+	discard_completions(mailbox->send_cq);
+	discard_completions(mailbox->receive_cq);
+	forget_sends(mailbox);
+	if (bring_up(mailbox))
+		dapl_warn_once(
+			"ucm's handshake queue has failed, so this adapter makes no more connections");
+	mailbox->wants_room = false;
+	mailbox->room(mailbox);
+}
+
 /* Sends wake nobody when they complete, unless somebody waits for that. */
 static void reap(struct ucm_mailbox *mailbox)
 {
@@ -65,9 +118,8 @@ static void reap(struct ucm_mailbox *mailbox)
 			route_drop(&mailbox->claims[mailbox->completed++ % mailbox->send_depth]);
 			if (wcs[i].status == IBV_WC_SUCCESS || wcs[i].status == IBV_WC_WR_FLUSH_ERR)
 				continue;
-			/* A failed send stops the send queue. */
 			dapl_count(mailbox->cache->ia, DCNT_IA_CM_ERR);
-			move_to(mailbox, IBV_QPS_RTS, 0);
+			dapl_defer(mailbox->cache->ia, &mailbox->repair, repair);
 		}
 	}
 }
@@ -131,9 +183,10 @@ static void deliver(struct ucm_mailbox *mailbox, const struct ibv_wc *wc)
 	struct wire_message message;
 	struct route_peer from;
 
-	/* The device has failed, and a new receive would only be flushed again. */
-	if (wc->status == IBV_WC_WR_FLUSH_ERR)
+	if (wc->status == IBV_WC_WR_FLUSH_ERR) {
+		dapl_defer(mailbox->cache->ia, &mailbox->repair, repair);
 		return;
+	}
 
 	bool good = wc->status == IBV_WC_SUCCESS && wc->byte_len >= ROUTE_GRH_SIZE &&
 		    wire_decode_datagram(&message, bytes + ROUTE_GRH_SIZE,
@@ -171,8 +224,12 @@ static void on_completion(struct dapl_watch *watch, uint32_t events)
 	void *context = NULL;
 
 	(void)events;
-	if (ibv_get_cq_event(mailbox->channel, &cq, &context))
+	if (ibv_get_cq_event(mailbox->channel, &cq, &context)) {
+		/* The channel of a removed device is always ready. */
+		if (errno == EIO)
+			dapl_watch_cancel(mailbox->cache->ia, watch);
 		return;
+	}
 	ibv_ack_cq_events(cq, 1);
 	if (cq == mailbox->send_cq) {
 		mailbox->wants_room = false;
@@ -198,7 +255,7 @@ static DAT_RETURN make_queues(struct ucm_mailbox *mailbox)
 		mailbox->send_cq = ibv_create_cq(pd->context, (int)mailbox->send_depth, NULL,
 						 mailbox->channel, 0);
 	if (!mailbox->send_cq)
-		return dapl_errno_status(errno, "ibv_create_cq", DAT_RESOURCE_TEVD);
+		return verbs_pin_failure(errno, "ibv_create_cq", 0, DAT_RESOURCE_TEVD);
 
 	struct ibv_qp_init_attr attr = {
 		.send_cq = mailbox->send_cq,
@@ -209,7 +266,7 @@ static DAT_RETURN make_queues(struct ucm_mailbox *mailbox)
 
 	mailbox->qp = ibv_create_qp(pd, &attr);
 	return mailbox->qp ? DAT_SUCCESS
-			   : dapl_errno_status(errno, "ibv_create_qp", DAT_RESOURCE_TEP);
+			   : verbs_pin_failure(errno, "ibv_create_qp", 0, DAT_RESOURCE_TEP);
 }
 
 static DAT_RETURN make_buffers(struct ucm_mailbox *mailbox)
@@ -223,41 +280,37 @@ static DAT_RETURN make_buffers(struct ucm_mailbox *mailbox)
 		return DAPL_NO_MEMORY;
 	mailbox->mr =
 		ibv_reg_mr(mailbox->cache->pd, mailbox->buffers, size, IBV_ACCESS_LOCAL_WRITE);
-	if (mailbox->mr)
-		return DAT_SUCCESS;
-
-	int error = errno;
-
-	dapl_log(DAPL_LOG_ERROR,
-		 "ucm cannot pin %zu bytes for handshakes: %m; raise ulimit -l or lower "
-		 "DAPL_UCM_QP_SIZE",
-		 size);
-	return dapl_errno_status(error, "ibv_reg_mr", DAT_RESOURCE_MEMORY_REGION);
+	return mailbox->mr
+		       ? DAT_SUCCESS
+		       : verbs_pin_failure(errno, "ibv_reg_mr", size, DAT_RESOURCE_MEMORY_REGION);
 }
 
 static DAT_RETURN start(struct ucm_mailbox *mailbox)
 {
-	int error = move_to(mailbox, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+	int error = bring_up(mailbox);
 
-	for (unsigned i = 0; !error && i < mailbox->receive_depth; i++)
-		error = post_receive(mailbox, i);
-	if (!error)
-		error = ibv_req_notify_cq(mailbox->receive_cq, 0);
-	if (!error)
-		error = move_to(mailbox, IBV_QPS_RTR, 0);
-	if (!error)
-		error = move_to(mailbox, IBV_QPS_RTS, IBV_QP_SQ_PSN);
 	if (error)
-		return dapl_errno_status(error, "starting the handshake queue", DAT_RESOURCE_TEP);
+		return verbs_failure(error, "starting the handshake queue", DAT_RESOURCE_TEP);
 	return dapl_watch_add(mailbox->cache->ia, &mailbox->watch, mailbox->channel->fd, EPOLLIN,
 			      on_completion);
+}
+
+/* Most of what a process may lock is left for the program. A short queue costs only retries. */
+static int64_t affordable_depth(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit))
+		return INT64_MAX;
+	return (int64_t)DAPL_MAX(limit.rlim_cur / 4 / (2 * (rlim_t)SLOT_SIZE), FEWEST_SLOTS);
 }
 
 DAT_RETURN ucm_mailbox_open(struct ucm_mailbox *mailbox, struct route_cache *cache,
 			    ucm_receive_fn *receive, ucm_room_fn *room)
 {
 	const struct ibv_device_attr *device = &verbs_ia(cache->ia)->device;
-	int64_t limit = DAPL_MIN(device->max_qp_wr, device->max_cqe);
+	int64_t affordable = affordable_depth();
+	int64_t limit = DAPL_MIN(affordable, DAPL_MIN(device->max_qp_wr, device->max_cqe));
 	unsigned depth = (unsigned)DAPL_MIN(cache->ia->settings.ucm_qp_size, limit);
 
 	*mailbox = (struct ucm_mailbox){
@@ -285,10 +338,10 @@ void ucm_mailbox_close(struct ucm_mailbox *mailbox)
 		return;
 	dapl_watch_cancel(mailbox->cache->ia, &mailbox->watch);
 	dapl_task_cancel(mailbox->cache->ia, &mailbox->backlog);
+	dapl_task_cancel(mailbox->cache->ia, &mailbox->repair);
 	if (mailbox->qp)
 		ibv_destroy_qp(mailbox->qp);
-	while (mailbox->completed != mailbox->posted)
-		route_drop(&mailbox->claims[mailbox->completed++ % mailbox->send_depth]);
+	forget_sends(mailbox);
 	if (mailbox->mr)
 		ibv_dereg_mr(mailbox->mr);
 	if (mailbox->send_cq)

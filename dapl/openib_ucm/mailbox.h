@@ -21,7 +21,7 @@ struct ucm_mailbox {
 	struct ibv_qp *qp;
 	struct ibv_mr *mr;
 	struct dapl_watch watch;
-	struct dapl_task backlog;
+	struct dapl_task backlog, repair;
 
 	uint8_t *buffers; /* the receives', the sends', then the overflow */
 	unsigned receive_depth, send_depth;

@@ -455,7 +455,7 @@ static DAT_RETURN start(struct ucm *ucm)
 	union dapl_address address;
 
 	ucm_machine_init(&ucm->machine, &host, &ucm->ia->settings, &self, dapl_random());
-	if (ucm->route.port.ethernet && route_gid_ipv4(self.gid, &address))
+	if (route_own_ipv4(&ucm->route.port, &address))
 		return ucm_locator_open(&ucm->locator, ucm->ia, &address, self.qpn);
 	return DAT_SUCCESS;
 }

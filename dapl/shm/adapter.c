@@ -3,7 +3,6 @@
 #include "common/transport.h"
 #include "shm/direct.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -60,7 +59,7 @@ static DAT_RETURN open_adapter(struct dapl_ia *ia, const char *params)
 	(void)params;
 	ia->address.in = (struct sockaddr_in){ .sin_family = AF_INET,
 					       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-	inet_pton(AF_INET6, "::ffff:127.0.0.1", ia->port.gid);
+	dapl_address_gid(&ia->address, ia->port.gid);
 	strcpy(ia->attr.adapter_name, "shm");
 	ia->attr.max_message_size = SHM_MAX_MESSAGE;
 	ia->attr.max_rdma_size = SHM_MAX_MESSAGE;

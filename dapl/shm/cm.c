@@ -3,6 +3,7 @@
  * The handshake: REQUEST, then ACCEPT and READY, or REJECT. Closing the socket says all else, so a
  * peer's death needs no case of its own.
  */
+#include "common/acceptor.h"
 #include "common/log.h"
 #include "common/rnr.h"
 #include "shm/shm.h"
@@ -14,16 +15,6 @@
 #include <unistd.h>
 
 #define RETRY_DELAY (5 * DAPL_MS)
-
-enum {
-	BATCH = 16
-};
-
-struct listener {
-	struct dapl_sp *sp;
-	struct dapl_watch watch;
-	struct dapl_timer pause;
-};
 
 /* The link is destroyed, or waits only for its address handle to be freed. */
 static void end(struct shm_link *link, enum dapl_cm_event event)
@@ -199,81 +190,36 @@ static void greet(struct dapl_sp *sp, int socket)
 	on_socket(&link->watch, EPOLLIN);
 }
 
-static void on_pause_over(struct dapl_timer *timer)
-{
-	struct listener *listener = container_of(timer, struct listener, pause);
-
-	dapl_watch_change(listener->sp->obj.ia, &listener->watch, EPOLLIN);
-}
-
-static void on_caller(struct dapl_watch *watch, uint32_t events)
-{
-	struct listener *listener = container_of(watch, struct listener, watch);
-	struct dapl_ia *ia = listener->sp->obj.ia;
-
-	(void)events;
-	for (int i = 0; i < BATCH; i++) {
-		int socket = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
-		if (socket >= 0) {
-			greet(listener->sp, socket);
-			continue;
-		}
-		if (errno == EMFILE)
-			dapl_warn_once(
-				"connections wait for a free descriptor: raise the limit with ulimit -n");
-		if (errno != EAGAIN) {
-			dapl_watch_change(ia, watch, 0);
-			dapl_timer_set(ia, &listener->pause, dapl_now() + 10 * RETRY_DELAY,
-				       on_pause_over);
-		}
-		return;
-	}
-}
-
 DAT_RETURN shm_listen(struct dapl_sp *sp)
 {
-	struct listener *listener = calloc(1, sizeof(*listener));
+	static const struct dapl_acceptor_ops ops = { .greet = greet };
+	struct dapl_acceptor *acceptor = calloc(1, sizeof(*acceptor));
+	struct sockaddr_un address;
+	socklen_t size = shm_socket_name(&address, sp->qualifier);
 
-	if (!listener)
+	if (!acceptor)
 		return DAPL_NO_MEMORY;
 
-	int socket = shm_socket_new();
-	DAT_RETURN ret;
+	DAT_RETURN ret = dapl_acceptor_open(acceptor, sp, shm_socket_new(),
+					    (struct sockaddr *)&address, size, &ops);
 
-	if (socket >= 0 && shm_socket_listen(socket, sp->qualifier))
-		ret = dapl_watch_add(sp->obj.ia, &listener->watch, socket, EPOLLIN, on_caller);
-	else if (errno == EADDRINUSE)
-		ret = DAT_CONN_QUAL_IN_USE;
+	if (ret == DAT_SUCCESS)
+		sp->cm = acceptor;
 	else
-		ret = dapl_errno_status(errno, "listen", DAT_RESOURCE_MEMORY);
-
-	if (ret != DAT_SUCCESS) {
-		if (socket >= 0)
-			close(socket);
-		free(listener);
-		return ret;
-	}
-	listener->sp = sp;
-	sp->cm = listener;
-	return DAT_SUCCESS;
+		free(acceptor);
+	return ret;
 }
 
 void shm_unlisten(struct dapl_sp *sp)
 {
-	struct dapl_ia *ia = sp->obj.ia;
-	struct listener *listener = sp->cm;
-
-	dapl_list_for_each(entry, &shm_adapter(ia)->links) {
+	dapl_list_for_each(entry, &shm_adapter(sp->obj.ia)->links) {
 		struct shm_link *link = container_of(entry, struct shm_link, entry);
 
 		if (link->state == SHM_GREETING && link->sp == sp)
 			shm_link_destroy(link);
 	}
-	dapl_timer_cancel(ia, &listener->pause);
-	dapl_watch_cancel(ia, &listener->watch);
-	close(listener->watch.fd);
-	free(listener);
+	dapl_acceptor_close(sp->cm);
+	free(sp->cm);
 }
 
 static void dial(struct dapl_timer *timer)
@@ -298,9 +244,7 @@ static void dial(struct dapl_timer *timer)
 /* An address is this host's if a socket can be bound to it. */
 static bool is_local(union dapl_address address)
 {
-	if (address.sa.sa_family == AF_INET
-		    ? ntohl(address.in.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
-		    : IN6_IS_ADDR_LOOPBACK(&address.in6.sin6_addr))
+	if (dapl_address_is_loopback(&address))
 		return true;
 
 	int probe = socket(address.sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);

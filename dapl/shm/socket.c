@@ -6,12 +6,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 union control {
@@ -19,7 +17,7 @@ union control {
 	char bytes[CMSG_SPACE(SHM_MAX_FDS * sizeof(int))];
 };
 
-static socklen_t name(struct sockaddr_un *address, DAT_CONN_QUAL qualifier)
+socklen_t shm_socket_name(struct sockaddr_un *address, DAT_CONN_QUAL qualifier)
 {
 	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
 	return offsetof(struct sockaddr_un, sun_path) + 1 +
@@ -32,18 +30,10 @@ int shm_socket_new(void)
 	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-bool shm_socket_listen(int socket, DAT_CONN_QUAL qualifier)
-{
-	struct sockaddr_un address;
-	socklen_t size = name(&address, qualifier);
-
-	return !bind(socket, (struct sockaddr *)&address, size) && !listen(socket, INT_MAX);
-}
-
 bool shm_socket_connect(int socket, DAT_CONN_QUAL qualifier)
 {
 	struct sockaddr_un address;
-	socklen_t size = name(&address, qualifier);
+	socklen_t size = shm_socket_name(&address, qualifier);
 
 	return !connect(socket, (struct sockaddr *)&address, size);
 }

@@ -6,11 +6,12 @@
 #include "common/util.h"
 
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #define SHM_MAX_FDS 3
 
+socklen_t shm_socket_name(struct sockaddr_un *address, DAT_CONN_QUAL qualifier);
 int shm_socket_new(void);
-bool shm_socket_listen(int socket, DAT_CONN_QUAL qualifier);
 bool shm_socket_connect(int socket, DAT_CONN_QUAL qualifier);
 
 /* Anyone can bind or reach an abstract name, so both ends ask this. */

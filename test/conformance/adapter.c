@@ -1,27 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening, querying and closing an adapter. */
+#include "harness/entries.h"
 #include "suite.h"
 
 #include <dat2/dat_registry.h>
-#include <dirent.h>
-
-static int entries_in(const char *path)
-{
-	DIR *directory = opendir(path);
-	int count = 0;
-
-	REQUIRE(directory);
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count;
-}
 
 TEST(a_failed_open_leaves_nothing)
 {
 	DAT_EVD_HANDLE async_evd = NULL;
 	DAT_IA_HANDLE ia = NULL;
-	int descriptors = entries_in("/proc/self/fd");
+	int descriptors = count_entries("/proc/self/fd");
 
 	FAILS(dat_ia_open("no-such-adapter", 8, &async_evd, &ia), PROVIDER_NOT_FOUND);
 	FAILS(dat_ia_openv(ia_name, 8, &async_evd, &ia, 1, 2, DAT_FALSE), PROVIDER_NOT_FOUND);
@@ -31,7 +19,7 @@ TEST(a_failed_open_leaves_nothing)
 	BAD_HANDLE(dat_ia_open(ia_name, 8, &async_evd, NULL), IA);
 	FAILS(dat_ia_open(ia_name, INT32_MAX, &async_evd, &ia), INSUFFICIENT_RESOURCES);
 	EQUAL(async_evd, NULL);
-	EQUAL(entries_in("/proc/self/fd"), descriptors);
+	EQUAL(count_entries("/proc/self/fd"), descriptors);
 	connect_pair(a, b);
 	exchange(a, b, 10);
 }
@@ -215,11 +203,11 @@ TEST(a_query_only_open_tells_the_same)
 	DAT_IA_HANDLE ia = NULL;
 	DAT_IA_ATTR limits;
 	DAT_PROVIDER_ATTR attr;
-	int threads = entries_in("/proc/self/task");
+	int threads = count_entries("/proc/self/task");
 
 	OK(dat_ib_open_query(ia_name, &ia, DAT_IA_FIELD_ALL, &limits, DAT_PROVIDER_FIELD_ALL,
 			     &attr));
-	EQUAL(entries_in("/proc/self/task"), threads);
+	EQUAL(count_entries("/proc/self/task"), threads);
 	side_open(a);
 	check_named_attrs(&a->limits, &attr);
 	EQUAL(limits.max_dto_per_ep, a->limits.max_dto_per_ep);
@@ -324,15 +312,15 @@ TEST(an_abrupt_close_leaves_nothing)
 
 	/* The first round lets the libraries beneath make what they keep for good. */
 	for (int round = 0; round < 2; round++) {
-		descriptors = entries_in("/proc/self/fd");
-		threads = entries_in("/proc/self/task");
+		descriptors = count_entries("/proc/self/fd");
+		threads = count_entries("/proc/self/task");
 		open_everything();
 		BAD_STATE(dat_ia_close(b->ia, DAT_CLOSE_GRACEFUL_FLAG), IA_IN_USE);
 		side_close(b);
 		side_close(a);
 	}
-	EVENTUALLY(entries_in("/proc/self/fd") <= descriptors);
-	EVENTUALLY(entries_in("/proc/self/task") <= threads);
+	EVENTUALLY(count_entries("/proc/self/fd") <= descriptors);
+	EVENTUALLY(count_entries("/proc/self/task") <= threads);
 }
 
 TEST(exit_is_clean_with_objects_open)

@@ -3,7 +3,6 @@
 #include "dtest/dtest.h"
 
 enum {
-
 	LAST_WRITE_IMMEDIATE = 0x7777,
 	/* No caption starts with this. */
 	UNREAD = 0xee,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* usage: live scm|ucm|storm. What holds for both providers is here. */
 #include "handshake/live.h"
+#include "harness/runner.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -168,13 +169,5 @@ int main(int argc, char **argv)
 		(scm ? add_scm_tests : add_ucm_tests)(tests);
 	}
 	suite_add_tcase(suite, tests);
-
-	SRunner *runner = srunner_create(suite);
-
-	srunner_run_all(runner, CK_ENV);
-
-	int failed = srunner_ntests_failed(runner);
-
-	srunner_free(runner);
-	return failed != 0;
+	return run_suite(suite);
 }

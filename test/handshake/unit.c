@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "handshake/unit.h"
+#include "harness/runner.h"
 
 int main(void)
 {
@@ -10,13 +11,5 @@ int main(void)
 		tcase_set_timeout(cases[i], 120);
 		suite_add_tcase(suite, cases[i]);
 	}
-
-	SRunner *runner = srunner_create(suite);
-
-	srunner_run_all(runner, CK_ENV);
-
-	int failed = srunner_ntests_failed(runner);
-
-	srunner_free(runner);
-	return failed != 0;
+	return run_suite(suite);
 }

@@ -5,6 +5,7 @@
  * down, which need a network namespace of their own.
  */
 #include "conformance/fixture.h"
+#include "harness/runner.h"
 
 #include <check.h>
 #include <dlfcn.h>
@@ -473,13 +474,5 @@ int main(int argc, char **argv)
 	else
 		add_tests(tests);
 	suite_add_tcase(suite, tests);
-
-	SRunner *runner = srunner_create(suite);
-
-	srunner_run_all(runner, CK_ENV);
-
-	int failed = srunner_ntests_failed(runner);
-
-	srunner_free(runner);
-	return failed != 0;
+	return run_suite(suite);
 }

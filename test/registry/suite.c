@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "suite.h"
+#include "harness/runner.h"
 
 #include <dlfcn.h>
 #include <err.h>
@@ -109,14 +110,9 @@ int main(int argc, char **argv)
 		suite_add_tcase(suite, cases[i]);
 	}
 
-	SRunner *runner = srunner_create(suite);
+	int status = run_suite(suite);
 
-	srunner_run_all(runner, CK_ENV);
-
-	int failed = srunner_ntests_failed(runner);
-
-	srunner_free(runner);
 	if (fchdir(top) || nftw(work, remove_one, 8, FTW_DEPTH | FTW_PHYS))
 		err(1, "%s", work);
-	return failed > 0;
+	return status;
 }

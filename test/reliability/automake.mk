@@ -19,4 +19,4 @@ check_PROGRAMS += %D%/reliability %D%/soak %D%/outage %D%/reload
 RELIABILITY_TESTS = %D%/faults.sh %D%/exhaustion.sh %D%/races.sh %D%/guest.sh %D%/reload.sh \
 	%D%/soak.sh %D%/model.sh
 TESTS += $(RELIABILITY_TESTS)
-EXTRA_DIST += $(RELIABILITY_TESTS) %D%/native.bash %D%/outage-job.sh %D%/soak-job.sh %D%/dat.conf %D%/source.pml %D%/tsan.supp
+EXTRA_DIST += $(RELIABILITY_TESTS) %D%/native.bash %D%/soak-job.sh %D%/dat.conf %D%/source.pml %D%/tsan.supp

@@ -200,7 +200,6 @@ START_TEST(little_memory_can_be_locked)
 	/* Without its capabilities, root is bound by the limit like anyone else. */
 	REQUIRE(errors && !syscall(SYS_capset, &header, none));
 	limit(RLIMIT_MEMLOCK, 64 << 10);
-	setenv("DAPL_UCM_QP_SIZE", "16", true); /* its default alone pins more */
 	node_open(&node, SMALL);
 	node_exercise(&node);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Faults, exhaustion, races and good manners, on any provider. */
+#include "harness/runner.h"
 #include "suites.h"
 
 #include <getopt.h>
@@ -48,7 +49,7 @@ int main(int argc, char **argv)
 
 	const char *only = argv[optind + 1];
 	Suite *suite = suite_create(ia_name);
-	SRunner *runner = srunner_create(suite);
+	bool any = false;
 
 	for (size_t i = 0; i < sizeof(groups) / sizeof(groups[0]); i++) {
 		if (only && strcmp(only, groups[i].name) != 0)
@@ -59,12 +60,7 @@ int main(int argc, char **argv)
 		tcase_set_timeout(tests, 3.0 * PATIENCE / SECOND);
 		groups[i].add(tests);
 		suite_add_tcase(suite, tests);
+		any = true;
 	}
-	srunner_run_all(runner, CK_ENV);
-
-	int ran = srunner_ntests_run(runner);
-	int failed = srunner_ntests_failed(runner);
-
-	srunner_free(runner);
-	return ran ? failed != 0 : usage();
+	return any ? run_suite(suite) : usage();
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "require.h"
+#include "harness/entries.h"
 
-#include <dirent.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -77,18 +77,6 @@ void require_clean_exit(pid_t child)
 
 	REQUIRE(waitpid(child, &status, 0) == child);
 	REQUIRE_THAT(status == 0, "process %d ended with status %#x", child, status);
-}
-
-static int count_entries(const char *path)
-{
-	DIR *directory = opendir(path);
-	int count = 0;
-
-	REQUIRE(directory);
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count - 2;
 }
 
 struct census take_census(void)

@@ -24,14 +24,18 @@ static struct shared {
 } * shared;
 
 static long cycles, connections;
+/* Seconds for which ended connections may linger, and so be resident. */
+static long linger;
 
 static long resident_kib(void)
 {
+	sleep((unsigned)linger);
+	malloc_trim(0);
+
 	FILE *file = fopen("/proc/self/statm", "re");
 	char line[128];
 	char *rest = NULL;
 
-	malloc_trim(0);
 	REQUIRE(file && fgets(line, sizeof(line), file) && strtol(line, &rest, 10));
 	fclose(file);
 	return strtol(rest, NULL, 10) * (getpagesize() / 1024);
@@ -119,12 +123,13 @@ int main(int argc, char **argv)
 {
 	struct rlimit limit;
 
-	if (argc != 4 || (cycles = strtol(argv[2], NULL, 10)) < 1 ||
+	if (argc < 4 || argc > 5 || (cycles = strtol(argv[2], NULL, 10)) < 1 ||
 	    (connections = strtol(argv[3], NULL, 10)) < 1) {
-		fputs("usage: soak IA CYCLES CONNECTIONS\n", stderr);
+		fputs("usage: soak IA CYCLES CONNECTIONS [LINGER_SECONDS]\n", stderr);
 		return 2;
 	}
 	ia_name = argv[1];
+	linger = argc > 4 ? strtol(argv[4], NULL, 10) : 0;
 	REQUIRE(!getrlimit(RLIMIT_NOFILE, &limit));
 	limit.rlim_cur = limit.rlim_max;
 	REQUIRE(!setrlimit(RLIMIT_NOFILE, &limit));

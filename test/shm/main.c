@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+#include "harness/entries.h"
+#include "harness/runner.h"
 #include "suite.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,14 +21,7 @@ uint32_t next_random(void)
 
 int count_descriptors(void)
 {
-	DIR *directory = opendir("/proc/self/fd");
-	int count = 0;
-
-	REQUIRE(directory);
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count;
+	return count_entries("/proc/self/fd");
 }
 
 int count_mappings(const char *name, size_t *resident)
@@ -79,13 +73,5 @@ int main(void)
 		topics[i].add(tcase);
 		suite_add_tcase(suite, tcase);
 	}
-
-	SRunner *runner = srunner_create(suite);
-
-	srunner_run_all(runner, CK_ENV);
-
-	int failed = srunner_ntests_failed(runner);
-
-	srunner_free(runner);
-	return failed != 0;
+	return run_suite(suite);
 }

@@ -48,7 +48,7 @@ DAT_RETURN tool_free_object(DAT_HANDLE_TYPE type, DAT_HANDLE handle)
 		[DAT_HANDLE_TYPE_LMR] = dat_lmr_free, [DAT_HANDLE_TYPE_PSP] = dat_psp_free,
 		[DAT_HANDLE_TYPE_PZ] = dat_pz_free,   [DAT_HANDLE_TYPE_RMR] = dat_rmr_free,
 		[DAT_HANDLE_TYPE_RSP] = dat_rsp_free, [DAT_HANDLE_TYPE_CNO] = dat_cno_free,
-		[DAT_HANDLE_TYPE_SRQ] = dat_srq_free, [DAT_HANDLE_TYPE_CSP] = dat_csp_free,
+		[DAT_HANDLE_TYPE_SRQ] = dat_srq_free,
 	};
 
 	return free_by_type[type](handle);
@@ -85,9 +85,17 @@ DAT_RETURN tool_scope_close(struct tool_scope *scope)
 {
 	/* Each before what it uses. */
 	static const DAT_HANDLE_TYPE order[] = {
-		DAT_HANDLE_TYPE_PSP, DAT_HANDLE_TYPE_RSP, DAT_HANDLE_TYPE_CSP, BACKLOG,
-		DAT_HANDLE_TYPE_EP,  DAT_HANDLE_TYPE_SRQ, DAT_HANDLE_TYPE_RMR, DAT_HANDLE_TYPE_LMR,
-		DAT_HANDLE_TYPE_EVD, DAT_HANDLE_TYPE_CNO, DAT_HANDLE_TYPE_PZ,  MEMORY,
+		DAT_HANDLE_TYPE_PSP,
+		DAT_HANDLE_TYPE_RSP,
+		BACKLOG,
+		DAT_HANDLE_TYPE_EP,
+		DAT_HANDLE_TYPE_SRQ,
+		DAT_HANDLE_TYPE_RMR,
+		DAT_HANDLE_TYPE_LMR,
+		DAT_HANDLE_TYPE_EVD,
+		DAT_HANDLE_TYPE_CNO,
+		DAT_HANDLE_TYPE_PZ,
+		MEMORY,
 	};
 	DAT_RETURN first = DAT_SUCCESS;
 

@@ -45,7 +45,7 @@ void tool_shut_down(struct tool_scope *scope);
 
 /* Takes charge of an object made elsewhere. */
 void tool_own(struct tool_scope *scope, DAT_HANDLE_TYPE type, DAT_HANDLE handle);
-/* Frees an object of any type but IA and CR, and returns the outcome. */
+/* Frees an object of any type but IA, CR and CSP, and returns the outcome. */
 DAT_RETURN tool_free_object(DAT_HANDLE_TYPE type, DAT_HANDLE handle);
 
 void *tool_array(struct tool_scope *scope, size_t count, size_t size);

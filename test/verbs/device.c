@@ -2,6 +2,7 @@
 /* What is particular to the verbs data path and to cma. It needs a device: see lab/jobs/verbs.sh.
  */
 #include "conformance/fixture.h"
+#include "harness/runner.h"
 #include "openib_cma/header.h"
 
 #include <check.h>
@@ -275,13 +276,5 @@ int main(int argc, char **argv)
 	tcase_add_loop_test(quick, a_repeated_datagram_request_gets_the_same_answer, 0, 2);
 	tcase_add_test(quick, a_malformed_datagram_request_is_refused_unseen);
 	tcase_add_test(add_case(suite, "slow"), unread_completions_do_not_overrun_the_cq);
-
-	SRunner *runner = srunner_create(suite);
-
-	srunner_run_all(runner, CK_ENV);
-
-	int failed = srunner_ntests_failed(runner);
-
-	srunner_free(runner);
-	return failed != 0;
+	return run_suite(suite);
 }

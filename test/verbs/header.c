@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The cma datagram header is a promise to other versions, so its bytes are held here. */
 #include "openib_cma/header.h"
+#include "harness/runner.h"
 
 #include <check.h>
 #include <string.h>
@@ -79,13 +80,5 @@ int main(void)
 	tcase_add_loop_test(tcase, a_bad_field_is_refused, 0, sizeof(faults) / sizeof(faults[0]));
 	tcase_set_timeout(tcase, 60);
 	suite_add_tcase(suite, tcase);
-
-	SRunner *runner = srunner_create(suite);
-
-	srunner_run_all(runner, CK_ENV);
-
-	int failed = srunner_ntests_failed(runner);
-
-	srunner_free(runner);
-	return failed != 0;
+	return run_suite(suite);
 }
