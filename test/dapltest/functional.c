@@ -268,8 +268,8 @@ static void query_object(struct fixture *f)
 static void query_request(struct fixture *f)
 {
 	static const char data[] = "query me";
-	const DAT_SOCK_ADDR *own = f->adapter.attr.ia_address_ptr;
-	struct tool_dial dial = { .data = data, .size = sizeof(data) };
+	struct tool_dial dial = { tool_own_address(&f->adapter), .data = data,
+				  .size = sizeof(data) };
 	DAT_EVD_HANDLE evd = tool_evd(&f->scope, 8, DAT_EVD_CR_FLAG);
 	struct tool_link link = plain_link(f);
 	DAT_PSP_HANDLE psp;
@@ -278,8 +278,6 @@ static void query_request(struct fixture *f)
 	TOOL_CALL(dat_psp_create_any, f->adapter.ia, &dial.qualifier, evd, DAT_PSP_CONSUMER_FLAG,
 		  &psp);
 	tool_own(&f->scope, DAT_HANDLE_TYPE_PSP, psp);
-	memcpy(&dial.address, own,
-	       own->sa_family == AF_INET ? sizeof(dial.address.v4) : sizeof(dial.address.v6));
 	tool_dial(&link, &dial);
 
 	DAT_CR_HANDLE request = tool_request(&link.waiter, evd, &param);

@@ -20,7 +20,6 @@ struct pair {
 static DAT_EVENT join(struct pair *pair)
 {
 	const struct tool_adapter *adapter = pair->scope.adapter;
-	const DAT_SOCK_ADDR *address = adapter->attr.ia_address_ptr;
 	DAT_EVD_HANDLE requests = tool_evd(&pair->scope, 4, DAT_EVD_CR_FLAG);
 	struct tool_dial dial = { .qos = DAT_QOS_BEST_EFFORT };
 	DAT_CR_PARAM param;
@@ -29,8 +28,7 @@ static DAT_EVENT join(struct pair *pair)
 	TOOL_CALL(dat_psp_create_any, adapter->ia, &dial.qualifier, requests, DAT_PSP_CONSUMER_FLAG,
 		  &psp);
 	tool_own(&pair->scope, DAT_HANDLE_TYPE_PSP, psp);
-	memcpy(&dial.address, address,
-	       address->sa_family == AF_INET ? sizeof(dial.address.v4) : sizeof(dial.address.v6));
+	dial.address = tool_own_address(adapter);
 	tool_dial(&pair->active, &dial);
 	tool_accept(&pair->passive, tool_request(&pair->passive.waiter, requests, &param), NULL, 0);
 	return tool_established(&pair->active);

@@ -134,10 +134,7 @@ static _Noreturn void run_child_server(int report_fd)
 	TOOL_CALL(dat_psp_create_any, end.adapter.ia, &end.dial.qualifier, end.requests,
 		  DAT_PSP_CONSUMER_FLAG, &psp);
 	tool_own(&end.scope, DAT_HANDLE_TYPE_PSP, psp);
-
-	const DAT_SOCK_ADDR *address = end.adapter.attr.ia_address_ptr;
-	memcpy(&end.dial.address, address,
-	       address->sa_family == AF_INET ? sizeof(*address) : sizeof(end.dial.address));
+	end.dial.address = tool_own_address(&end.adapter);
 	if (write(report_fd, &end.dial, sizeof(end.dial)) != sizeof(end.dial))
 		tool_fail("telling the client where to connect: %s", strerror(errno));
 	run_server();

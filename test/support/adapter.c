@@ -112,6 +112,15 @@ long tool_mtu(const struct tool_adapter *adapter)
 	return MAX(mtu, 256);
 }
 
+union tool_address tool_own_address(const struct tool_adapter *adapter)
+{
+	const DAT_SOCK_ADDR *own = adapter->attr.ia_address_ptr;
+	union tool_address address = { .v6 = { 0 } };
+
+	memcpy(&address, own, own->sa_family == AF_INET ? sizeof(address.v4) : sizeof(address.v6));
+	return address;
+}
+
 union tool_address tool_resolve(const char *host)
 {
 	const struct addrinfo hints = { .ai_family = AF_INET };

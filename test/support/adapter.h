@@ -45,6 +45,8 @@ bool tool_supports(const struct tool_adapter *adapter, const char *name);
 /* The largest datagram. */
 long tool_mtu(const struct tool_adapter *adapter);
 
+/* Where a peer would connect to. */
+union tool_address tool_own_address(const struct tool_adapter *adapter);
 union tool_address tool_resolve(const char *host);
 /* The result lasts until the thread's next call. */
 const char *tool_address_text(const DAT_SOCK_ADDR *address);
