@@ -217,10 +217,8 @@ static int resolve_address(struct cma_conn *self)
 	if (remote.sa.sa_family != ia->address.sa.sa_family)
 		return EAFNOSUPPORT;
 	dapl_address_set_port(&remote, port_of(conn->qualifier));
-	return rdma_resolve_addr(self->id.id, &ia->address.sa, &remote.sa,
-				 (int)ia->settings.arp_timeout_ms)
-		       ? errno
-		       : 0;
+	return verbs_id_resolve(&self->id, &cma_ia(ia)->channel, ia->address, remote,
+				(int)ia->settings.arp_timeout_ms);
 }
 
 static int resolve_route(struct cma_conn *self)

@@ -49,6 +49,11 @@ static int ready_qp(struct cma_conn *self)
 	    rdma_init_qp_attr(self->id.id, &send, &mask))
 		return errno;
 
+	/* RoCE's label comes from the ports, which connections share. Without one, each gets a
+	 * route by its QPNs. */
+	if (verbs_ia(self->ia)->port.link_layer == IBV_LINK_LAYER_ETHERNET)
+		receive.ah_attr.grh.flow_label = 0;
+
 	struct verbs_link link = {
 		.address = receive.ah_attr,
 		.mtu = receive.path_mtu,

@@ -123,6 +123,25 @@ int verbs_id_listen(struct verbs_id *id, struct verbs_channel *channel, enum rdm
 	return error;
 }
 
+int verbs_id_resolve(struct verbs_id *id, const struct verbs_channel *channel,
+		     union dapl_address local, union dapl_address remote, int timeout_ms)
+{
+	int on = 1;
+
+	/* On iWARP the port is TCP's, and is what tells connections apart. */
+	if (!verbs_ia(channel->ia)->iwarp &&
+	    rdma_set_option(id->id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &on, sizeof(on)) ==
+		    0) {
+		dapl_address_set_port(&local, VERBS_SHARED_PORT);
+		if (rdma_resolve_addr(id->id, &local.sa, &remote.sa, timeout_ms) == 0)
+			return 0;
+		if (errno != EADDRINUSE && errno != EADDRNOTAVAIL)
+			return errno;
+	}
+	dapl_address_set_port(&local, 0);
+	return rdma_resolve_addr(id->id, &local.sa, &remote.sa, timeout_ms) ? errno : 0;
+}
+
 void verbs_id_adopt(struct verbs_id *id, struct rdma_cm_id *request, verbs_id_fn *handler)
 {
 	*id = (struct verbs_id){ request, handler };

@@ -10,6 +10,9 @@
 
 #include <rdma/rdma_cma.h>
 
+/* The source port of outgoing ids. No larger qualifier folds to it. */
+#define VERBS_SHARED_PORT UINT16_MAX
+
 /* The statuses of a datagram lookup (SIDR) that someone answered. */
 enum {
 	VERBS_SIDR_NO_LISTENER = 1,
@@ -53,6 +56,13 @@ int verbs_id_open(struct verbs_id *id, struct verbs_channel *channel, enum rdma_
 /* Opens, binds and listens. */
 int verbs_id_listen(struct verbs_id *id, struct verbs_channel *channel, enum rdma_port_space space,
 		    const union dapl_address *address, uint16_t port, verbs_id_fn *handler);
+
+/*
+ * Starts to resolve `remote`. Returns 0 or an errno. Outgoing ids all share one port if they can,
+ * so that no number of them makes other qualifiers appear taken.
+ */
+int verbs_id_resolve(struct verbs_id *id, const struct verbs_channel *channel,
+		     union dapl_address local, union dapl_address remote, int timeout_ms);
 
 /* Takes over the id that came with a request. */
 void verbs_id_adopt(struct verbs_id *id, struct rdma_cm_id *request, verbs_id_fn *handler);

@@ -126,6 +126,7 @@ DAPL_INLINE void complete(struct dapl_evd *evd, const struct ibv_wc *wc)
 	uint64_t id = wc->wr_id;
 	bool good = likely(wc->status == IBV_WC_SUCCESS);
 
+	VERBS_NOTE_COMPLETION(id);
 	if (good && (id & VERBS_TAG_MASK) == VERBS_REQUEST)
 		dapl_request_done_locked(evd, dapl_pointer(id));
 	else if (good && likely(!(id & VERBS_RARE)) && likely(!(wc->wc_flags & EXTRAS)))

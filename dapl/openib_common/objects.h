@@ -17,6 +17,16 @@ enum verbs_tag {
 	VERBS_RARE = VERBS_SHARED & VERBS_MARKER,
 };
 
+/* A completion follows its post, which ThreadSanitizer cannot see through the device. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define VERBS_NOTE_POST(work) __tsan_release(work)
+#define VERBS_NOTE_COMPLETION(id) __tsan_acquire(dapl_pointer((id) & ~(uint64_t)VERBS_TAG_MASK))
+#else
+#define VERBS_NOTE_POST(work) ((void)0)
+#define VERBS_NOTE_COMPLETION(id) ((void)0)
+#endif
+
 /* Send queue entries beyond the consumer's: a greeting, and markers to drain and to detach. */
 #define VERBS_SPARE_SENDS 3
 

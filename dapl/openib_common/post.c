@@ -167,6 +167,7 @@ post_other(struct verbs_ep *pair, struct dapl_work *work, const DAT_LMR_TRIPLET 
 
 DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
 {
+	VERBS_NOTE_POST(work);
 	if (likely(work->dto.operation == DAT_DTO_SEND))
 		return post_transfer(verbs_ep(ep), work, iov, DAT_DTO_SEND);
 	return post_other(verbs_ep(ep), work, iov);
@@ -188,6 +189,7 @@ DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_work *work, const DAT
 				  work->segments };
 	struct ibv_recv_wr *bad;
 
+	VERBS_NOTE_POST(work);
 	return post_status(ibv_post_recv(verbs_ep(ep)->qp, &wr, &bad));
 }
 
@@ -198,5 +200,6 @@ DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_work *work,
 				  work->segments };
 	struct ibv_recv_wr *bad = NULL;
 
+	VERBS_NOTE_POST(work);
 	return post_status(ibv_post_srq_recv(verbs_srq(srq)->srq, &wr, &bad));
 }

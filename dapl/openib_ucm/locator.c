@@ -9,8 +9,6 @@
 #include <string.h>
 
 enum {
-	/* All lookups share this source port, so that none takes a listener's. */
-	LOOKUP_PORT = UINT16_MAX,
 	/* Keeps a qualifier apart from the same one on cma, which uses this space too. */
 	PORT_SHIFT = 20011,
 
@@ -39,7 +37,8 @@ struct ucm_lookup {
 /* Ports below IPPORT_RESERVED need privileges here as well. */
 static uint16_t beacon_port(uint16_t port)
 {
-	return (uint16_t)(IPPORT_RESERVED + (port + PORT_SHIFT) % (LOOKUP_PORT - IPPORT_RESERVED));
+	return (uint16_t)(IPPORT_RESERVED +
+			  (port + PORT_SHIFT) % (VERBS_SHARED_PORT - IPPORT_RESERVED));
 }
 
 static bool is_marked(const struct rdma_cm_event *event)
@@ -199,17 +198,6 @@ static void on_progress(struct verbs_id *id, const struct rdma_cm_event *event)
 	}
 }
 
-static void bind_source(struct ucm_lookup *lookup)
-{
-	union dapl_address source = lookup->locator->address;
-	int on = 1;
-
-	rdma_set_option(lookup->id.id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &on, sizeof(on));
-	dapl_address_set_port(&source, LOOKUP_PORT);
-	if (rdma_bind_addr(lookup->id.id, &source.sa))
-		rdma_bind_addr(lookup->id.id, &lookup->locator->address.sa);
-}
-
 static void ask(struct ucm_lookup *lookup)
 {
 	struct verbs_channel *channel = &lookup->locator->channel;
@@ -220,8 +208,8 @@ static void ask(struct ucm_lookup *lookup)
 		conclude(lookup, UCM_NO_RESOURCES, 0);
 		return;
 	}
-	bind_source(lookup);
-	if (rdma_resolve_addr(lookup->id.id, NULL, &lookup->target.sa, RESOLVE_MS))
+	if (verbs_id_resolve(&lookup->id, channel, lookup->locator->address, lookup->target,
+			     RESOLVE_MS))
 		conclude(lookup, UCM_NO_HOST, 0);
 }
 

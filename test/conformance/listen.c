@@ -94,6 +94,38 @@ TEST(a_qualifier_has_one_listener)
 	accept_and_use(request(b->psp, b->qualifier));
 }
 
+static bool is_free(const struct side *side, DAT_CONN_QUAL qualifier)
+{
+	DAT_PSP_HANDLE psp = NULL;
+
+	return listen_on(side, qualifier, DAT_PSP_CONSUMER_FLAG, &psp) == DAT_SUCCESS &&
+	       dat_psp_free(psp) == DAT_SUCCESS;
+}
+
+/* All connections together may hold one port, and a few more may be taken by chance. */
+TEST(outgoing_connections_leave_qualifiers_free)
+{
+	const DAT_CONN_QUAL scm_offset = 1000;
+	const int connections = 12;
+	DAT_PORT_QUAL last = 0;
+	int taken = 0;
+
+	open_both();
+	side_listen(b);
+	for (int i = 0; i < connections; i++) {
+		DAT_CR_HANDLE cr = request(b->psp, b->qualifier);
+		DAT_CR_PARAM param;
+
+		OK(dat_cr_query(cr, DAT_CR_FIELD_REMOTE_PORT_QUAL, &param));
+		accept_and_use(cr);
+		if (param.remote_port_qual != last)
+			taken += !is_free(a, param.remote_port_qual) ||
+				 !is_free(a, param.remote_port_qual - scm_offset);
+		last = param.remote_port_qual;
+	}
+	REQUIRE(taken < connections / 2);
+}
+
 /* Finds two free neighbours at or above `first`: their ports may be taken by chance. */
 static DAT_CONN_QUAL listen_on_neighbours(DAT_CONN_QUAL first, DAT_PSP_HANDLE psps[2])
 {

@@ -78,11 +78,6 @@ static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT patience)
 
 static bool excused;
 
-static void stop_failing(void)
-{
-	fail_call(0);
-}
-
 static bool excuse_failed_call(const char *call, DAT_RETURN ret)
 {
 	if (ret == DAT_SUCCESS || !failed_call() || excused)
@@ -96,7 +91,6 @@ static bool excuse_failed_call(const char *call, DAT_RETURN ret)
 START_TEST(each_call_fails_in_turn)
 {
 	struct census before = warm_up();
-	int step = options.light ? 3 : 1;
 	int failures = 0;
 
 	interpose_start();
@@ -105,9 +99,9 @@ START_TEST(each_call_fails_in_turn)
 	int blocks = live_blocks();
 
 	after_call = excuse_failed_call;
-	for (int nth = 1 + (int)(options.seed % step);; nth = step, failures++) {
+	for (;; failures++) {
 		excused = false;
-		fail_call(nth);
+		start_failing();
 		live_through_shortage(stop_failing, PATIENCE / 4);
 		if (!failed_call())
 			break;
@@ -116,7 +110,7 @@ START_TEST(each_call_fails_in_turn)
 		require_census(before);
 	}
 	printf("%s: %d calls failed in turn\n", ia_name, failures);
-	ck_assert_int_gt(failures, 20 / step);
+	ck_assert_int_gt(failures, 40);
 }
 END_TEST
 

@@ -36,7 +36,7 @@ static struct site {
 	_Atomic(const void *) caller;
 	atomic_int calls, tried;
 } sites[MAX_SITES];
-static atomic_int countdown;
+static atomic_bool failing;
 
 static int note_library(struct dl_phdr_info *info, size_t size, void *unused)
 {
@@ -63,14 +63,17 @@ void interpose_start(void)
 	REQUIRE(range_count >= 2);
 }
 
-void fail_call(int nth)
+void start_failing(void)
 {
-	if (nth) {
-		failed = NULL;
-		for (int i = 0; i < MAX_SITES; i++)
-			sites[i].calls = 0;
-	}
-	countdown = nth;
+	failed = NULL;
+	for (int i = 0; i < MAX_SITES; i++)
+		sites[i].calls = 0;
+	failing = true;
+}
+
+void stop_failing(void)
+{
+	failing = false;
 }
 
 const char *failed_call(void)
@@ -103,7 +106,7 @@ static EARLY bool is_untried(const void *caller)
 		if (!atomic_compare_exchange_strong(&site->caller, &owner, caller) &&
 		    owner != caller)
 			continue;
-		if (++site->calls <= site->tried)
+		if (++site->calls <= site->tried || !atomic_exchange(&failing, false))
 			return false;
 		site->tried++;
 		return true;
@@ -113,7 +116,7 @@ static EARLY bool is_untried(const void *caller)
 
 static EARLY bool should_fail(const char *name, const void *caller)
 {
-	if (countdown <= 0 || !is_ours(caller) || !is_untried(caller) || --countdown)
+	if (!failing || !is_ours(caller) || !is_untried(caller))
 		return false;
 	failed = name;
 	errno = ENOMEM;

@@ -11,11 +11,9 @@
 /* Finds the libraries, which must be loaded by now, and starts to count their blocks. */
 void interpose_start(void);
 
-/*
- * Starts a session, in which the nth call that no earlier session has come to fails as if memory
- * had run out. 0 fails no more.
- */
-void fail_call(int nth);
+/* Starts a session, in which one call that has not failed before fails as if memory had run out. */
+void start_failing(void);
+void stop_failing(void);
 /* The name of the call that failed since then, or NULL. */
 const char *failed_call(void);
 
