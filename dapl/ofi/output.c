@@ -8,6 +8,10 @@
 
 #include <string.h>
 
+enum {
+	LONGEST_CORKED = 128 * 1024
+};
+
 uint32_t ofi_ack(const struct ofi_link *link)
 {
 	return link->answer_count ? link->answers[link->first_answer].sequence : link->expected;
@@ -34,13 +38,20 @@ static void send_piece(struct ofi_link *link)
 	send_tracked(link, iov, count);
 }
 
-/* A packet of its own would cost the frame as much as tens of KiB of its body. */
+/*
+ * A packet of its own would cost the frame as much as tens of KiB of its body. A long body does not
+ * notice that, and under BBR it takes up to twice as long if it is sent corked.
+ */
 static void send_with_body(struct ofi_link *link, size_t size)
 {
-	ofi_socket_cork(link->socket, true);
+	bool cork = link->tx.body <= LONGEST_CORKED;
+
+	if (cork)
+		ofi_socket_cork(link->socket, true);
 	ofi_link_check(link, fi_inject(link->fid, link->out, size, FI_ADDR_UNSPEC));
 	send_piece(link);
-	ofi_socket_cork(link->socket, false);
+	if (cork)
+		ofi_socket_cork(link->socket, false);
 }
 
 bool ofi_load(struct ofi_link *link, const struct dapl_work *work)
