@@ -89,17 +89,14 @@ static DAT_RETURN find_provider(struct ofi_ia *ia)
 	return DAPL_OPEN_NO_DEVICE;
 }
 
-static int open_fabric(struct ofi_ia *ia, int *fd)
+static int open_fabric(struct ofi_ia *ia)
 {
-	struct fi_cq_attr attr = { .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD };
 	int error = ia->library->fabric(ia->info->fabric_attr, &ia->fabric, NULL);
 
 	if (!error)
 		error = fi_domain(ia->fabric, ia->info, &ia->domain, NULL);
 	if (!error)
-		error = fi_cq_open(ia->domain, &attr, &ia->cq, NULL);
-	if (!error)
-		error = fi_control(&ia->cq->fid, FI_GETWAIT, fd);
+		error = ofi_queues_open(ia);
 	if (!error)
 		error = ofi_events_open(&ia->events, ia);
 	ia->inject_size = ia->info->tx_attr->inject_size;
@@ -109,10 +106,8 @@ static int open_fabric(struct ofi_ia *ia, int *fd)
 
 static DAT_RETURN start(struct ofi_ia *ia)
 {
-	int fd = -1;
-
 	errno = 0;
-	int error = ofi_cause(open_fabric(ia, &fd));
+	int error = ofi_cause(open_fabric(ia));
 
 	if (error)
 		return dapl_errno_status(-error, "opening the fabric", DAT_RESOURCE_DEVICE);
@@ -124,9 +119,7 @@ static DAT_RETURN start(struct ofi_ia *ia)
 	ia->sink = malloc(OFI_PIECE);
 	if (ret != DAT_SUCCESS || !ia->keys.table || !ia->pins || !ia->sink)
 		return DAPL_NO_MEMORY;
-	ofi_sockets_seal(fd);
-	ofi_bell_find(&ia->bell, fd);
-	ret = dapl_source_init(&ia->source, ia->core, fd, &ofi_source_ops);
+	ret = dapl_source_init(&ia->source, ia->core, ia->queues.set, &ofi_source_ops);
 	if (ret == DAT_SUCCESS)
 		enlist(ia);
 	return ret;
@@ -172,8 +165,7 @@ static void close_adapter(struct dapl_ia *core)
 	dapl_timer_cancel(core, &ia->watchdog.tick);
 	dapl_source_fini(&ia->source);
 	ofi_events_close(&ia->events);
-	if (ia->cq)
-		fi_close(&ia->cq->fid);
+	ofi_queues_close(ia);
 	if (ia->domain)
 		fi_close(&ia->domain->fid);
 	if (ia->fabric)

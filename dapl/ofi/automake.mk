@@ -15,6 +15,7 @@ libdaplfabric_la_SOURCES = \
 	%D%/ofi.h \
 	%D%/output.c \
 	%D%/progress.c \
+	%D%/queue.c \
 	%D%/requester.c \
 	%D%/responder.c \
 	%D%/sockets.c %D%/sockets.h \

@@ -263,7 +263,7 @@ static void on_notice(struct dapl_task *task)
 		    ofi_socket_timed_out(link->socket, ia->core->settings.tcp_timeout_ms))
 			link->cause = DAPL_CM_BROKEN;
 		/* What came before the end still counts. */
-		ofi_drain(ia);
+		ofi_queue_drain(link);
 		ofi_link_close(link, link->cause);
 		ofi_settle(ia);
 	} else if (link->state == OFI_OPEN) {

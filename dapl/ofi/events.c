@@ -53,6 +53,7 @@ bool ofi_events_take(struct ofi_events *events)
 
 	struct ofi_link *link = event.entry.fid->context;
 
+	ofi_queue_heat(events->ia, link->queue);
 	if (kind == FI_CONNECTED)
 		ofi_socket_limit(link->socket, events->ia->core->settings.tcp_timeout_ms);
 	if (kind == FI_SHUTDOWN) {

@@ -17,7 +17,7 @@ static int open_endpoint(struct ofi_link *link, struct fi_info *info)
 	info->handle = NULL;
 	error = fi_ep_bind(link->fid, &ia->events.eq->fid, 0);
 	if (!error)
-		error = fi_ep_bind(link->fid, &ia->cq->fid, FI_TRANSMIT | FI_RECV);
+		error = fi_ep_bind(link->fid, &link->queue->cq->fid, FI_TRANSMIT | FI_RECV);
 	if (!error)
 		error = fi_enable(link->fid);
 	if (error)
@@ -38,9 +38,13 @@ int ofi_link_new(struct ofi_ia *ia, struct fi_info *info, struct ofi_link **out)
 	link->receive_context = link;
 	dapl_list_init(&link->senders);
 
-	int error = open_endpoint(link, info);
+	int error = ofi_queue_join(link);
 
+	if (!error)
+		error = open_endpoint(link, info);
 	if (error) {
+		if (link->queue)
+			ofi_queue_leave(link);
 		free(link);
 		return error;
 	}
@@ -56,7 +60,8 @@ void ofi_link_free(struct ofi_link *link)
 	struct ofi_ia *ia = link->ia;
 
 	ofi_link_close(link, DAPL_CM_DISCONNECTED);
-	ofi_drain(ia); /* of completions that point at it */
+	ofi_queue_drain(link); /* of completions that point at it */
+	ofi_queue_leave(link);
 	dapl_task_cancel(ia->core, &link->notice);
 	dapl_timer_cancel(ia->core, &link->timer);
 	dapl_list_remove(&link->owing_link);

@@ -44,6 +44,23 @@ struct ofi_events {
 	int64_t last_alarm;
 };
 
+/* A fabric completion queue. */
+struct ofi_queue {
+	struct fid_cq *cq;
+	int fd;
+	struct ofi_bell bell;
+	unsigned links;
+	unsigned idle; /* empty reads since it was last used */
+	struct dapl_list link, hot_link;
+};
+
+struct ofi_queues {
+	int set; /* an epoll set of their descriptors */
+	unsigned count;
+	unsigned most_links; /* on each */
+	struct dapl_list all, hot;
+};
+
 struct ofi_ia {
 	struct dapl_ia *core;
 	struct dapl_lock lock;
@@ -55,10 +72,9 @@ struct ofi_ia {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
-	struct fid_cq *cq;
+	struct ofi_queues queues;
 	struct ofi_events events;
 	struct dapl_source source;
-	struct ofi_bell bell;
 	size_t inject_size;
 	unsigned inject_run; /* frames that a link may send before it asks for a completion */
 
@@ -132,6 +148,7 @@ enum ofi_link_state {
 /* A fabric connection. It serves one reliable endpoint, or is an address handle for datagrams. */
 struct ofi_link {
 	struct ofi_ia *ia;
+	struct ofi_queue *queue;
 	struct fid_ep *fid; /* NULL once closed */
 	int socket;         /* under it, or -1 */
 	struct dapl_ep *ep; /* a reliable one */
@@ -214,12 +231,34 @@ bool ofi_try_enter(struct ofi_ia *ia);
 void ofi_leave(struct ofi_ia *ia);
 /* Handles what has come, until the descriptor can be relied on to announce more. */
 void ofi_settle(struct ofi_ia *ia);
-/* Handles every completion that libfabric has queued. */
-void ofi_drain(struct ofi_ia *ia);
 /* Before a post: looks whether a busy link has become free. */
 void ofi_catch_up(struct ofi_link *link);
 void ofi_acknowledge_soon(struct ofi_link *link);
 void ofi_acknowledge_all(struct ofi_ia *ia);
+
+/* queue.c. A failure is a negative errno. */
+int ofi_queues_open(struct ofi_ia *ia);
+void ofi_queues_close(struct ofi_ia *ia);
+/* Gives the link a queue. */
+int ofi_queue_join(struct ofi_link *link);
+void ofi_queue_leave(struct ofi_link *link);
+/* Handles every completion that is queued for the link. */
+void ofi_queue_drain(struct ofi_link *link);
+/* Reads each queue that may have news, once. Returns the number of completions handled. */
+size_t ofi_queues_step(struct ofi_ia *ia);
+/* True if the set can now be relied on to announce whatever comes. */
+bool ofi_queues_cool(struct ofi_ia *ia);
+/* Makes the set readable on behalf of the queues that are still hot. */
+void ofi_queues_signal(struct ofi_ia *ia);
+/* While nobody sleeps on the set: see struct ofi_bell. */
+void ofi_queues_mute(struct ofi_ia *ia);
+
+static inline void ofi_queue_heat(struct ofi_ia *ia, struct ofi_queue *queue)
+{
+	queue->idle = 0;
+	if (unlikely(!dapl_list_linked(&queue->hot_link)))
+		dapl_list_append(&ia->queues.hot, &queue->hot_link);
+}
 
 /* watchdog.c */
 void ofi_watchdog_start(struct ofi_ia *ia);
@@ -258,9 +297,11 @@ void ofi_link_close(struct ofi_link *link, enum dapl_cm_event cause);
 /* Takes the link from its endpoint, and says goodbye. */
 void ofi_link_leave(struct ofi_link *link);
 
-/* Takes the result of a post. Our queues never fill, so even EAGAIN means that memory ran out. */
+/* Follows every post, with its result. Our queues never fill, so even EAGAIN means that memory ran
+ * out. */
 static inline void ofi_link_check(struct ofi_link *link, ssize_t error)
 {
+	ofi_queue_heat(link->ia, link->queue);
 	if (unlikely(error))
 		ofi_link_end(link, error == -FI_ENOMEM || error == -FI_EAGAIN
 					   ? DAPL_CM_BROKEN

@@ -3,10 +3,7 @@
 #include "common/transport.h"
 #include "ofi/ofi.h"
 
-#include <rdma/fi_errno.h>
-
 enum {
-	BATCH = 16,
 	MAX_STEPS = 64, /* in one call, however much a peer sends */
 };
 
@@ -72,67 +69,17 @@ void ofi_leave(struct ofi_ia *ia)
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
-static void handle_error(struct ofi_ia *ia)
-{
-	struct fi_cq_err_entry error = { 0 };
-
-	if (fi_cq_readerr(ia->cq, &error, 0) != 1 || !error.op_context)
-		return;
-
-	bool broken =
-		error.err == FI_ETRUNC || error.err == FI_ETIMEDOUT || error.err == FI_EHOSTUNREACH;
-	struct ofi_link *link = *(struct ofi_link **)error.op_context;
-
-	/* The event queue has the better account of a connect that failed. */
-	if (link->state != OFI_DIALLING)
-		ofi_link_end(link, broken ? DAPL_CM_BROKEN : DAPL_CM_DISCONNECTED);
-}
-
-/* Returns the number of completions handled. */
-static size_t step(struct ofi_ia *ia)
-{
-	struct fi_cq_msg_entry entries[BATCH];
-	ssize_t count = fi_cq_read(ia->cq, entries, BATCH);
-
-	if (unlikely(count == -FI_EAVAIL)) {
-		handle_error(ia);
-		return 1;
-	}
-	for (ssize_t i = 0; i < count; i++) {
-		/* A peer that is not ours can cause a completion that we did not ask for. */
-		struct ofi_link **context = entries[i].op_context;
-
-		if (unlikely(!context || !(*context)->fid))
-			continue;
-		if (context == &(*context)->receive_context)
-			ofi_received(*context, entries[i].len);
-		else
-			ofi_sent(*context);
-	}
-	return DAPL_MAX(count, 0);
-}
-
-void ofi_drain(struct ofi_ia *ia)
-{
-	/* A link has at most a send and a receive outstanding, and the queue is in order. */
-	for (size_t handled = 0, count = 1; count && handled <= 2 * ia->link_count;
-	     handled += count)
-		count = step(ia);
-}
-
 void ofi_settle(struct ofi_ia *ia)
 {
-	struct fid *fid = &ia->cq->fid;
-
 	for (int i = 0; i < MAX_STEPS; i++) {
-		if (step(ia))
+		if (ofi_queues_step(ia))
 			continue;
 		ofi_acknowledge_all(ia);
-		if (fi_trywait(ia->fabric, &fid, 1) == FI_SUCCESS)
+		if (ofi_queues_cool(ia))
 			return;
 	}
 	ofi_acknowledge_all(ia);
-	fi_cq_signal(ia->cq);
+	ofi_queues_signal(ia);
 }
 
 void ofi_catch_up(struct ofi_link *link)
@@ -144,7 +91,7 @@ void ofi_catch_up(struct ofi_link *link)
 	if (watched(ia))
 		ofi_settle(ia);
 	else
-		step(ia);
+		ofi_queues_step(ia);
 }
 
 OFI_OUT_OF_LINE void xport_poll(struct dapl_evd *evd)
@@ -163,12 +110,12 @@ OFI_OUT_OF_LINE void xport_poll(struct dapl_evd *evd)
 		ofi_acknowledge_all(ia);
 
 	/* Each step costs a system call, so stop as soon as the caller has something. */
-	for (int i = 0; i < MAX_STEPS && step(ia); i++) {
+	for (int i = 0; i < MAX_STEPS && ofi_queues_step(ia); i++) {
 		if (unlikely(watched(ia))) {
 			ofi_settle(ia);
 			break;
 		}
-		ofi_bell_mute(&ia->bell, true);
+		ofi_queues_mute(ia);
 		if (atomic_load_explicit(&evd->head, memory_order_relaxed))
 			break;
 	}
@@ -181,7 +128,6 @@ static void arm(struct dapl_source *source, bool eager)
 
 	(void)eager;
 	ofi_enter(ia);
-	ofi_bell_mute(&ia->bell, false);
 	ofi_settle(ia);
 	ofi_leave(ia);
 }
@@ -192,7 +138,7 @@ static bool serve(struct dapl_source *source)
 
 	ofi_enter(ia);
 	ia->one_sided = false;
-	step(ia);
+	ofi_queues_step(ia);
 
 	bool one_sided = ia->one_sided;
 

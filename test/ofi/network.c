@@ -5,6 +5,7 @@
  * down, which need a network namespace of their own.
  */
 #include "conformance/fixture.h"
+#include "harness/entries.h"
 #include "harness/runner.h"
 
 #include <check.h>
@@ -218,6 +219,45 @@ START_TEST(long_messages_survive_any_segments)
 		expect_done(&a, DAT_DTO_SEND, size, 2);
 		REQUIRE(holds(sink->bytes, size, count));
 	}
+}
+
+/* Enough of them for several of the fabric's queues, each of which goes cold between its turns. */
+START_TEST(many_connections_are_all_heard_and_leave_nothing)
+{
+	enum {
+		CONNECTIONS = 200,
+		STRIDE = 67
+	};
+	DAT_EVENT (*take)(DAT_EVD_HANDLE) = _i ? poll_event : next_event;
+	DAT_EP_HANDLE ends[CONNECTIONS][2];
+
+	connect_pair(&a, &b);
+
+	int descriptors = count_entries("/proc/self/fd");
+
+	for (int i = 0; i < CONNECTIONS; i++) {
+		ends[i][0] = make_ep(&a, usual_attr());
+		ends[i][1] = make_ep(&b, usual_attr());
+		connect_eps(&a, ends[i][0], &b, ends[i][1]);
+	}
+	for (int i = 0; i < CONNECTIONS; i++) {
+		size_t length = i % 2 ? 8 : BUFFER_SIZE;
+
+		a.ep = ends[i * STRIDE % CONNECTIONS][0];
+		b.ep = ends[i * STRIDE % CONNECTIONS][1];
+		OK(post(&b, DAT_DTO_RECEIVE, 0, length, i));
+		OK(post(&a, DAT_DTO_SEND, 0, length, i));
+		EQUAL(DTO(take(b.recv_evd)).transfered_length, length);
+		EQUAL(DTO(take(a.request_evd)).status, DAT_DTO_SUCCESS);
+		for (int polls = 0; polls < 100; polls++)
+			expect_empty(b.recv_evd);
+	}
+	for (int i = 0; i < CONNECTIONS; i++) {
+		OK(dat_ep_free(ends[i][0]));
+		expect_connection(&b, ends[i][1], DAT_CONNECTION_EVENT_DISCONNECTED);
+	}
+	/* Each EVD that a wait has slept on keeps one. */
+	EVENTUALLY(count_entries("/proc/self/fd") <= descriptors + 5);
 }
 
 /* A plain TCP connection to the side's service point, at this loopback address. Or -1. */
@@ -449,6 +489,7 @@ static void add_tests(TCase *tests)
 	tcase_add_test(tests, a_live_peer_may_keep_a_send_waiting_past_the_limit);
 	tcase_add_test(tests, freeing_memory_in_mid_transfer_does_not_wait_for_the_peer);
 	tcase_add_loop_test(tests, long_messages_survive_any_segments, 0, 5);
+	tcase_add_loop_test(tests, many_connections_are_all_heard_and_leave_nothing, 0, 2);
 	tcase_add_test(tests, strangers_harm_no_one_and_are_sent_away);
 	tcase_add_test(tests, a_listener_takes_its_callers_with_it);
 	tcase_add_test(tests, a_listener_is_on_the_adapters_address_alone);
