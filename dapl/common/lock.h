@@ -37,6 +37,16 @@ DAPL_INLINE void dapl_lock(struct dapl_lock *lock)
 		dapl_lock_contended(lock);
 }
 
+/* A full fence, for a thread that has taken a lock since the stores that it must order. */
+DAPL_INLINE void dapl_fence_after_lock(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	atomic_signal_fence(memory_order_seq_cst); /* the exchange was one */
+#else
+	atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
 DAPL_INLINE void dapl_unlock(struct dapl_lock *lock)
 {
 	atomic_store_explicit(&lock->held, 0, memory_order_release);

@@ -109,13 +109,11 @@ static bool claim(struct shm_link *link, uint32_t length)
 	return true;
 }
 
-DAPL_INLINE void complete_receive(struct shm_endpoint *endpoint, struct dapl_work *work,
-				  uint32_t length)
+DAPL_INLINE void count_receive(struct shm_endpoint *endpoint)
 {
 	atomic_store_explicit(&endpoint->used,
 			      atomic_load_explicit(&endpoint->used, memory_order_relaxed) + 1,
 			      memory_order_relaxed);
-	dapl_recv_done(work, length);
 }
 
 static bool deliver(struct shm_link *link, const struct shm_header *header)
@@ -137,7 +135,8 @@ static bool deliver(struct shm_link *link, const struct shm_header *header)
 	if (unlikely(header->flags & SHM_SOLICITED))
 		dapl_recv_set_solicited(work);
 	link->in.receive = NULL;
-	complete_receive(endpoint, work, header->total);
+	count_receive(endpoint);
+	dapl_recv_done(work, header->total);
 	return true;
 }
 
@@ -328,8 +327,20 @@ static __attribute__((noinline)) bool take_slot(struct shm_link *link, struct sh
 	return true;
 }
 
-/* The same for the commonest case: a plain send, all in its slot, for a receive of one segment. */
-DAPL_INLINE bool take_at_once(struct shm_link *link, const struct shm_slot *slot, unsigned *flags)
+DAPL_INLINE void let_go(struct dapl_evd **held)
+{
+	if (*held)
+		dapl_evd_end(*held);
+	*held = NULL;
+}
+
+/*
+ * The same for the commonest case: a plain send, all in its slot, for a receive of one segment. It
+ * leaves the EVD locked in `held`, so that a run of them pays for that once. An SRQ's lock comes
+ * first.
+ */
+DAPL_INLINE bool take_at_once(struct shm_link *link, const struct shm_slot *slot, unsigned *flags,
+			      struct dapl_evd **held)
 {
 	const volatile struct shm_header *header = &slot->header;
 	struct shm_endpoint *endpoint = link->endpoint;
@@ -351,7 +362,14 @@ DAPL_INLINE bool take_at_once(struct shm_link *link, const struct shm_slot *slot
 		return false;
 	}
 	dapl_place(memory, slot->data, length);
-	complete_receive(endpoint, work, length);
+	count_receive(endpoint);
+	if (!*held) {
+		*held = endpoint->ep->receives.evd;
+		dapl_evd_begin(*held);
+	}
+	dapl_recv_done_locked(*held, work, length);
+	if (unlikely(endpoint->ep->srq))
+		let_go(held);
 	*flags |= asked;
 	return true;
 }
@@ -361,6 +379,7 @@ bool shm_inbound_progress(struct shm_link *link)
 	struct shm_inbound *in = &link->in;
 	uint64_t first = in->head;
 	uint64_t fetched = first;
+	struct dapl_evd *held = NULL;
 	unsigned flags = 0;
 
 	/* One lap takes in all that was there when we began. */
@@ -377,10 +396,14 @@ bool shm_inbound_progress(struct shm_link *link)
 		/* The longer the batch, the likelier that the slots ahead are filled already. */
 		while (fetched <= in->head + DAPL_MIN((in->head - first) / 4, LOOK_AHEAD))
 			__builtin_prefetch(shm_slot_at(link->theirs, ++fetched));
-		if (!take_at_once(link, slot, &flags) && !take_slot(link, slot, &flags))
-			break;
+		if (!take_at_once(link, slot, &flags, &held)) {
+			let_go(&held);
+			if (!take_slot(link, slot, &flags))
+				break;
+		}
 		in->head++;
 	}
+	let_go(&held);
 	if (in->head == first)
 		return false;
 

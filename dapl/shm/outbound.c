@@ -478,22 +478,34 @@ DAPL_INLINE bool send_at_once(struct shm_link *link, struct dapl_work *work,
 		     work->segments != 1 ||
 		     work->node.flags &
 			     (DAPL_WORK_SOLICIT | DAPL_WORK_INVALIDATE | DAPL_WORK_FENCE) ||
-		     out->backlog.count || out->halted || !shm_ring_clear(out)))
+		     out->backlog.count || out->halted))
 		return false;
 
-	bool certain = has_credit(link, length);
+	struct shm_header header = { .kind = SHM_SEND, .total = length, .length = length };
 
-	copy_small(shm_ring_slot(link, out->head)->data, dapl_pointer(iov->virtual_address),
-		   length);
-	shm_ring_publish(link, &(struct shm_header){ .kind = SHM_SEND,
-						     .flags = certain ? 0 : SHM_WAKE,
-						     .total = length,
-						     .length = length });
+	if (unlikely(!shm_ring_clear(out))) {
+		int flags = shm_ring_make_room(link, out->bulk_head);
+
+		if (flags < 0)
+			return false;
+		header.flags = (uint8_t)flags;
+	}
+
+	bool certain = has_credit(link, length);
+	struct shm_slot *slot = shm_ring_slot(link, out->head);
+
 	out->sends++;
+	copy_small(slot->data, dapl_pointer(iov->virtual_address), length);
 	if (likely(certain && !out->issued.count)) {
+		/* One exchange serves as both the EVD's lock and the ring's fence. */
+		shm_ring_fill(out, slot, &header, memory_order_release);
 		dapl_request_done(work);
+		dapl_fence_after_lock();
+		shm_ring_announce(link);
 		return true;
 	}
+	header.flags |= certain ? 0 : SHM_WAKE;
+	shm_ring_publish(link, &header);
 	work->xport[SHM_WORK_AWAITS] = certain ? 0 : out->head;
 	work->xport[SHM_WORK_STATUS] = DAT_DTO_SUCCESS;
 	shm_works_push(&out->issued, work);

@@ -82,6 +82,21 @@ static void take_run(struct shm_link *link)
  * A ring can only be found full after a fragment that left it more than half full, and that one
  * asks to be told of. Slots are counted once a run, which is often enough for that.
  */
+__attribute__((noinline)) int shm_ring_make_room(struct shm_link *link, uint32_t end)
+{
+	struct shm_outbound *out = &link->out;
+	uint32_t size = link->bulk_size;
+
+	if (out->head - out->tail >= SHM_SLOTS / 2 || end - out->bulk_tail > size / 2)
+		shm_ring_refresh(link);
+	if (out->head - out->tail >= SHM_SLOTS || end - out->bulk_tail > size)
+		return -1;
+	if (!(out->head % SHM_RUN))
+		take_run(link);
+	return out->head - out->tail >= SHM_SLOTS / 2 || end - out->bulk_tail > size / 2 ? SHM_WAKE
+											 : 0;
+}
+
 unsigned char *shm_ring_reserve_slowly(struct shm_link *link, struct shm_header *header)
 {
 	struct shm_outbound *out = &link->out;
@@ -89,15 +104,11 @@ unsigned char *shm_ring_reserve_slowly(struct shm_link *link, struct shm_header 
 	uint32_t length = header->length > SHM_SLOT_DATA ? header->length : 0;
 	uint32_t start = shm_bulk_start(out->bulk_head, length, size);
 	uint32_t end = shm_bulk_end(start, length);
+	int flags = shm_ring_make_room(link, end);
 
-	if (out->head - out->tail >= SHM_SLOTS / 2 || end - out->bulk_tail > size / 2)
-		shm_ring_refresh(link);
-	if (out->head - out->tail >= SHM_SLOTS || end - out->bulk_tail > size)
+	if (flags < 0)
 		return NULL;
-	if (out->head - out->tail >= SHM_SLOTS / 2 || end - out->bulk_tail > size / 2)
-		header->flags |= SHM_WAKE;
-	if (!(out->head % SHM_RUN))
-		take_run(link);
+	header->flags |= flags;
 	if (!length)
 		return shm_ring_slot(link, out->head)->data;
 

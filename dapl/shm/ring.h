@@ -3,7 +3,8 @@
  * The writing end of a ring, and how a peer is told to look.
  *
  * Whoever has news stores it and then loads `cold` and `armed`. Whoever stops looking stores one of
- * those and then looks once more. All four are sequentially consistent, so one sees the other.
+ * those and then looks once more. All four are sequentially consistent, or have a fence between, so
+ * one sees the other.
  */
 #ifndef SHM_RING_H
 #define SHM_RING_H
@@ -52,6 +53,9 @@ DAPL_INLINE bool shm_notify(struct shm_link *link)
 
 /* Learns how far the peer has read, and collects its answers. */
 void shm_ring_refresh(struct shm_link *link);
+/* For a fragment that takes the bulk ring to `end`: the flags that it must carry, or -1 if it does
+ * not fit. */
+int shm_ring_make_room(struct shm_link *link, uint32_t end);
 unsigned char *shm_ring_reserve_slowly(struct shm_link *link, struct shm_header *header);
 /* Takes room for another such fragment from the reader's cache, while nobody waits for it. */
 void shm_ring_prepare(struct shm_link *link, uint32_t length);
@@ -80,21 +84,34 @@ DAPL_INLINE unsigned char *shm_ring_reserve(struct shm_link *link, struct shm_he
 	return shm_ring_reserve_slowly(link, header);
 }
 
-DAPL_INLINE void shm_ring_publish(struct shm_link *link, const struct shm_header *header)
+/* Shows the next fragment to a reader that is looking. A fence and shm_ring_announce() must follow.
+ */
+DAPL_INLINE void shm_ring_fill(struct shm_outbound *out, struct shm_slot *slot,
+			       const struct shm_header *header, memory_order order)
 {
-	struct shm_outbound *out = &link->out;
-	struct shm_slot *slot = shm_ring_slot(link, out->head);
-
 	slot->header = *header;
 	atomic_store_explicit(&slot->fate, SHM_OPEN, memory_order_relaxed);
 	shm_note_ordering();
-	atomic_store(&slot->lap, shm_lap(out->head++));
+	atomic_store_explicit(&slot->lap, shm_lap(out->head++), order);
+	atomic_signal_fence(memory_order_seq_cst);
 	if (header->flags & SHM_WAKE)
 		out->woken = out->head;
+}
+
+DAPL_INLINE void shm_ring_announce(struct shm_link *link)
+{
+	if (shm_notify(link))
+		link->out.nudged = link->out.head;
+}
+
+DAPL_INLINE void shm_ring_publish(struct shm_link *link, const struct shm_header *header)
+{
+	shm_ring_fill(&link->out, shm_ring_slot(link, link->out.head), header,
+		      memory_order_seq_cst);
 	if (header->flags & SHM_OFFER)
 		shm_ring_bell(link);
-	else if (shm_notify(link))
-		out->nudged = out->head;
+	else
+		shm_ring_announce(link);
 }
 
 /* A request's two words in its work slot. */

@@ -188,21 +188,25 @@ END_TEST
 
 START_TEST(many_processes_connect_to_one_at_once)
 {
-	const int clients = options.light ? 4 : 32;
-	const int each = options.light ? 8 : 16;
+	const int usual = options.light ? 4 : 32;
+	const int clients = options.crowd > 0 ? options.crowd : usual;
+	const int each = clients > usual ? 2 : options.light ? 8 : 16;
 	struct {
 		sem_t go;
 		struct target target;
 	} *shared = shared_memory(sizeof(*shared));
-	pid_t children[32];
+	pid_t *children = shared_memory(clients * sizeof(*children));
 	struct node node;
 
 	warm_up();
 	sem_init(&shared->go, true, 0);
 	for (int i = 0; i < clients; i++) {
-		children[i] = fork_child();
-		if (children[i])
+		pid_t child = fork_child();
+
+		if (child) {
+			children[i] = child;
 			continue;
+		}
 		node_open(&node, SMALL);
 		sem_wait(&shared->go);
 		for (int j = 0; j < each; j++)

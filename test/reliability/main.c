@@ -22,7 +22,7 @@ static const struct {
 
 static int usage(void)
 {
-	fputs("usage: reliability [--light] [--pins] [--probe] [--seed N] IA [faults|exhaustion|races|guest]\n",
+	fputs("usage: reliability [--light] [--pins] [--probe] [--seed N] [--crowd N] IA [faults|exhaustion|races|guest]\n",
 	      stderr);
 	return 2;
 }
@@ -34,6 +34,7 @@ int main(int argc, char **argv)
 		{ "pins", no_argument, &options.pins, 1 },
 		{ "probe", no_argument, &options.probe, 1 },
 		{ "seed", required_argument, NULL, 's' },
+		{ "crowd", required_argument, NULL, 'c' },
 		{ 0 },
 	};
 
@@ -42,6 +43,8 @@ int main(int argc, char **argv)
 			return usage();
 		if (option == 's')
 			options.seed = strtoull(optarg, NULL, 0);
+		if (option == 'c')
+			options.crowd = (int)strtol(optarg, NULL, 0);
 	}
 	if (optind == argc || argc - optind > 2)
 		return usage();

@@ -11,6 +11,7 @@ extern struct options {
 	int light; /* fewer repetitions, for an emulated machine */
 	int pins;  /* registration counts against RLIMIT_MEMLOCK */
 	int probe; /* only work in flight shows that a peer has died */
+	int crowd; /* how many processes connect to one at once; 0 for a few */
 	uint64_t seed;
 } options;
 
