@@ -224,6 +224,14 @@ START_TEST(many_processes_connect_to_one_at_once)
 		sem_post(&shared->go);
 	while (node.echoes < (long)clients * each)
 		node_advance(&node);
+	/* In a crowd, a client may give up on its disconnect being heard before it is. */
+	for (int64_t deadline = now_us() + PATIENCE; options.probe && node.open;) {
+		REQUIRE_THAT(now_us() < deadline, "%d connections did not end", node.open);
+		if (node_step(&node, SECOND))
+			continue;
+		for (struct end *end = node.ends; end; end = end->next)
+			end_probe(end);
+	}
 	node_close(&node);
 	for (int i = 0; i < clients; i++)
 		require_clean_exit(children[i]);
