@@ -1,13 +1,18 @@
 # shellcheck shell=bash
 # lab: guests only
 # lab: extended
-# Takes the link, and then the device, from under busy connections.
+# Cuts the way to the peer, and then deletes the device, under busy connections.
 role=server
 ((NODE == 1)) || role=client
 export DAPL_ACK_TIMER=16
 
+# Not by taking the interface down: with packets in its ring, that can panic the guest's kernel.
+cut_link() {
+	ip route add unreachable "$PEER"
+}
+
 restore() {
-	ip link set "$NETDEV" up
+	ip route flush type unreachable
 	[[ -e /sys/class/infiniband/$DEVICE ]] || rdma link add "$DEVICE" type rxe netdev "$NETDEV"
 	until [[ $(<"/sys/class/infiniband/$DEVICE/ports/1/state") == *ACTIVE ]]; do nap; done
 }
@@ -34,11 +39,11 @@ during() {
 	return "$status"
 }
 
-during link "scm ucm" again ip link set "$NETDEV" down
+during link "scm ucm" again cut_link
 
 # The kernel's own handshake queue does not survive cma's disconnect over a link that is down. Only a
 # new device mends it: see doc/reliability.md.
-during cma-link cma once ip link set "$NETDEV" down
+during cma-link cma once cut_link
 rdma link delete "$DEVICE"
 restore
 barrier mended
