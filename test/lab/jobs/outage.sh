@@ -34,7 +34,7 @@ during() {
 	return "$status"
 }
 
-# On a loaded host this can panic the guest's kernel, so it runs only when asked for.
+# This can stall or panic the guest's kernel, so it runs only when asked for.
 if [[ ${OUTAGE_LINK-} ]]; then
 	during link "scm ucm" again ip link set "$NETDEV" down
 
