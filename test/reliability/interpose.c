@@ -29,7 +29,7 @@ static const char *_Atomic failed;
 static _Atomic(uintptr_t) blocks[MAX_BLOCKS];
 
 /*
- * A call is known by where it is made, and by how often it has been made there in this session. Its
+ * A call is known by where it is made, and by how often it has been made there in this trial. Its
  * rank among all calls would not do: that varies with the threads' timing and the pools' contents.
  */
 static struct site {

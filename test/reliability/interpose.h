@@ -11,7 +11,7 @@
 /* Finds the libraries, which must be loaded by now, and starts to count their blocks. */
 void interpose_start(void);
 
-/* Starts a session, in which one call that has not failed before fails as if memory had run out. */
+/* Starts a trial, in which one call that has not failed before fails as if memory had run out. */
 void start_failing(void);
 void stop_failing(void);
 /* The name of the call that failed since then, or NULL. */
