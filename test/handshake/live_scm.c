@@ -207,6 +207,18 @@ START_TEST(an_absent_gid_blocks_nobody)
 }
 END_TEST
 
+START_TEST(an_outgoing_port_is_still_free_to_listen_on)
+{
+	DAT_CR_PARAM param;
+
+	side_open(&client);
+	start_connect(make_ep(&client, usual_attr()), &server);
+	OK(dat_cr_query(expect_request(&server), DAT_CR_FIELD_ALL, &param));
+	REQUIRE(param.remote_port_qual > 1000);
+	listen_on(&client, param.remote_port_qual - 1000);
+}
+END_TEST
+
 void add_scm_tests(TCase *tests)
 {
 	tcase_add_test(tests, malformed_requests_are_dropped_and_counted);
@@ -215,4 +227,5 @@ void add_scm_tests(TCase *tests)
 	tcase_add_test(tests, a_stalled_peer_gives_up_the_last_descriptor);
 	tcase_add_loop_test(tests, the_exchange_is_as_laid_out, 0, 2);
 	tcase_add_test(tests, an_absent_gid_blocks_nobody);
+	tcase_add_test(tests, an_outgoing_port_is_still_free_to_listen_on);
 }
