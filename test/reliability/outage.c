@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * One end of a busy connection between two hosts, whose link or device the caller then takes away.
- * The server writes its address to FILE.address. Each end makes FILE.ROLE once data flows, and
- * FILE.ROLE-ended once the connection is over. With "again" they reconnect when FILE.restored
- * appears.
+ * One end of a busy connection between two hosts, which the caller then parts in one of three ways:
+ *
+ *   cut   the link loses every packet for a while, and the adapters see nothing of it;
+ *   down  a port goes down for a while;
+ *   lost  a port or a device goes for good, and the adapter is closed without it.
+ *
+ * Each end writes its address to FILE.ROLE. It makes FILE.ROLE-busy once data flows, and
+ * FILE.ROLE-ready when it has seen all that it should of the outage. The caller makes FILE.restored
+ * when that is over.
  */
 #include "node.h"
 
@@ -12,7 +17,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *stem;
+static const char *stem, *role;
 
 static FILE *open_file(const char *name, const char *suffix, const char *mode)
 {
@@ -22,9 +27,9 @@ static FILE *open_file(const char *name, const char *suffix, const char *mode)
 	return fopen(path, mode);
 }
 
-static void publish(const char *name, const char *suffix, const struct target *target)
+static void publish(const char *suffix, const struct target *target)
 {
-	FILE *file = open_file(name, suffix, "we");
+	FILE *file = open_file(role, suffix, "we");
 
 	REQUIRE(file && fwrite(target, sizeof(*target), 1, file) == 1 && !fclose(file));
 }
@@ -43,73 +48,111 @@ static void await_file(const char *name, void *contents, size_t size)
 	}
 }
 
-/* Returns the seconds from the last good completion to the end of the connection. */
-static double await_ending(struct node *node)
-{
-	int64_t last_heard = now_us();
-
-	while (node->ends) {
-		if (!node_step(node, 100 * MS))
-			end_probe(node->ends);
-		else if (node->ends && !node->ends->requests.failed &&
-			 !node->ends->receives.failed && !node->ends->ending)
-			last_heard = now_us();
-		REQUIRE_THAT(now_us() - last_heard < PATIENCE, "the connection did not end");
-	}
-	return (double)(now_us() - last_heard) / SECOND;
-}
-
 static void await_echo(struct node *node)
 {
 	for (long before = node->echoes; node->echoes == before;)
 		node_advance(node);
 }
 
+static void start_traffic(struct node *node, const struct target *server)
+{
+	struct end *end = node_connect(node, server, 0, false);
+
+	end_exercise(end, 1);
+	end->rounds = INT_MAX;
+	end_play(end);
+}
+
+/* Of the newest end, which is the one that crosses the link. */
+static void await_ending(struct node *node)
+{
+	struct end *end = node->ends;
+	int64_t last_heard = now_us();
+
+	for (int open = node->open; node->open == open;) {
+		REQUIRE_THAT(now_us() - last_heard < PATIENCE, "the connection did not end");
+		if (!node_step(node, 100 * MS))
+			end_probe(end);
+		else if (node->ends == end && !end->requests.failed && !end->receives.failed &&
+			 !end->ending)
+			last_heard = now_us();
+	}
+	REQUIRE_THAT(node->ends != end, "the wrong connection ended");
+	printf("%s: event %#x, %.1f s after the last completion\n", basename(stem),
+	       node->last_ending, (double)(now_us() - last_heard) / SECOND);
+}
+
+static void connect_in_vain(struct node *node, const struct target *peer)
+{
+	DAT_TIMEOUT usual = node->connect_timeout;
+
+	node->connect_timeout = SECOND;
+	node_connect(node, peer, 0, false);
+	node->connect_timeout = usual;
+	node_settle(node, node->open - 1);
+	REQUIRE_THAT(node->last_ending == DAT_CONNECTION_EVENT_TIMED_OUT ||
+			     node->last_ending == DAT_CONNECTION_EVENT_UNREACHABLE,
+		     "a connect across the outage ended with %#x", node->last_ending);
+}
+
+static void meet_again(struct node *node, const struct target *server)
+{
+	long finished = node->finished;
+
+	await_file("restored", node, 0);
+	if (server)
+		node_connect(node, server, 3, true);
+	else
+		await_echo(node);
+	node_settle(node, 0);
+	REQUIRE_THAT(!server || node->finished == finished + 1,
+		     "the connection after the outage ended with %#x", node->last_ending);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 5) {
-		fputs("usage: outage IA server|client once|again FILE\n", stderr);
+		fputs("usage: outage IA server|client cut|down|lost FILE\n", stderr);
 		return 2;
 	}
+	ia_name = argv[1];
+	role = argv[2];
+	stem = argv[4];
 
-	const char *role = argv[2];
-	bool server = strcmp(role, "server") == 0;
-	struct target target;
+	bool serves = strcmp(role, "server") == 0;
+	bool lost = strcmp(argv[3], "lost") == 0;
+	struct end *bystander = NULL;
+	struct target peer;
 	struct node node;
 
-	ia_name = argv[1];
-	stem = argv[4];
 	node_open(&node, 8 * SMALL);
-	if (server) {
-		publish("address", "", &node.self);
-		await_echo(&node);
-	} else {
-		await_file("address", &target, sizeof(target));
-
-		struct end *end = node_connect(&node, &target, 0, false);
-
-		end_exercise(end, 1);
-		end->rounds = INT_MAX;
-		end_play(end);
+	if (strcmp(argv[3], "cut") == 0) {
+		bystander = node_connect(&node, &node.self, 0, false);
+		end_exercise(bystander, 1);
 	}
-	publish(role, "", &node.self);
+	publish("", &node.self);
+	await_file(serves ? "client" : "server", &peer, sizeof(peer));
+	if (serves)
+		await_echo(&node);
+	else
+		start_traffic(&node, &peer);
+	publish("-busy", &node.self);
 
-	double seconds = await_ending(&node);
-
-	printf("%s: event %#x, %.1f s after the last completion\n", basename(stem),
-	       node.last_ending, seconds);
-	publish(role, "-ended", &node.self);
-
-	if (strcmp(argv[3], "again") == 0) {
-		await_file("restored", &target, 0);
-		if (server)
-			await_echo(&node);
-		else
-			node_connect(&node, &target, 3, true);
+	await_ending(&node);
+	if (!lost)
+		connect_in_vain(&node, &peer);
+	if (bystander) {
+		end_exercise(bystander, 3);
+		MUST(dat_ep_disconnect(bystander->ep, DAT_CLOSE_GRACEFUL_FLAG));
 		node_settle(&node, 0);
-		REQUIRE(server || node.finished == 1);
+	}
+	if (!lost) {
+		publish("-ready", &node.self);
+		meet_again(&node, serves ? NULL : &peer);
 	}
 	node_close(&node);
 	REQUIRE(take_census().mappings == 0);
+	if (lost)
+		publish("-ready", &node.self);
 	return 0;
 }

@@ -1,49 +1,67 @@
 # shellcheck shell=bash
 # lab: guests only
 # lab: extended
-# Takes the device from under busy connections, and first the link if OUTAGE_LINK is set.
+# Takes the link, and then the device, from under busy connections.
 role=server
 ((NODE == 1)) || role=client
-export DAPL_ACK_TIMER=16
+# A silent peer is then noticed in about 2 s, and 4 s on tcp.
+export DAPL_ACK_TIMER=16 DAPL_TCP_TIMEOUT_MS=4000
+
+cut_link() {
+	tc qdisc add dev "$NETDEV" root netem loss 100%
+}
+
+down_port() {
+	((NODE == 2)) || ip link set "$NETDEV" down
+}
+
+delete_device() {
+	((NODE == 2)) || rdma link delete "$DEVICE"
+}
 
 restore() {
+	tc qdisc del dev "$NETDEV" root 2>/dev/null || true
 	ip link set "$NETDEV" up
 	[[ -e /sys/class/infiniband/$DEVICE ]] || rdma link add "$DEVICE" type rxe netdev "$NETDEV"
 	until [[ $(<"/sys/class/infiniband/$DEVICE/ports/1/state") == *ACTIVE ]]; do nap; done
 }
 trap restore EXIT
 
-# during NAME "IA..." once|again COMMAND...: node 1 runs the command while each IA has a connection in
-# use. With "again", the same processes connect once more when the outage is over.
+# during FAULT KIND IA...: calls FAULT while each IA has a connection in use. outage.c has the kinds.
 during() {
-	local name=$1 ias=$2 times=$3 ia pid pids=() status=0
-	shift 3
-	for ia in $ias; do
-		"$BUILD/test/reliability/outage" "$ia" "$role" "$times" "$SHARE/$name-$ia" &
-		pids+=($!)
+	local fault=$1 kind=$2 name=$1-$2 ia status=0
+	local -A pids
+	shift 2
+	for ia; do
+		"$BUILD/test/reliability/outage" "$ia" "$role" "$kind" "$SHARE/$name-$ia" &
+		pids[$ia]=$!
 	done
-	for ia in $ias; do await "$SHARE/$name-$ia.$role"; done
-	barrier "$name-busy"
-	((NODE == 2)) || "$@" || status=1
-	for ia in $ias; do await "$SHARE/$name-$ia.$role-ended"; done
-	barrier "$name-over"
+	reach busy
+	"$fault"
+	reach ready
 	restore
 	barrier "$name-restored"
-	for ia in $ias; do : >"$SHARE/$name-$ia.restored"; done
-	for pid in "${pids[@]}"; do wait "$pid" || status=1; done
+	for ia; do : >"$SHARE/$name-$ia.restored"; done
+	for ia; do wait "${pids[$ia]}" || status=1; done
 	return "$status"
 }
 
-# This can stall or panic the guest's kernel, so it runs only when asked for.
-if [[ ${OUTAGE_LINK-} ]]; then
-	during link "scm ucm" again ip link set "$NETDEV" down
+# Waits until every program on both nodes is at that stage, or has ended without reaching it.
+reach() {
+	for ia in "${!pids[@]}"; do
+		until [[ -e $SHARE/$name-$ia.$role-$1 ]] || ! kill -0 "${pids[$ia]}" 2>/dev/null; do nap; done
+	done
+	barrier "$name-$1"
+}
 
-	# The kernel's own handshake queue does not survive cma's disconnect over a link that is down.
-	# Only a new device mends it: see doc/reliability.md.
-	during cma-link cma once ip link set "$NETDEV" down
-	rdma link delete "$DEVICE"
-	restore
-	barrier mended
-fi
+during cut_link cut cma scm ucm tcp
+during down_port down scm ucm tcp
 
-during device "cma scm ucm" once rdma link delete "$DEVICE"
+# The kernel's own handshake queue does not survive cma's disconnect on a port that is down. Only a
+# new device mends it: see doc/reliability.md.
+during down_port lost cma scm ucm tcp
+delete_device
+restore
+barrier mended
+
+during delete_device lost cma scm ucm
