@@ -24,11 +24,17 @@ socklen_t dapl_address_size(const union dapl_address *address)
 	return address->sa.sa_family == AF_INET ? sizeof(address->in) : sizeof(address->in6);
 }
 
-bool dapl_address_is_loopback(const union dapl_address *address)
+static bool is_loopback(const union dapl_address *address)
 {
 	if (address->sa.sa_family == AF_INET6)
 		return IN6_IS_ADDR_LOOPBACK(&address->in6.sin6_addr);
 	return ntohl(address->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+bool dapl_address_means_this_host(const union dapl_address *address)
+{
+	return is_loopback(address) ||
+	       (address->sa.sa_family == AF_INET && address->in.sin_addr.s_addr == INADDR_ANY);
 }
 
 void dapl_address_gid(const union dapl_address *address, uint8_t gid[16])
@@ -98,7 +104,7 @@ static bool has_address(const struct ifaddrs *interface, const union dapl_addres
 		return false;
 	if (own.sa.sa_family == AF_INET6)
 		return IN6_ARE_ADDR_EQUAL(&own.in6.sin6_addr, &wanted->in6.sin6_addr);
-	if (interface->ifa_flags & IFF_LOOPBACK && dapl_address_is_loopback(wanted))
+	if (interface->ifa_flags & IFF_LOOPBACK && is_loopback(wanted))
 		return true;
 	return own.in.sin_addr.s_addr == wanted->in.sin_addr.s_addr;
 }

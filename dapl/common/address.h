@@ -18,7 +18,11 @@ bool dapl_address_copy(union dapl_address *to, const struct sockaddr *from);
 
 socklen_t dapl_address_size(const union dapl_address *address);
 
-bool dapl_address_is_loopback(const union dapl_address *address);
+/*
+ * Whether a connect to it stays on this host, whichever that is: a loopback address, or 0.0.0.0.
+ * A host's own name often resolves to one, and no RDMA device has one.
+ */
+bool dapl_address_means_this_host(const union dapl_address *address);
 
 /* The GID that RoCE gives an address: itself, mapped into IPv6. */
 void dapl_address_gid(const union dapl_address *address, uint8_t gid[16]);

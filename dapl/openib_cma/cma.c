@@ -201,18 +201,12 @@ static DAT_RETURN cma_listen(struct dapl_sp *sp)
 	return verbs_failure(error, "rdma_listen", DAT_RESOURCE_MEMORY);
 }
 
-/* A host's own name often resolves to a loopback address, which no RDMA device has. */
-static bool means_this_host(const union dapl_address *address)
-{
-	return dapl_address_is_loopback(address) ||
-	       (address->sa.sa_family == AF_INET && address->in.sin_addr.s_addr == INADDR_ANY);
-}
-
 static int resolve_address(struct cma_conn *self)
 {
 	struct dapl_ia *ia = self->ia;
 	const struct dapl_conn *conn = self->conn;
-	union dapl_address remote = means_this_host(&conn->remote) ? ia->address : conn->remote;
+	union dapl_address remote =
+		dapl_address_means_this_host(&conn->remote) ? ia->address : conn->remote;
 
 	if (remote.sa.sa_family != ia->address.sa.sa_family)
 		return EAFNOSUPPORT;

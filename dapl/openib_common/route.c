@@ -231,21 +231,19 @@ union dapl_address route_ucm_address(const struct route_port *port, const struct
 	return wire_address_of_block(&block);
 }
 
-static void ipv4_target(const struct route_port *port, const struct sockaddr_in *address,
+static void ipv4_target(const struct route_port *port, const union dapl_address *address,
 			struct route_peer *peer)
 {
-	in_addr_t host = ntohl(address->sin_addr.s_addr);
+	const unsigned char *hint = address->in.sin_zero;
 	uint32_t qpn;
 
-	/* A host's own name often resolves to the loopback network, which has no GID. */
-	if (host >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || host == INADDR_ANY)
+	if (dapl_address_means_this_host(address))
 		memcpy(peer->gid, port->gid->gid, GID_SIZE);
 	else
-		set_ipv4(peer->gid, &address->sin_addr);
+		dapl_address_gid(address, peer->gid);
 
-	memcpy(&qpn, address->sin_zero + sizeof(hint_marker), sizeof(qpn));
-	if (memcmp(address->sin_zero, hint_marker, sizeof(hint_marker)) == 0 &&
-	    wire_is_qpn(ntohl(qpn)))
+	memcpy(&qpn, hint + sizeof(hint_marker), sizeof(qpn));
+	if (memcmp(hint, hint_marker, sizeof(hint_marker)) == 0 && wire_is_qpn(ntohl(qpn)))
 		peer->qpn = ntohl(qpn);
 }
 
@@ -254,7 +252,7 @@ bool route_ucm_target(const struct route_port *port, const union dapl_address *a
 {
 	*peer = (struct route_peer){ 0 };
 	if (address->sa.sa_family == AF_INET) {
-		ipv4_target(port, &address->in, peer);
+		ipv4_target(port, address, peer);
 		return port->ethernet && scope_of(port->gid->gid) == IPV4;
 	}
 

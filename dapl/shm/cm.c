@@ -244,7 +244,7 @@ static void dial(struct dapl_timer *timer)
 /* An address is this host's if a socket can be bound to it. */
 static bool is_local(union dapl_address address)
 {
-	if (dapl_address_is_loopback(&address))
+	if (dapl_address_means_this_host(&address))
 		return true;
 
 	int probe = socket(address.sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);

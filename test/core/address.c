@@ -38,6 +38,27 @@ START_TEST(params_must_name_something_of_this_host)
 }
 END_TEST
 
+static bool means_this_host(uint32_t host)
+{
+	union dapl_address address = { .in = { AF_INET, .sin_addr = { htonl(host) } } };
+
+	return dapl_address_means_this_host(&address);
+}
+
+START_TEST(only_loopback_and_zero_mean_this_host)
+{
+	union dapl_address six = { .in6 = { AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT } };
+
+	ck_assert(means_this_host(0x7f000101));
+	ck_assert(means_this_host(0));
+	ck_assert(!means_this_host(0x0100007f));
+	ck_assert(dapl_address_means_this_host(&six));
+	/* Its flow label, which is zero, lies where an IPv4 address would. */
+	six.in6.sin6_addr.s6_addr[0] = 0xfd;
+	ck_assert(!dapl_address_means_this_host(&six));
+}
+END_TEST
+
 START_TEST(bounds_checks_do_not_wrap)
 {
 	ck_assert(dapl_within(100, 50, 100, 50));
@@ -56,6 +77,7 @@ TCase *address_tests(void)
 	tcase_add_test(tests, qualifiers_fold_as_udapl_does);
 	tcase_add_loop_test(tests, params_name_loopback_in_any_form, 0, ARRAY_SIZE(loopback));
 	tcase_add_test(tests, params_must_name_something_of_this_host);
+	tcase_add_test(tests, only_loopback_and_zero_mean_this_host);
 	tcase_add_test(tests, bounds_checks_do_not_wrap);
 	return tests;
 }

@@ -14,3 +14,4 @@ for _ in 1 2 3 4 5; do
 	done
 done
 for run in "${!rates[@]}"; do echo "$run${rates[$run]}"; done | sort
+matrix_verdict

@@ -186,6 +186,17 @@ START_TEST(a_peer_is_killed_abandoned_or_resumed)
 }
 END_TEST
 
+static void probe_until_ended(struct node *node)
+{
+	for (int64_t deadline = now_us() + PATIENCE; node->open;) {
+		REQUIRE_THAT(now_us() < deadline, "%d connections did not end", node->open);
+		if (node_step(node, SECOND))
+			continue;
+		for (struct end *end = node->ends; end; end = end->next)
+			end_probe(end);
+	}
+}
+
 START_TEST(many_processes_connect_to_one_at_once)
 {
 	const int usual = options.light ? 4 : 32;
@@ -224,14 +235,9 @@ START_TEST(many_processes_connect_to_one_at_once)
 		sem_post(&shared->go);
 	while (node.echoes < (long)clients * each)
 		node_advance(&node);
-	/* In a crowd, a client may give up on its disconnect being heard before it is. */
-	for (int64_t deadline = now_us() + PATIENCE; options.probe && node.open;) {
-		REQUIRE_THAT(now_us() < deadline, "%d connections did not end", node.open);
-		if (node_step(&node, SECOND))
-			continue;
-		for (struct end *end = node.ends; end; end = end->next)
-			end_probe(end);
-	}
+	/* Only in a crowd may a client give up on its disconnect being heard before it is. */
+	if (options.probe && clients > usual)
+		probe_until_ended(&node);
 	node_close(&node);
 	for (int i = 0; i < clients; i++)
 		require_clean_exit(children[i]);
