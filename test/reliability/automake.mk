@@ -4,7 +4,7 @@ check_LTLIBRARIES += %D%/libnode.la
 check_PROGRAMS += %D%/reliability %D%/soak %D%/outage %D%/reload
 
 %C%_reliability_SOURCES = %D%/main.c %D%/suites.h %D%/interpose.c %D%/interpose.h \
-	%D%/exhaustion.c %D%/faults.c %D%/guest.c %D%/races.c
+	%D%/exhaustion.c %D%/faults.c %D%/guest.c %D%/races.c %D%/storms.c
 %C%_reliability_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 %C%_reliability_LDADD = %D%/libnode.la libdat2.la $(CHECK_LIBS)
 %C%_reliability_LDFLAGS = -no-install -export-dynamic
@@ -16,7 +16,7 @@ check_PROGRAMS += %D%/reliability %D%/soak %D%/outage %D%/reload
 %C%_reload_SOURCES = %D%/reload.c %D%/require.c
 %C%_reload_CFLAGS = $(AM_CFLAGS)
 
-RELIABILITY_TESTS = %D%/faults.sh %D%/exhaustion.sh %D%/races.sh %D%/guest.sh %D%/reload.sh \
-	%D%/soak.sh %D%/model.sh
+RELIABILITY_TESTS = %D%/faults.sh %D%/storms.sh %D%/exhaustion.sh %D%/races.sh %D%/guest.sh \
+	%D%/reload.sh %D%/soak.sh %D%/model.sh
 TESTS += $(RELIABILITY_TESTS)
 EXTRA_DIST += $(RELIABILITY_TESTS) %D%/native.bash %D%/soak-job.sh %D%/dat.conf %D%/source.pml %D%/tsan.supp

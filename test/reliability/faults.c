@@ -186,66 +186,7 @@ START_TEST(a_peer_is_killed_abandoned_or_resumed)
 }
 END_TEST
 
-static void probe_until_ended(struct node *node)
-{
-	for (int64_t deadline = now_us() + PATIENCE; node->open;) {
-		REQUIRE_THAT(now_us() < deadline, "%d connections did not end", node->open);
-		if (node_step(node, SECOND))
-			continue;
-		for (struct end *end = node->ends; end; end = end->next)
-			end_probe(end);
-	}
-}
-
-START_TEST(many_processes_connect_to_one_at_once)
-{
-	const int usual = options.light ? 4 : 32;
-	const int clients = options.crowd > 0 ? options.crowd : usual;
-	const int each = clients > usual ? 2 : options.light ? 8 : 16;
-	struct {
-		sem_t go;
-		struct target target;
-	} *shared = shared_memory(sizeof(*shared));
-	pid_t *children = shared_memory(clients * sizeof(*children));
-	struct node node;
-
-	warm_up();
-	sem_init(&shared->go, true, 0);
-	for (int i = 0; i < clients; i++) {
-		pid_t child = fork_child();
-
-		if (child) {
-			children[i] = child;
-			continue;
-		}
-		node_open(&node, SMALL);
-		sem_wait(&shared->go);
-		for (int j = 0; j < each; j++)
-			node_connect(&node, &shared->target, 1, true);
-		node_settle(&node, 0);
-		REQUIRE_THAT(node.finished == each, "a connection ended with %#x",
-			     node.last_ending);
-		node_close(&node);
-		_exit(0);
-	}
-
-	node_open(&node, SMALL);
-	shared->target = node.self;
-	for (int i = 0; i < clients; i++)
-		sem_post(&shared->go);
-	while (node.echoes < (long)clients * each)
-		node_advance(&node);
-	/* Only in a crowd may a client give up on its disconnect being heard before it is. */
-	if (options.probe && clients > usual)
-		probe_until_ended(&node);
-	node_close(&node);
-	for (int i = 0; i < clients; i++)
-		require_clean_exit(children[i]);
-}
-END_TEST
-
 void add_faults(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_peer_is_killed_abandoned_or_resumed, 0, FATES);
-	tcase_add_test(tests, many_processes_connect_to_one_at_once);
 }

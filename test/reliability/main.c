@@ -15,6 +15,7 @@ static const struct {
 	void (*add)(TCase *tests);
 } groups[] = {
 	{ "faults", add_faults },
+	{ "storms", add_storms },
 	{ "exhaustion", add_exhaustion },
 	{ "races", add_races },
 	{ "guest", add_guest },
@@ -22,7 +23,7 @@ static const struct {
 
 static int usage(void)
 {
-	fputs("usage: reliability [--light] [--pins] [--probe] [--seed N] [--crowd N] IA [faults|exhaustion|races|guest]\n",
+	fputs("usage: reliability [--light] [--pins] [--probe] [--seed N] [--crowd N] IA [faults|storms|exhaustion|races|guest]\n",
 	      stderr);
 	return 2;
 }
@@ -46,7 +47,7 @@ int main(int argc, char **argv)
 		if (option == 'c')
 			options.crowd = (int)strtol(optarg, NULL, 0);
 	}
-	if (optind == argc || argc - optind > 2)
+	if (options.crowd < 0 || optind == argc || argc - optind > 2)
 		return usage();
 	ia_name = argv[optind];
 

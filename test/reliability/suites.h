@@ -16,6 +16,7 @@ extern struct options {
 } options;
 
 void add_faults(TCase *tests);
+void add_storms(TCase *tests);
 void add_exhaustion(TCase *tests);
 void add_races(TCase *tests);
 void add_guest(TCase *tests);

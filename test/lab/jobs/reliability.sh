@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # lab: timeout 900
 # lab: extended
-# Faults, exhaustion, races and good manners on each verbs provider. The nodes share the work.
+# Faults, storms, exhaustion, races and good manners on each verbs provider. The nodes share the work.
 here=$BUILD/test/reliability
-groups=(faults races)
+groups=(faults storms races)
 ((NODE == 1)) || groups=(exhaustion guest)
 # A dead peer is then noticed in about 2 s.
 export DAPL_ACK_TIMER=16
