@@ -80,6 +80,7 @@ static DAT_RETURN open_adapter(const char *name, bool query_only, struct dapl_ia
 	/* On one CPU, spinning only delays whoever would end the wait. */
 	ia->spin = sysconf(_SC_NPROCESSORS_ONLN) > 1 ? settings.wait_spin_us * DAPL_US : 0;
 	pthread_mutex_init(&ia->mutex, NULL);
+	pthread_mutex_init(&ia->turnstile, NULL);
 	for (int kind = 0; kind < DAPL_KINDS; kind++)
 		dapl_list_init(&ia->objects[kind]);
 	dapl_list_init(&ia->held_disconnects);
@@ -101,6 +102,7 @@ static DAT_RETURN open_adapter(const char *name, bool query_only, struct dapl_ia
 	}
 	dapl_log(DAPL_LOG_UTIL, "%s: cannot open \"%s\": status %#x", name, entry->params, ret);
 	pthread_mutex_destroy(&ia->mutex);
+	pthread_mutex_destroy(&ia->turnstile);
 	dapl_object_free(&ia->obj);
 	return ret;
 }
@@ -144,6 +146,7 @@ static void close_adapter(struct dapl_ia *ia)
 	dapl_ia_unlock(ia);
 	dapl_service_fini(ia);
 	pthread_mutex_destroy(&ia->mutex);
+	pthread_mutex_destroy(&ia->turnstile);
 	dapl_object_free(&ia->obj);
 }
 

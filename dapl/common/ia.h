@@ -49,7 +49,8 @@ struct dapl_ia {
 	struct dapl_object obj;
 	const struct dapl_entry *entry;
 	pthread_mutex_t mutex;
-	int cancel_state; /* of the thread that holds it */
+	pthread_mutex_t turnstile; /* held by the thread that is next */
+	int cancel_state;          /* of the thread that holds the mutex */
 	struct dapl_service service;
 	struct dapl_settings settings;
 	bool query_only;
@@ -87,7 +88,13 @@ static inline struct dapl_ia *dapl_ia_from(DAT_HANDLE handle)
 /* A thread cannot be cancelled while it holds the lock. */
 static inline void dapl_ia_lock(struct dapl_ia *ia)
 {
+	/*
+	 * A mutex alone goes back to the thread that has just dropped it. In a storm the service
+	 * thread would keep out the accepts, for want of which the requests are repeated.
+	 */
+	pthread_mutex_lock(&ia->turnstile);
 	pthread_mutex_lock(&ia->mutex);
+	pthread_mutex_unlock(&ia->turnstile);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &ia->cancel_state);
 }
 

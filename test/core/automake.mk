@@ -2,7 +2,7 @@ check_PROGRAMS += %D%/base
 TESTS += %D%/base %D%/manual.sh %D%/layers.sh
 EXTRA_DIST += %D%/manual.sh %D%/layers.sh
 
-%C%_base_SOURCES = %D%/address.c %D%/base.c %D%/base.h %D%/heap.c %D%/settings.c
+%C%_base_SOURCES = %D%/address.c %D%/base.c %D%/base.h %D%/heap.c %D%/settings.c %D%/turns.c
 %C%_base_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) $(LTO_CFLAGS)
 %C%_base_LDADD = libdaplbase.la $(CHECK_LIBS)
 %C%_base_LDFLAGS = -no-install

@@ -9,5 +9,6 @@ int main(void)
 	suite_add_tcase(suite, address_tests());
 	suite_add_tcase(suite, heap_tests());
 	suite_add_tcase(suite, settings_tests());
+	suite_add_tcase(suite, turn_tests());
 	return run_suite(suite);
 }

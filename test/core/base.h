@@ -8,5 +8,6 @@
 TCase *address_tests(void);
 TCase *heap_tests(void);
 TCase *settings_tests(void);
+TCase *turn_tests(void);
 
 #endif
