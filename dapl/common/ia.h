@@ -32,6 +32,7 @@ struct dapl_port {
 	DAT_COUNT max_private_data;
 	bool atomics, immediate, datagrams;
 	bool read_sink_needs_remote_write;
+	bool flushes_on_close; /* of the peer's, before the connection manager can report that */
 	bool pz_windows, ep_windows; /* dat_rmr_create(), dat_rmr_create_for_ep() */
 };
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The rings of work slots, and the rarer ways in which work finishes. */
 #include "common/complete.h"
+#include "common/ia.h"
 #include "common/log.h"
 
 #include <stdlib.h>
@@ -95,7 +96,7 @@ void dapl_work_failed_locked(struct dapl_evd *evd, struct dapl_work *work,
 		dapl_log(DAPL_LOG_DTO, "EP %p: operation %d failed with status %d", (void *)ep,
 			 work->dto.operation, status);
 	}
-	if (status != DAT_DTO_ERR_FLUSHED || !ep->stopping)
+	if (status != DAT_DTO_ERR_FLUSHED || !(ep->stopping || ep->obj.ia->port.flushes_on_close))
 		dapl_ep_fail(ep);
 
 	if (dapl_work_is_receive(work))

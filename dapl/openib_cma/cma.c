@@ -40,10 +40,13 @@ void cma_end(struct cma_conn *self, enum dapl_cm_event event, const void *data, 
 
 void cma_fail(struct cma_conn *self, int error, const char *step)
 {
-	bool unreachable = error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
-
 	dapl_log(DAPL_LOG_CM, "%s: %s", step, strerror(error));
-	cma_end(self, unreachable ? DAPL_CM_UNREACHABLE : DAPL_CM_BROKEN, NULL, 0);
+	if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH)
+		cma_end(self, DAPL_CM_UNREACHABLE, NULL, 0);
+	else if (error == ECONNREFUSED || error == ECONNRESET) /* iWARP passes on TCP's answer */
+		cma_end(self, DAPL_CM_REFUSED, NULL, 0);
+	else
+		cma_end(self, DAPL_CM_BROKEN, NULL, 0);
 }
 
 static DAT_RETURN open_device(struct dapl_ia *ia, struct cma_ia *cma)

@@ -22,6 +22,8 @@ enum {
 static DAT_DTO_COMPLETION_STATUS dat_status(enum ibv_wc_status status)
 {
 	switch (status) {
+	case IBV_WC_SUCCESS:
+		return DAT_DTO_SUCCESS;
 	case IBV_WC_WR_FLUSH_ERR:
 		return DAT_DTO_ERR_FLUSHED;
 	case IBV_WC_LOC_LEN_ERR:
@@ -68,6 +70,39 @@ static void marker_done(struct dapl_evd *evd, struct dapl_ep *ep)
 		dapl_request_done_locked(evd, ep->requests.oldest);
 }
 
+/*
+ * Soft-iWARP completes a send or a write ahead of an earlier read. A fence would stop that, but
+ * also its answers to the peer's reads. So the outcome waits in its slot for those before it.
+ */
+static void complete_in_turn(struct dapl_evd *evd, struct dapl_work *work,
+			     DAT_DTO_COMPLETION_STATUS outcome)
+{
+	const unsigned known = 1U << 16; /* a post clears it with the rest of the status */
+	bool failed = false;
+
+	if (dapl_work_state(work) != DAPL_WORK_POSTED)
+		return;
+
+	struct dapl_ep *ep = dapl_work_ep(work);
+
+	/* It also blames the endpoint for a request that our own disconnect cut off. */
+	if (outcome == DAT_DTO_ERR_LOCAL_EP && ep->stopping)
+		outcome = DAT_DTO_ERR_FLUSHED;
+	work->dto.status = outcome | known;
+
+	for (;;) {
+		work = ep->requests.oldest;
+		if (dapl_work_state(work) != DAPL_WORK_POSTED || !(work->dto.status & known))
+			return;
+		work->dto.status = failed ? DAT_DTO_ERR_FLUSHED : work->dto.status & ~known;
+		failed = work->dto.status != DAT_DTO_SUCCESS;
+		if (failed)
+			dapl_work_failed_locked(evd, work, work->dto.status);
+		else
+			dapl_request_done_locked(evd, work);
+	}
+}
+
 /* Soft-RoCE passes on the kernel's flag for an invalidation, which verbs reads as another. */
 #define KERNEL_WITH_INV IBV_WC_IP_CSUM_OK
 #define EXTRAS (IBV_WC_WITH_IMM | IBV_WC_WITH_INV | KERNEL_WITH_INV)
@@ -100,6 +135,10 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 	if (tag == VERBS_MARKER) {
 		if (subject)
 			marker_done(evd, subject);
+		return;
+	}
+	if (tag == VERBS_UNORDERED) {
+		complete_in_turn(evd, work, dat_status(wc->status));
 		return;
 	}
 	if (tag == VERBS_SHARED) {

@@ -117,6 +117,7 @@ static void describe_port(struct dapl_ia *ia)
 	port->immediate = !verbs->iwarp;
 	port->datagrams = !verbs->iwarp;
 	port->read_sink_needs_remote_write = verbs->iwarp;
+	port->flushes_on_close = verbs->iwarp;
 	port->pz_windows = features & IBV_DEVICE_MEM_WINDOW;
 	port->ep_windows =
 		features & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);

@@ -12,9 +12,10 @@ enum verbs_tag {
 	VERBS_REQUEST,
 	VERBS_RECEIVE,
 	VERBS_SHARED,
-	VERBS_MARKER, /* with no endpoint, a request whose completion means nothing */
-	VERBS_TAG_MASK = 3,
-	VERBS_RARE = VERBS_SHARED & VERBS_MARKER,
+	VERBS_MARKER,        /* with no endpoint, a request whose completion means nothing */
+	VERBS_UNORDERED = 6, /* a request that may complete ahead of an earlier one */
+	VERBS_TAG_MASK = 7,
+	VERBS_RARE = VERBS_SHARED & VERBS_MARKER & VERBS_UNORDERED,
 };
 
 /* A completion follows its post, which ThreadSanitizer cannot see through the device. */
@@ -52,6 +53,7 @@ struct verbs_evd {
 
 struct verbs_ep {
 	struct ibv_qp *qp;
+	uint64_t request_tag;
 	uint32_t inline_size;
 	uint32_t until_signal, signal_period; /* in suppressed requests */
 	uint32_t send_depth;

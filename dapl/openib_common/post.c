@@ -40,7 +40,8 @@ static DAPL_COLD DAT_RETURN refused(int result)
 		return DAPL_UNSUPPORTED;
 	case ENOTCONN:
 	case ECONNRESET:
-		return DAPL_BAD_STATE(EP_DISCONNECTED);
+		/* On iWARP the peer has closed. The work stays posted, and will be flushed. */
+		return DAT_SUCCESS;
 	default:
 		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE);
 	}
@@ -137,7 +138,7 @@ DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_work *wo
 	struct ibv_send_wr *bad;
 	struct ibv_send_wr wr; /* not cleared: of its 128 bytes a driver reads few */
 
-	wr.wr_id = (uintptr_t)work + VERBS_REQUEST;
+	wr.wr_id = (uintptr_t)work + pair->request_tag;
 	wr.next = NULL;
 	wr.sg_list = as_sges(iov);
 	wr.num_sge = work->segments;
@@ -146,6 +147,9 @@ DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_work *wo
 	if (outbound && work->dto.transfered_length <= pair->inline_size &&
 	    !(wr.send_flags & IBV_SEND_FENCE))
 		wr.send_flags |= IBV_SEND_INLINE;
+	/* Soft-iWARP breaks the connection over a fenced read, but serves reads in turn anyway. */
+	if (operation == DAT_DTO_RDMA_READ && pair->request_tag == VERBS_UNORDERED)
+		wr.send_flags &= ~IBV_SEND_FENCE;
 	aim(&wr, work, operation);
 
 	int result = ibv_post_send(pair->qp, &wr, &bad);
@@ -183,23 +187,48 @@ int verbs_post_nothing(struct ibv_qp *qp, uint64_t id, unsigned send_flags)
 	return ibv_post_send(qp, &wr, &bad);
 }
 
-DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+void verbs_ep_greet(struct dapl_ep *ep)
 {
-	struct ibv_recv_wr wr = { (uintptr_t)work + VERBS_RECEIVE, NULL, as_sges(iov),
-				  work->segments };
+	if (post_status(verbs_post_nothing(verbs_ep(ep)->qp, VERBS_MARKER, 0)) != DAT_SUCCESS)
+		dapl_ep_fail(ep);
+}
+
+/* To the SRQ if there is one. */
+DAPL_INLINE int post_receive(struct ibv_qp *qp, struct ibv_srq *srq, struct dapl_work *work,
+			     const DAT_LMR_TRIPLET *iov, int count)
+{
+	struct ibv_recv_wr wr = { (uintptr_t)work + (srq ? VERBS_SHARED : VERBS_RECEIVE), NULL,
+				  as_sges(iov), count };
 	struct ibv_recv_wr *bad;
 
 	VERBS_NOTE_POST(work);
-	return post_status(ibv_post_recv(verbs_ep(ep)->qp, &wr, &bad));
+	return srq ? ibv_post_srq_recv(srq, &wr, &bad) : ibv_post_recv(qp, &wr, &bad);
+}
+
+/* Soft-iWARP wants a segment, if only an empty one. To some devices that would mean 2 GiB. */
+static DAPL_COLD DAT_RETURN receive_refused(struct ibv_qp *qp, struct ibv_srq *srq,
+					    struct dapl_work *work, int result)
+{
+	static const DAT_LMR_TRIPLET empty;
+
+	if (!work->segments && abs(result) == EINVAL)
+		result = post_receive(qp, srq, work, &empty, 1);
+	return post_status(result);
+}
+
+DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+{
+	int result = post_receive(verbs_ep(ep)->qp, NULL, work, iov, work->segments);
+
+	return likely(!result) ? DAT_SUCCESS
+			       : receive_refused(verbs_ep(ep)->qp, NULL, work, result);
 }
 
 DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_work *work,
 			     const DAT_LMR_TRIPLET *iov)
 {
-	struct ibv_recv_wr wr = { (uintptr_t)work + VERBS_SHARED, NULL, as_sges(iov),
-				  work->segments };
-	struct ibv_recv_wr *bad = NULL;
+	struct ibv_srq *shared = verbs_srq(srq)->srq;
+	int result = post_receive(NULL, shared, work, iov, work->segments);
 
-	VERBS_NOTE_POST(work);
-	return post_status(ibv_post_srq_recv(verbs_srq(srq)->srq, &wr, &bad));
+	return likely(!result) ? DAT_SUCCESS : receive_refused(NULL, shared, work, result);
 }

@@ -115,13 +115,18 @@ static DAT_RETURN reserve_cqs(struct dapl_ep *ep)
 DAT_RETURN verbs_ep_attach(struct dapl_ep *ep)
 {
 	struct verbs_ep *pair = verbs_ep(ep);
+	bool unordered = verbs_ia(ep->obj.ia)->device.vendor_id == SOFT_IWARP_VENDOR;
 
 	if (verbs_ia(ep->obj.ia)->lost)
 		return DAPL_OPEN_NO_DEVICE;
 	pair->ep = ep;
+	pair->request_tag = unordered ? VERBS_UNORDERED : VERBS_REQUEST;
 	pair->send_depth = send_depth(ep);
-	/* Every datagram signals, so that it is known when an address handle may go. */
-	pair->signal_period = ep->datagram ? 1 : DAPL_MAX(ep->requests.depth / 2, 1);
+	/*
+	 * Every datagram signals, so that it is known when an address handle may go. So does every
+	 * request for which a later completion cannot speak.
+	 */
+	pair->signal_period = ep->datagram || unordered ? 1 : DAPL_MAX(ep->requests.depth / 2, 1);
 	pair->until_signal = pair->signal_period - 1;
 
 	DAT_RETURN ret = create_qp(ep);
@@ -174,11 +179,6 @@ int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link)
 	return 0;
 }
 
-void verbs_ep_greet(struct dapl_ep *ep)
-{
-	verbs_post_nothing(verbs_ep(ep)->qp, VERBS_MARKER, 0);
-}
-
 enum ibv_qp_state verbs_qp_resume(struct ibv_qp *qp)
 {
 	struct ibv_qp_attr attr;
@@ -215,7 +215,7 @@ static bool ends_unsignalled(struct dapl_ep *ep)
 	struct dapl_queue *queue = &ep->requests;
 	bool suppressed = false;
 
-	if (!queue->evd || ep->datagram)
+	if (!queue->evd || verbs_ep(ep)->signal_period == 1)
 		return false;
 	dapl_lock(&queue->evd->lock);
 	const struct dapl_work *work = queue->oldest;
@@ -282,7 +282,8 @@ static void quiesce(struct dapl_ep *ep)
 		/* Destroying a queue pair completes nothing, and the core flushes what is left. */
 		settle_requests(ep, SETTLE_WAIT);
 	} else if (set_state(qp, IBV_QPS_ERR, 0) == 0) {
-		settle_requests(ep, FLUSH_WAIT);
+		/* On iWARP a request that came after the peer's close may never be flushed. */
+		settle_requests(ep, verbs_ia(ep->obj.ia)->iwarp ? SETTLE_WAIT : FLUSH_WAIT);
 		if (is_sharer(ep))
 			verbs_await_last_wqe(ep);
 	}

@@ -27,6 +27,7 @@ static struct {
 } tests[MAX_TESTS];
 static int test_count;
 static int light_run, verbose;
+static int checks, failures, skips;
 
 int scaled(int full, int light)
 {
@@ -57,9 +58,18 @@ static bool is_named(int index, char **names)
 }
 
 /* Each test has a runner of its own, so that a failure is shown as soon as it happens. */
-static int run_test(int index)
+static void run_test(int index)
 {
 	const TTest *test = tests[index].test;
+	const char *reason = reason_to_skip(tests[index].topic, test->name);
+
+	checks += tests[index].cases;
+	if (reason) {
+		printf("skip %s %s: %s\n", tests[index].topic, test->name, reason);
+		skips += tests[index].cases;
+		return;
+	}
+
 	Suite *suite = suite_create(ia_name);
 	TCase *tcase = tcase_create(tests[index].topic);
 	int64_t start = now_us();
@@ -72,16 +82,20 @@ static int run_test(int index)
 	SRunner *runner = srunner_create(suite);
 	srunner_run_all(runner, CK_SILENT);
 
-	int failed = srunner_ntests_failed(runner);
-	TestResult **failures = srunner_failures(runner);
-	for (int i = 0; i < failed; i++)
-		printf("FAIL %s %s: %s\n", tests[index].topic, test->name, tr_msg(failures[i]));
+	TestResult **failed = srunner_failures(runner);
+	for (int i = 0; i < srunner_ntests_failed(runner); i++) {
+		bool skipped = is_for_want_of_a_feature(tr_msg(failed[i]));
+
+		printf("%s %s %s: %s\n", skipped ? "skip" : "FAIL", tests[index].topic, test->name,
+		       skipped ? "the device lacks a feature" : tr_msg(failed[i]));
+		skips += skipped;
+		failures += !skipped;
+	}
 	if (verbose)
 		printf("%6.2f s %s %s\n", (double)(now_us() - start) / 1e6, tests[index].topic,
 		       test->name);
-	free(failures);
+	free(failed);
 	srunner_free(runner);
-	return failed;
 }
 
 /* This also loads the provider, which each test would otherwise do again. */
@@ -141,16 +155,11 @@ int main(int argc, char **argv)
 		return 1;
 
 	int64_t start = now_us();
-	int checks = 0;
-	int failures = 0;
 
-	for (int i = 0; i < test_count; i++) {
-		if (is_named(i, argv + optind + 1)) {
-			checks += tests[i].cases;
-			failures += run_test(i);
-		}
-	}
-	printf("%s: %d of %d tests passed in %.0f s\n", ia_name, checks - failures, checks,
-	       (double)(now_us() - start) / 1e6);
-	return failures || !checks;
+	for (int i = 0; i < test_count; i++)
+		if (is_named(i, argv + optind + 1))
+			run_test(i);
+	printf("%s: %d of %d tests passed in %.0f s; %d skipped\n", ia_name,
+	       checks - failures - skips, checks, (double)(now_us() - start) / 1e6, skips);
+	return failures || checks == skips;
 }

@@ -144,6 +144,29 @@ TEST(a_fenced_send_carries_what_a_read_fetched)
 	}
 }
 
+/* In the second case the reads are suppressed, and in the third fenced. */
+TEST_EACH(requests_behind_a_read_complete_after_it, 3)
+{
+	static const DAT_COMPLETION_FLAGS flags[] = { 0, DAT_COMPLETION_SUPPRESS_FLAG,
+						      DAT_COMPLETION_BARRIER_FENCE_FLAG };
+	size_t half = BUFFER_SIZE / 2;
+
+	connect_pair(a, b);
+	for (int round = 0; round < 8; round++) {
+		fill(b->buffer->bytes, half, round);
+		OK(post(b, DAT_DTO_RECEIVE, half, 8, 0));
+		OK(post_flagged(a, DAT_DTO_RDMA_READ, 0, half, 1, flags[_i]));
+		OK(post(a, DAT_DTO_RDMA_WRITE, half + 8, 8, 2));
+		OK(post(a, DAT_DTO_SEND, half, 8, 3));
+		if (flags[_i] != DAT_COMPLETION_SUPPRESS_FLAG)
+			expect_done(a, DAT_DTO_RDMA_READ, half, 1);
+		expect_done(a, DAT_DTO_RDMA_WRITE, 8, 2);
+		REQUIRE(holds(a->buffer->bytes, half, round));
+		expect_done(a, DAT_DTO_SEND, 8, 3);
+		expect_done(b, DAT_DTO_RECEIVE, 8, 0);
+	}
+}
+
 TEST(reads_beyond_the_limit_wait_their_turn)
 {
 	connect_pair(a, b);

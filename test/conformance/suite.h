@@ -42,6 +42,10 @@ enum exception {
 
 void find_exceptions(const DAT_IA_ATTR *adapter);
 bool excused(enum exception exception);
+/* NULL for a test that the device must pass. */
+const char *reason_to_skip(const char *topic, const char *test);
+/* Whether a test's failure only says that iWARP has no datagrams, atomics, windows or the like. */
+bool is_for_want_of_a_feature(const char *failure);
 
 /* A thread blocked in dat_evd_wait() or dat_cno_wait(). */
 struct waiter {

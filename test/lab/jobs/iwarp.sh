@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# lab: timeout 900
+# lab: guests only
+# lab: extended
+# cma on Soft-iWARP: the suites, which the nodes share, then the tools that need no extension.
+# shellcheck source=test/lab/matrix.sh
+. "$SOURCE/test/lab/matrix.sh"
+need_reference
+
+use_driver() {
+	rdma link delete "$DEVICE"
+	rdma link add "$DEVICE" type "$1" netdev "$NETDEV"
+}
+trap 'use_driver rxe' EXIT
+use_driver siw
+
+status=0
+if ((NODE == 1)); then
+	"$BUILD/test/conformance/conformance" --light cma || status=1
+else
+	for group in faults storms races exhaustion guest; do
+		"$BUILD/test/reliability/reliability" --light --pins cma $group || status=1
+	done
+	"$BUILD/test/reliability/soak" cma 100 32 || status=1
+fi
+barrier suites
+
+run_cases ours/ours ours/ours cma '^dtest -D|^dtestcm.* -w$|^dtestsrq -c|^dapltest -T T.* -V'
+run_cases theirs/theirs ours/ours cma '^dtest.* -B 100$'
+run_cases ours/ours theirs/theirs cma '^dtest.* -B 100$'
+matrix_verdict
+exit $status
