@@ -221,7 +221,6 @@ static struct ucm_lookup *lookup_new(struct ucm_locator *locator, const union da
 		return NULL;
 	lookup->target = *target;
 	lookup->locator = locator;
-	lookup->delay = locator->channel.ia->settings.ucm_rep_ms * DAPL_MS;
 	dapl_list_init(&lookup->queries);
 	if (tsearch(lookup, &locator->lookups, compare))
 		return lookup;
@@ -230,7 +229,7 @@ static struct ucm_lookup *lookup_new(struct ucm_locator *locator, const union da
 }
 
 void ucm_locate(struct ucm_locator *locator, struct ucm_query *query, const uint8_t gid[16],
-		uint16_t port, uint32_t doubted, ucm_query_fn *answered)
+		uint16_t port, uint32_t doubted, int64_t delay, ucm_query_fn *answered)
 {
 	union dapl_address target;
 
@@ -248,8 +247,10 @@ void ucm_locate(struct ucm_locator *locator, struct ucm_query *query, const uint
 		*query = (struct ucm_query){ .lookup = lookup, .answered = answered };
 		dapl_list_append(&lookup->queries, &query->link);
 		lookup->qpn = 0;
-		if (!lookup->id.id)
+		if (!lookup->id.id) {
+			lookup->delay = delay;
 			ask(lookup);
+		}
 	}
 }
 

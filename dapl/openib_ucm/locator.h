@@ -59,10 +59,11 @@ void ucm_beacon_close(struct ucm_beacon *beacon);
 
 /*
  * Calls `answered` once, perhaps before it returns. Queries for one port share a lookup, and its
- * answer serves for a moment afterwards, unless it is `doubted`.
+ * answer serves for a moment afterwards, unless it is `doubted`. A new lookup is first repeated
+ * after `delay`.
  */
 void ucm_locate(struct ucm_locator *locator, struct ucm_query *query, const uint8_t gid[16],
-		uint16_t port, uint32_t doubted, ucm_query_fn *answered);
+		uint16_t port, uint32_t doubted, int64_t delay, ucm_query_fn *answered);
 void ucm_query_cancel(struct ucm_query *query);
 
 #endif

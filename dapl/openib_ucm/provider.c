@@ -16,6 +16,9 @@ enum {
 	DOUBT_AFTER_HEARD = 6,
 };
 
+/* A silent listener may be swamped, and a lookup costs it far more than a request does. */
+#define DOUBT_DELAY (8 * DAPL_SECOND)
+
 /* Longest that a close waits for its last messages to be acknowledged. */
 #define FAREWELL (700 * DAPL_MS)
 
@@ -168,8 +171,11 @@ static void on_located(struct ucm_query *query, enum ucm_location location, uint
 /* The qualifier alone picks the listener: a QPN from a hint or an earlier answer may be wrong. */
 static void locate(struct ucm_link *link)
 {
-	ucm_locate(&link->ucm->locator, &link->query, link->peer.gid, link->request.dest_port,
-		   link->peer.qpn, on_located);
+	struct ucm *ucm = link->ucm;
+	int64_t delay = link->handshake ? DOUBT_DELAY : ucm->ia->settings.ucm_rep_ms * DAPL_MS;
+
+	ucm_locate(&ucm->locator, &link->query, link->peer.gid, link->request.dest_port,
+		   link->peer.qpn, delay, on_located);
 }
 
 static DAT_RETURN cm_connect(struct dapl_conn *conn, const void *data, size_t size)

@@ -2,8 +2,12 @@
 /* ucm, with a peer that the test plays on a datagram endpoint, which has the same Q_Key. */
 #include "handshake/live.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum {
 	HINT_QPN_AT = 4, /* in sin_zero */
@@ -189,6 +193,34 @@ START_TEST(a_restarted_listener_is_found_and_a_dead_one_refuses)
 }
 END_TEST
 
+/* In a storm, quickly repeated lookups would swamp the listener for good. */
+START_TEST(a_silent_listener_is_not_pestered_with_lookups)
+{
+	struct sockaddr_in *address = mmap(NULL, sizeof(*address), PROT_READ | PROT_WRITE,
+					   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	const DAT_CONN_QUAL qualifier = 4321;
+	pid_t listener = fork();
+
+	if (!listener) {
+		listen_on(&server, qualifier);
+		*address = hinted_address(&server);
+		raise(SIGSTOP);
+		_exit(0);
+	}
+	EQUAL(waitpid(listener, NULL, WUNTRACED), listener);
+	side_open(&client);
+
+	int64_t start = now_us();
+
+	dial(make_ep(&client, usual_attr()), address, qualifier);
+	EVENTUALLY(counter_of(&client, DCNT_IA_CM_ERR_REQ_RETRY) >= 6);
+	/* The request's own six delays, which begin at 0.2 s and grow by half, come to this. */
+	ck_assert_int_ge(now_us() - start, 4150000);
+	kill(listener, SIGKILL);
+	waitpid(listener, NULL, 0);
+}
+END_TEST
+
 START_TEST(an_absent_host_blocks_nobody)
 {
 	side_open(&client);
@@ -220,5 +252,6 @@ void add_ucm_tests(TCase *tests)
 	tcase_add_test(tests, a_burst_gets_through_small_queues);
 	tcase_add_test(tests, a_hint_at_another_adapter_does_no_harm);
 	tcase_add_test(tests, a_restarted_listener_is_found_and_a_dead_one_refuses);
+	tcase_add_test(tests, a_silent_listener_is_not_pestered_with_lookups);
 	tcase_add_test(tests, an_absent_host_blocks_nobody);
 }
