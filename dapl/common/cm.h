@@ -41,7 +41,8 @@ struct dapl_conn {
 	/* The core's own. */
 	bool live; /* a release() is owed */
 	DAT_PORT_QUAL remote_port;
-	int64_t started;
+	int64_t started, last_asked;
+	unsigned slow_tries;
 	struct dapl_timer timer;
 	struct dapl_list link; /* in ep->handshakes */
 	struct dapl_private_data request;

@@ -14,6 +14,9 @@
 /* Longest that a disconnect event waits for other endpoints' established events. */
 #define HOLD_TIME (200 * DAPL_MS)
 
+/* Bounded, since a server of another kind may also hang up on every caller after a while. */
+#define MAX_SLOW_TRIES 3
+
 void dapl_private_data_set(struct dapl_private_data *to, const void *data, size_t size)
 {
 	/* The zeros are for programs that read as much as they expect, not as much as came. */
@@ -197,6 +200,7 @@ static DAT_RETURN send_request(struct dapl_conn *conn)
 	struct dapl_ia *ia = conn->ia;
 
 	conn->live = true;
+	conn->last_asked = dapl_now();
 	dapl_timer_set(ia, &conn->timer, conn->deadline, on_timeout);
 
 	DAT_RETURN ret = dapl_cm.connect(conn, conn->request.bytes, conn->request.size);
@@ -216,16 +220,23 @@ static void on_retry(struct dapl_timer *timer)
 		handshake_failed(conn, DAT_CONNECTION_EVENT_NON_PEER_REJECTED, NULL, 0);
 }
 
-/* Programs release their client before they listen, so an early refusal is not yet an answer. */
+/*
+ * Programs release their client before they listen, so an early refusal is not yet an answer. Nor
+ * is a very late one: a listener drops a caller that is slow to ask, as on a swamped host.
+ */
 static bool retry_later(struct dapl_conn *conn)
 {
+	const struct dapl_settings *settings = &conn->ia->settings;
 	int64_t now = dapl_now();
 	int64_t elapsed = now - conn->started;
 	int64_t next = now + DAPL_MS + elapsed / 2;
 
+	if (now - conn->last_asked >= settings->hello_timeout_ms * DAPL_MS &&
+	    conn->slow_tries++ < MAX_SLOW_TRIES)
+		next = now;
 	/* The margin lets a refusal, not the timeout, be what the caller hears. */
-	if (elapsed >= conn->ia->settings.connect_grace_ms * DAPL_MS ||
-	    next + elapsed >= conn->deadline)
+	else if (elapsed >= settings->connect_grace_ms * DAPL_MS ||
+		 next + elapsed >= conn->deadline)
 		return false;
 	release(conn);
 	dapl_timer_set(conn->ia, &conn->timer, next, on_retry);

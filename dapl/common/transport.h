@@ -125,7 +125,7 @@ struct dapl_cm {
 	/*
 	 * These start a handshake for conn->ep. They may report its outcome before they return. An
 	 * error return means that nothing changed, so later trouble is reported as an event. The
-	 * core keeps the caller's timeout, and calls connect() again after an early refusal.
+	 * core keeps the caller's timeout, and calls connect() again after some refusals.
 	 */
 	DAT_RETURN (*connect)(struct dapl_conn *conn, const void *data, size_t size);
 	DAT_RETURN (*accept)(struct dapl_conn *conn, const void *data, size_t size);

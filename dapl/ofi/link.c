@@ -77,7 +77,9 @@ void ofi_link_end(struct ofi_link *link, enum dapl_cm_event cause)
 	if (link->ended)
 		return;
 	link->ended = true;
-	link->cause = cause;
+	/* A listener that hangs up without an answer may be worth asking again. */
+	link->cause = cause == DAPL_CM_DISCONNECTED && link->state == OFI_ASKING ? DAPL_CM_REFUSED
+										 : cause;
 	ofi_link_notify(link);
 }
 

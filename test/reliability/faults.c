@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A peer process is killed or stopped at a seeded point, while another connection carries on. */
+#include "interpose.h"
 #include "suites.h"
 
 #include <semaphore.h>
@@ -186,7 +187,58 @@ START_TEST(a_peer_is_killed_abandoned_or_resumed)
 }
 END_TEST
 
+static void stop_once(void)
+{
+	connect_hook = NULL;
+	raise(SIGSTOP);
+}
+
+/* It stops between dialling and asking in the first case, and just after its call in the second. */
+static _Noreturn void be_slow_caller(struct victim *victim, bool in_mid_call)
+{
+	struct node node;
+
+	node_open(&node, SMALL);
+	sem_wait(&victim->started);
+	connect_hook = in_mid_call ? stop_once : NULL;
+	node_connect(&node, &victim->target, 1, true);
+	if (!in_mid_call || connect_hook)
+		stop_once();
+	node_settle(&node, 0);
+	REQUIRE_THAT(node.finished == 1, "the connection ended with %#x", node.last_ending);
+	node_close(&node);
+	_exit(0);
+}
+
+START_TEST(a_caller_that_is_dropped_for_its_slowness_calls_again)
+{
+	struct victim *victim = shared_memory(sizeof(*victim));
+	struct node node;
+	int status;
+
+	setenv("DAPL_CONNECT_GRACE_MS", "20", true);
+	setenv("DAPL_HELLO_TIMEOUT_MS", "300", true);
+	sem_init(&victim->started, true, 0);
+
+	pid_t pid = fork_child();
+
+	if (!pid)
+		be_slow_caller(victim, !_i);
+	node_open(&node, SMALL);
+	victim->target = node.self;
+	sem_post(&victim->started);
+	REQUIRE(waitpid(pid, &status, WUNTRACED) == pid && WIFSTOPPED(status));
+	usleep(SECOND);
+	kill(pid, SIGCONT);
+	while (!waitpid(pid, &status, WNOHANG))
+		node_step(&node, MS);
+	ck_assert_int_eq(status, 0);
+	node_abort(&node);
+}
+END_TEST
+
 void add_faults(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_peer_is_killed_abandoned_or_resumed, 0, FATES);
+	tcase_add_loop_test(tests, a_caller_that_is_dropped_for_its_slowness_calls_again, 0, 2);
 }

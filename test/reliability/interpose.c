@@ -20,6 +20,7 @@ enum {
 };
 
 void (*_Atomic allocator_hook)(void);
+void (*_Atomic connect_hook)(void);
 
 static struct {
 	uintptr_t start, size;
@@ -217,7 +218,6 @@ SYSTEM(aligned_alloc, 0)
 
 SYSTEM(accept4, -1)
 SYSTEM(bind, -1)
-SYSTEM(connect, -1)
 SYSTEM(epoll_create1, -1)
 SYSTEM(eventfd, -1)
 SYSTEM(ftruncate, -1)
@@ -259,6 +259,16 @@ RDMACM(rdma_init_qp_attr, -1)
 RDMACM(rdma_listen, -1)
 RDMACM(rdma_resolve_addr, -1)
 RDMACM(rdma_resolve_route, -1)
+
+INTERPOSE(connect)
+{
+	uintptr_t result = should_fail("connect", CALLER) ? (uintptr_t)-1 : FORWARD(NULL, connect);
+	void (*hook)(void) = connect_hook;
+
+	if (hook)
+		hook();
+	return result;
+}
 
 /* Only adding to an epoll set can run out of anything. */
 INTERPOSE(epoll_ctl)

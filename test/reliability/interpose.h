@@ -22,5 +22,7 @@ int live_blocks(void);
 
 /* If set, runs at every malloc and free in the process, but not from within itself. */
 extern void (*_Atomic allocator_hook)(void);
+/* If set, runs after every connect() in the process. It must leave errno alone. */
+extern void (*_Atomic connect_hook)(void);
 
 #endif

@@ -22,6 +22,9 @@ static void take_part(struct job *job, int rank, part_fn *part)
 	struct node node;
 
 	node_open(&node, SMALL);
+	/* On one emulated CPU the last of a crowd waits over a minute for its turn. */
+	if (options.crowd)
+		node.patience = node.connect_timeout;
 	job->ranks[rank].target = node.self;
 	pthread_barrier_wait(&job->start);
 	part(&node, job, rank);
