@@ -137,7 +137,8 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 			marker_done(evd, subject);
 		return;
 	}
-	if (tag == VERBS_UNORDERED) {
+	if (tag == VERBS_OVERTAKEN ||
+	    (tag == VERBS_REQUEST && verbs_ep(dapl_work_ep(work))->unordered)) {
 		complete_in_turn(evd, work, dat_status(wc->status));
 		return;
 	}
@@ -160,18 +161,30 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 	}
 }
 
+/* Unless reads are overtaken, whatever is ahead of a completion was suppressed and is done. */
+DAPL_INLINE bool is_in_turn(struct dapl_work *request)
+{
+	struct dapl_ep *ep = dapl_work_ep(request);
+
+	return likely(ep->requests.oldest == request) || !verbs_ep(ep)->unordered;
+}
+
 DAPL_INLINE void complete(struct dapl_evd *evd, const struct ibv_wc *wc)
 {
 	uint64_t id = wc->wr_id;
 	bool good = likely(wc->status == IBV_WC_SUCCESS);
 
 	VERBS_NOTE_COMPLETION(id);
-	if (good && (id & VERBS_TAG_MASK) == VERBS_REQUEST)
-		dapl_request_done_locked(evd, dapl_pointer(id));
-	else if (good && likely(!(id & VERBS_RARE)) && likely(!(wc->wc_flags & EXTRAS)))
+	if (good && (id & VERBS_TAG_MASK) == VERBS_REQUEST) {
+		if (is_in_turn(dapl_pointer(id)))
+			dapl_request_done_locked(evd, dapl_pointer(id));
+		else
+			complete_other(evd, wc);
+	} else if (good && likely(!(id & VERBS_RARE)) && likely(!(wc->wc_flags & EXTRAS))) {
 		dapl_recv_done_locked(evd, dapl_pointer(id - VERBS_RECEIVE), wc->byte_len);
-	else
+	} else {
 		complete_other(evd, wc);
+	}
 }
 
 DAPL_INLINE void collect_locked(struct dapl_evd *evd)

@@ -13,9 +13,9 @@ enum verbs_tag {
 	VERBS_RECEIVE,
 	VERBS_SHARED,
 	VERBS_MARKER,        /* with no endpoint, a request whose completion means nothing */
-	VERBS_UNORDERED = 6, /* a request that may complete ahead of an earlier one */
+	VERBS_OVERTAKEN = 6, /* a read that later requests may complete ahead of */
 	VERBS_TAG_MASK = 7,
-	VERBS_RARE = VERBS_SHARED & VERBS_MARKER & VERBS_UNORDERED,
+	VERBS_RARE = VERBS_SHARED & VERBS_MARKER & VERBS_OVERTAKEN,
 };
 
 /* A completion follows its post, which ThreadSanitizer cannot see through the device. */
@@ -53,12 +53,12 @@ struct verbs_evd {
 
 struct verbs_ep {
 	struct ibv_qp *qp;
-	uint64_t request_tag;
 	uint32_t inline_size;
 	uint32_t until_signal, signal_period; /* in suppressed requests */
 	uint32_t send_depth;
 	uint32_t qpn;
-	bool last_wqe; /* the device says that it will take no more from the SRQ */
+	bool unordered; /* its reads are overtaken */
+	bool last_wqe;  /* the device says that it will take no more from the SRQ */
 	struct dapl_ep *ep;
 	struct dapl_ep *next_by_qpn;
 	struct dapl_task arrival_task, repair_task;

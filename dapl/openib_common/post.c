@@ -138,7 +138,7 @@ DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_work *wo
 	struct ibv_send_wr *bad;
 	struct ibv_send_wr wr; /* not cleared: of its 128 bytes a driver reads few */
 
-	wr.wr_id = (uintptr_t)work + pair->request_tag;
+	wr.wr_id = (uintptr_t)work + VERBS_REQUEST;
 	wr.next = NULL;
 	wr.sg_list = as_sges(iov);
 	wr.num_sge = work->segments;
@@ -147,9 +147,11 @@ DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_work *wo
 	if (outbound && work->dto.transfered_length <= pair->inline_size &&
 	    !(wr.send_flags & IBV_SEND_FENCE))
 		wr.send_flags |= IBV_SEND_INLINE;
-	/* Soft-iWARP breaks the connection over a fenced read, but serves reads in turn anyway. */
-	if (operation == DAT_DTO_RDMA_READ && pair->request_tag == VERBS_UNORDERED)
+	if (operation == DAT_DTO_RDMA_READ && unlikely(pair->unordered)) {
+		wr.wr_id = (uintptr_t)work + VERBS_OVERTAKEN;
+		/* Soft-iWARP fails a fenced read, but serves reads in turn anyway. */
 		wr.send_flags &= ~IBV_SEND_FENCE;
+	}
 	aim(&wr, work, operation);
 
 	int result = ibv_post_send(pair->qp, &wr, &bad);

@@ -115,18 +115,18 @@ static DAT_RETURN reserve_cqs(struct dapl_ep *ep)
 DAT_RETURN verbs_ep_attach(struct dapl_ep *ep)
 {
 	struct verbs_ep *pair = verbs_ep(ep);
-	bool unordered = verbs_ia(ep->obj.ia)->device.vendor_id == SOFT_IWARP_VENDOR;
 
 	if (verbs_ia(ep->obj.ia)->lost)
 		return DAPL_OPEN_NO_DEVICE;
 	pair->ep = ep;
-	pair->request_tag = unordered ? VERBS_UNORDERED : VERBS_REQUEST;
+	pair->unordered = verbs_ia(ep->obj.ia)->device.vendor_id == SOFT_IWARP_VENDOR;
 	pair->send_depth = send_depth(ep);
 	/*
 	 * Every datagram signals, so that it is known when an address handle may go. So does every
 	 * request for which a later completion cannot speak.
 	 */
-	pair->signal_period = ep->datagram || unordered ? 1 : DAPL_MAX(ep->requests.depth / 2, 1);
+	pair->signal_period =
+		ep->datagram || pair->unordered ? 1 : DAPL_MAX(ep->requests.depth / 2, 1);
 	pair->until_signal = pair->signal_period - 1;
 
 	DAT_RETURN ret = create_qp(ep);
