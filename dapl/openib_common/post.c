@@ -195,42 +195,42 @@ void verbs_ep_greet(struct dapl_ep *ep)
 		dapl_ep_fail(ep);
 }
 
-/* To the SRQ if there is one. */
-DAPL_INLINE int post_receive(struct ibv_qp *qp, struct ibv_srq *srq, struct dapl_work *work,
+/* `queue` is an SRQ if the tag says so, or else a queue pair. */
+DAPL_INLINE int post_receive(void *queue, enum verbs_tag tag, struct dapl_work *work,
 			     const DAT_LMR_TRIPLET *iov, int count)
 {
-	struct ibv_recv_wr wr = { (uintptr_t)work + (srq ? VERBS_SHARED : VERBS_RECEIVE), NULL,
-				  as_sges(iov), count };
+	struct ibv_recv_wr wr = { (uintptr_t)work + tag, NULL, as_sges(iov), count };
 	struct ibv_recv_wr *bad;
 
 	VERBS_NOTE_POST(work);
-	return srq ? ibv_post_srq_recv(srq, &wr, &bad) : ibv_post_recv(qp, &wr, &bad);
+	return tag == VERBS_SHARED ? ibv_post_srq_recv(queue, &wr, &bad)
+				   : ibv_post_recv(queue, &wr, &bad);
 }
 
 /* Soft-iWARP wants a segment, if only an empty one. To some devices that would mean 2 GiB. */
-static DAPL_COLD DAT_RETURN receive_refused(struct ibv_qp *qp, struct ibv_srq *srq,
-					    struct dapl_work *work, int result)
+static DAPL_COLD DAT_RETURN receive_refused(void *queue, enum verbs_tag tag, struct dapl_work *work,
+					    int result)
 {
 	static const DAT_LMR_TRIPLET empty;
 
 	if (!work->segments && abs(result) == EINVAL)
-		result = post_receive(qp, srq, work, &empty, 1);
+		result = post_receive(queue, tag, work, &empty, 1);
 	return post_status(result);
 }
 
 DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
 {
-	int result = post_receive(verbs_ep(ep)->qp, NULL, work, iov, work->segments);
+	int result = post_receive(verbs_ep(ep)->qp, VERBS_RECEIVE, work, iov, work->segments);
 
 	return likely(!result) ? DAT_SUCCESS
-			       : receive_refused(verbs_ep(ep)->qp, NULL, work, result);
+			       : receive_refused(verbs_ep(ep)->qp, VERBS_RECEIVE, work, result);
 }
 
 DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_work *work,
 			     const DAT_LMR_TRIPLET *iov)
 {
 	struct ibv_srq *shared = verbs_srq(srq)->srq;
-	int result = post_receive(NULL, shared, work, iov, work->segments);
+	int result = post_receive(shared, VERBS_SHARED, work, iov, work->segments);
 
-	return likely(!result) ? DAT_SUCCESS : receive_refused(NULL, shared, work, result);
+	return likely(!result) ? DAT_SUCCESS : receive_refused(shared, VERBS_SHARED, work, result);
 }

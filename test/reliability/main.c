@@ -14,11 +14,8 @@ static const struct {
 	const char *name;
 	void (*add)(TCase *tests);
 } groups[] = {
-	{ "faults", add_faults },
-	{ "storms", add_storms },
-	{ "exhaustion", add_exhaustion },
-	{ "races", add_races },
-	{ "guest", add_guest },
+	{ "faults", add_faults }, { "storms", add_storms }, { "exhaustion", add_exhaustion },
+	{ "races", add_races },   { "guest", add_guest },
 };
 
 static int usage(void)
