@@ -29,11 +29,17 @@ success_line() {
 }
 
 is_listening() {
+	local table
 	case $1 in
 	dapltest) [[ $(<"$2") == *'Service Point Ready'* ]] ;;
 	dtestsrq) [[ $(<"$2") == *'ready on port'* ]] ;;
 	# The side channel is port 15828, and a probe would use it up.
-	*) [[ $(</proc/net/tcp)$(cat /proc/net/tcp6 2>/dev/null) =~ :3DD4\ 0+:0000\ 0A ]] ;;
+	*)
+		for table in /proc/net/tcp*; do
+			[[ ! $(<"$table") =~ :3DD4\ 0+:0000\ 0A ]] || return 0
+		done
+		return 1
+		;;
 	esac
 }
 
