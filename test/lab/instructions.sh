@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# lab: extended
 # lab: timeout 900
+# A benchmark, so not among the jobs: test/lab/run build test/lab/instructions.sh
 # User-space instructions for one 8-byte receive post, one send post and two dequeues, verbs and
 # the caller included: uDAPL 2.1 against this build, with one EVD and with two.
 need_reference
