@@ -7,6 +7,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -16,6 +18,12 @@ enum {
 	WARM_UP_CYCLES = 300,
 	RESIDENT_SLACK_KIB = 1024,
 };
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define KEEPS_FREED_MEMORY true
+#else
+#define KEEPS_FREED_MEMORY false
+#endif
 
 static struct shared {
 	struct target target;
@@ -39,6 +47,23 @@ static long resident_kib(void)
 	REQUIRE(file && fgets(line, sizeof(line), file) && strtol(line, &rest, 10));
 	fclose(file);
 	return strtol(rest, NULL, 10) * (getpagesize() / 1024);
+}
+
+static void print_large_mappings(void)
+{
+	FILE *file = fopen("/proc/self/smaps", "re");
+	char line[512], mapping[512] = "";
+
+	REQUIRE(file);
+	while (fgets(line, sizeof(line), file)) {
+		long kib = strncmp(line, "Rss:", 4) ? 0 : strtol(line + 4, NULL, 10);
+
+		if (line[strcspn(line, "-:")] == '-')
+			snprintf(mapping, sizeof(mapping), "%s", line);
+		else if (kib >= RESIDENT_SLACK_KIB / 4)
+			printf("%6ld KiB in %s", kib, mapping);
+	}
+	fclose(file);
 }
 
 static void cycle(struct node *node, long count)
@@ -111,10 +136,10 @@ static void soak(const char *role, void (*run)(struct node *, int))
 	       "resident %ld KiB, then %ld KiB\n",
 	       ia_name, role, cycles, connections, seconds, idle.descriptors, idle.threads, before,
 	       after);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-	/* A sanitizer keeps freed memory. */
-	REQUIRE(after <= before + RESIDENT_SLACK_KIB);
-#endif
+	if (!KEEPS_FREED_MEMORY && after > before + RESIDENT_SLACK_KIB) {
+		print_large_mappings();
+		give_up(__FILE__, __LINE__, "resident memory grew by %ld KiB", after - before);
+	}
 	node_close(&node);
 	require_census(closed);
 }
@@ -130,6 +155,8 @@ int main(int argc, char **argv)
 	}
 	ia_name = argv[1];
 	linger = argc > 4 ? strtol(argv[4], NULL, 10) : 0;
+	/* With huge pages, touching one more page of a stack or heap can make 2 MiB resident. */
+	REQUIRE(!prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L));
 	REQUIRE(!getrlimit(RLIMIT_NOFILE, &limit));
 	limit.rlim_cur = limit.rlim_max;
 	REQUIRE(!setrlimit(RLIMIT_NOFILE, &limit));
