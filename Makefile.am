@@ -1,6 +1,6 @@
 # One Makefile builds everything; each directory describes its part in automake.mk.
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/dat/include -I$(srcdir)/dapl -I$(srcdir)/test
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/dat/include -I$(srcdir) -I$(srcdir)/dapl -I$(srcdir)/tools -I$(srcdir)/test
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes $(WERROR_CFLAGS)
 LIBRARY_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-plt $(LTO_CFLAGS)
 
@@ -16,27 +16,13 @@ CLEANFILES =
 EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md autogen.sh doc scripts test/harness test/lab
 pkgconfig_DATA = dat2.pc
 
-dat2includedir = $(includedir)/dat2
-dat2include_HEADERS = \
-	dat/include/dat2/dat.h \
-	dat/include/dat2/dat_error.h \
-	dat/include/dat2/dat_ib_extensions.h \
-	dat/include/dat2/dat_ng_extensions.h \
-	dat/include/dat2/dat_platform_specific.h \
-	dat/include/dat2/dat_redirection.h \
-	dat/include/dat2/dat_registry.h \
-	dat/include/dat2/dat_vendor_specific.h \
-	dat/include/dat2/udat.h \
-	dat/include/dat2/udat_config.h \
-	dat/include/dat2/udat_redirection.h \
-	dat/include/dat2/udat_vendor_specific.h
-
 # A test is a program or a .sh file. It finds the tools on its PATH, and exits 77 to skip.
 TEST_EXTENSIONS = .sh
 SH_LOG_COMPILER = bash
 AM_TESTS_ENVIRONMENT = \
 	export BUILD='$(abs_builddir)' SOURCE='$(abs_srcdir)' PATH='$(abs_builddir)':"$$PATH" CC='$(CC)';
 
+include base/automake.mk
 include dat/automake.mk
 include dapl/common/automake.mk
 include dapl/shm/automake.mk
@@ -50,11 +36,12 @@ if HAVE_FABRIC
 include dapl/ofi/automake.mk
 endif
 
-include test/support/automake.mk
+include tools/support/automake.mk
 include test/dtest/automake.mk
 include test/dapltest/automake.mk
-include test/datinfo/automake.mk
-include test/datperf/automake.mk
+include tools/datinfo/automake.mk
+include tools/datperf/automake.mk
+include bench/automake.mk
 include examples/automake.mk
 include doc/automake.mk
 include debian/automake.mk

@@ -1,3 +1,18 @@
+dat2includedir = $(includedir)/dat2
+dat2include_HEADERS = \
+	%D%/include/dat2/dat.h \
+	%D%/include/dat2/dat_error.h \
+	%D%/include/dat2/dat_ib_extensions.h \
+	%D%/include/dat2/dat_ng_extensions.h \
+	%D%/include/dat2/dat_platform_specific.h \
+	%D%/include/dat2/dat_redirection.h \
+	%D%/include/dat2/dat_registry.h \
+	%D%/include/dat2/dat_vendor_specific.h \
+	%D%/include/dat2/udat.h \
+	%D%/include/dat2/udat_config.h \
+	%D%/include/dat2/udat_redirection.h \
+	%D%/include/dat2/udat_vendor_specific.h
+
 # The catalog is the part of the registry that datinfo shares.
 noinst_LTLIBRARIES += libdatcatalog.la
 libdatcatalog_la_SOURCES = \

@@ -3,7 +3,7 @@
 #ifndef DAT_CATALOG_H
 #define DAT_CATALOG_H
 
-#include "common/settings.h"
+#include "base/settings.h"
 #include "conf.h"
 
 #include <limits.h>

@@ -3,7 +3,7 @@
 #ifndef DAT_CONF_H
 #define DAT_CONF_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 /* One line of dat.conf, or one discovered adapter. */
 struct datr_entry {

@@ -6,7 +6,7 @@
 #ifndef DAT_HANDLES_H
 #define DAT_HANDLES_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 #include <dat2/dat_registry.h>
 

@@ -3,7 +3,7 @@
 #ifndef DAT_LIBRARY_H
 #define DAT_LIBRARY_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 #include <dat2/dat_registry.h>
 #include <limits.h>

@@ -8,8 +8,8 @@
  */
 #include "registry.h"
 
+#include "base/log.h"
 #include "catalog.h"
-#include "common/log.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/util.h"
+#include "base/util.h"
 
 #define NAME(value)                                                                                \
 	case value:                                                                                \

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "common/acceptor.h"
 
+#include "base/log.h"
 #include "common/cm.h"
-#include "common/log.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -3,7 +3,7 @@
 #ifndef DAPL_API_H
 #define DAPL_API_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 #include <dat2/dat_registry.h>
 

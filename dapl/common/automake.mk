@@ -1,15 +1,5 @@
-# The base is shared with the registry; the core is linked into every provider.
-noinst_LTLIBRARIES += libdaplbase.la libdaplcore.la
-
-libdaplbase_la_SOURCES = \
-	%D%/address.c %D%/address.h \
-	%D%/heap.c %D%/heap.h \
-	%D%/list.h \
-	%D%/lock.c %D%/lock.h \
-	%D%/log.c %D%/log.h \
-	%D%/settings.c %D%/settings.def %D%/settings.h \
-	%D%/util.c %D%/util.h
-libdaplbase_la_CFLAGS = $(LIBRARY_CFLAGS)
+# The core, which is linked into every provider.
+noinst_LTLIBRARIES += libdaplcore.la
 
 libdaplcore_la_SOURCES = \
 	%D%/acceptor.c %D%/acceptor.h \

@@ -3,7 +3,7 @@
 #ifndef DAPL_CM_H
 #define DAPL_CM_H
 
-#include "common/address.h"
+#include "base/address.h"
 #include "common/object.h"
 #include "common/service.h"
 

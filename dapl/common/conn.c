@@ -2,9 +2,9 @@
 /* The endpoint state machine from connect or accept to disconnect, and its timers. */
 #include "common/conn.h"
 
+#include "base/log.h"
 #include "common/api.h"
 #include "common/ia.h"
-#include "common/log.h"
 #include "common/peer.h"
 #include "common/transport.h"
 

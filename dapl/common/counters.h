@@ -3,7 +3,7 @@
 #ifndef DAPL_COUNTERS_H
 #define DAPL_COUNTERS_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 #include <dat2/dat_ib_extensions.h>
 #include <dat2/dat_ng_extensions.h>

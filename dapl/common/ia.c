@@ -2,10 +2,10 @@
 /* Opening and closing an adapter. */
 #include "common/ia.h"
 
+#include "base/log.h"
 #include "common/api.h"
 #include "common/cno.h"
 #include "common/conn.h"
-#include "common/log.h"
 #include "common/transport.h"
 
 #include <unistd.h>

@@ -7,10 +7,10 @@
 #ifndef DAPL_IA_H
 #define DAPL_IA_H
 
-#include "common/address.h"
+#include "base/address.h"
+#include "base/settings.h"
 #include "common/object.h"
 #include "common/service.h"
-#include "common/settings.h"
 
 #include <dat2/dat_ib_extensions.h>
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "common/object.h"
 
+#include "base/lock.h"
 #include "common/api.h"
 #include "common/ia.h"
-#include "common/lock.h"
 
 #include <pthread.h>
 #include <stdlib.h>

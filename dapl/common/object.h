@@ -10,7 +10,7 @@
 #ifndef DAPL_OBJECT_H
 #define DAPL_OBJECT_H
 
-#include "common/list.h"
+#include "base/list.h"
 
 #include <dat2/dat_registry.h>
 

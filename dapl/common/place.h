@@ -3,7 +3,7 @@
 #ifndef DAPL_PLACE_H
 #define DAPL_PLACE_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef DAPL_RNR_H
 #define DAPL_RNR_H
 
-#include "common/settings.h"
+#include "base/settings.h"
 
 /* How long a send waits for a receive before it fails. DAPL_NEVER by default. */
 static inline int64_t dapl_rnr_patience(const struct dapl_settings *settings)

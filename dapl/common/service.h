@@ -10,9 +10,9 @@
 #ifndef DAPL_SERVICE_H
 #define DAPL_SERVICE_H
 
-#include "common/heap.h"
-#include "common/list.h"
-#include "common/lock.h"
+#include "base/heap.h"
+#include "base/list.h"
+#include "base/lock.h"
 
 #include <pthread.h>
 #include <sys/epoll.h>

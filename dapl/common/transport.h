@@ -14,7 +14,7 @@
 #ifndef DAPL_TRANSPORT_H
 #define DAPL_TRANSPORT_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 #include <dat2/dat_ib_extensions.h>
 

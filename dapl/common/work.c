@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The rings of work slots, and the rarer ways in which work finishes. */
+#include "base/log.h"
 #include "common/complete.h"
 #include "common/ia.h"
-#include "common/log.h"
 
 #include <stdlib.h>
 #include <string.h>

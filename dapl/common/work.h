@@ -9,7 +9,7 @@
 #ifndef DAPL_WORK_H
 #define DAPL_WORK_H
 
-#include "common/lock.h"
+#include "base/lock.h"
 #include "common/memory.h"
 
 enum dapl_node_state {

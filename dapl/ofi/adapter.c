@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing the fabric. */
-#include "common/log.h"
+#include "base/log.h"
 #include "common/transport.h"
 #include "ofi/ofi.h"
 

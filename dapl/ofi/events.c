@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The fabric's event queues, which tell of its own connections. */
-#include "common/log.h"
+#include "base/log.h"
 #include "ofi/ofi.h"
 
 enum {

@@ -3,7 +3,7 @@
  * What a link receives. It has one receive posted with libfabric at a time, for a frame or for a
  * piece of a body. It never stops reading for long, since a peer's death would then go unseen.
  */
-#include "common/log.h"
+#include "base/log.h"
 #include "ofi/ofi.h"
 
 static void expect(struct ofi_link *link, const struct iovec *iov, size_t count)

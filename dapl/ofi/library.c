@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "ofi/library.h"
 
-#include "common/log.h"
+#include "base/log.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -6,7 +6,7 @@
 #ifndef OFI_LIBRARY_H
 #define OFI_LIBRARY_H
 
-#include "common/util.h" /* first, or libfabric defines container_of */
+#include "base/util.h" /* first, or libfabric defines container_of */
 
 #include <errno.h>
 #include <rdma/fabric.h>

@@ -3,7 +3,7 @@
  * Service points. Any caller that gives our magic is connected at once, and the DAT handshake then
  * runs over the link. Each listener has its own event queue, which sets its callers apart.
  */
-#include "common/log.h"
+#include "base/log.h"
 #include "ofi/ofi.h"
 
 #include <rdma/fi_cm.h>

@@ -8,7 +8,7 @@
 #ifndef OFI_SOCKETS_H
 #define OFI_SOCKETS_H
 
-#include "common/address.h"
+#include "base/address.h"
 
 #include <stdio.h>
 #include <sys/epoll.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Breaks a link whose peer is silent while we wait for it. It runs only while there is work. */
-#include "common/log.h"
+#include "base/log.h"
 #include "ofi/ofi.h"
 
 enum {

@@ -2,7 +2,7 @@
 /* The adapter, listeners, and the steps that both kinds of handshake share. */
 #include "openib_cma/cma.h"
 
-#include "common/log.h"
+#include "base/log.h"
 #include "common/transport.h"
 
 #include <errno.h>

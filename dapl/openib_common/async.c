@@ -3,7 +3,7 @@
  * The device's asynchronous events. They are also read in the middle of detaching an endpoint, so
  * whatever would reach into connections is left to a task.
  */
-#include "common/log.h"
+#include "base/log.h"
 #include "openib_common/objects.h"
 
 #include <errno.h>

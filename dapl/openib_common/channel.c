@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "openib_common/channel.h"
 
-#include "common/log.h"
+#include "base/log.h"
 #include "openib_common/verbs.h"
 
 #include <errno.h>

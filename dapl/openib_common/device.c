@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening a device, and what it can do. */
-#include "common/log.h"
+#include "base/log.h"
 #include "openib_common/objects.h"
 
 #include <errno.h>

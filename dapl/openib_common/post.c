@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Handing work to the device. Nothing is copied: a DAT segment list is a verbs one as it stands. */
-#include "common/log.h"
+#include "base/log.h"
 #include "openib_common/objects.h"
 
 #include <errno.h>

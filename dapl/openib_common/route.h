@@ -6,7 +6,7 @@
 #ifndef OPENIB_COMMON_ROUTE_H
 #define OPENIB_COMMON_ROUTE_H
 
-#include "common/settings.h"
+#include "base/settings.h"
 #include "openib_common/verbs.h"
 #include "openib_common/wire.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "openib_common/route_adapter.h"
 
-#include "common/log.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -6,7 +6,7 @@
 #ifndef OPENIB_COMMON_WIRE_H
 #define OPENIB_COMMON_WIRE_H
 
-#include "common/address.h"
+#include "base/address.h"
 
 enum {
 	WIRE_VERSION = 9,

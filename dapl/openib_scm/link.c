@@ -3,7 +3,7 @@
  * One TCP connection and the handshake on it: REQ, then REP or a REJ, then RTU. After that, any
  * byte or the end of the stream is a disconnect.
  */
-#include "common/log.h"
+#include "base/log.h"
 #include "openib_scm/scm.h"
 
 #include <errno.h>

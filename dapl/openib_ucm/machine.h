@@ -16,8 +16,8 @@
 #ifndef OPENIB_UCM_MACHINE_H
 #define OPENIB_UCM_MACHINE_H
 
-#include "common/heap.h"
-#include "common/list.h"
+#include "base/heap.h"
+#include "base/list.h"
 #include "openib_common/route.h"
 
 struct ucm_machine;

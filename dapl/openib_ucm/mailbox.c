@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "openib_ucm/mailbox.h"
 
-#include "common/log.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

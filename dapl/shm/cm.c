@@ -3,8 +3,8 @@
  * The handshake: REQUEST, then ACCEPT and READY, or REJECT. Closing the socket says all else, so a
  * peer's death needs no case of its own.
  */
+#include "base/log.h"
 #include "common/acceptor.h"
-#include "common/log.h"
 #include "common/rnr.h"
 #include "shm/shm.h"
 #include "shm/socket.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The making and ending of links and peers, and a link's occasional chores. */
-#include "common/log.h"
+#include "base/log.h"
 #include "shm/direct.h"
 #include "shm/ring.h"
 #include "shm/socket.h"

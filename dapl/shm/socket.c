@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "shm/socket.h"
 
-#include "common/log.h"
+#include "base/log.h"
 #include "shm/wire.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #ifndef SHM_SOCKET_H
 #define SHM_SOCKET_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>

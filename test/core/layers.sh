@@ -12,7 +12,8 @@ forbid() {
 
 transports='"(openib_[a-z]+|shm|ofi)/|<(infiniband|rdma)/'
 forbid "$transports" dapl/common dat
-forbid '"common/' dat/include
-forbid "$transports"'|"common/' test/support test/dtest test/dapltest test/datperf examples
+forbid '"(base|common)/' dat/include
+forbid '"common/' base dat
+forbid "$transports"'|"(base|common)/' tools/support test/dtest test/dapltest tools/datperf examples
 forbid '"openib_|"ofi/' dapl/shm
 exit $status

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/settings.h"
+#include "base/settings.h"
 
 #include "common/rnr.h"
 #include "core/base.h"

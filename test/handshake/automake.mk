@@ -18,12 +18,12 @@ check_LTLIBRARIES += %D%/libfabricsim.la
 %C%_simulate_LDADD = $(HANDSHAKE_LIBS)
 %C%_simulate_LDFLAGS = -no-install
 
-%C%_fuzz_wire_SOURCES = %D%/fuzz_wire.c test/fuzz/replay.c
+%C%_fuzz_wire_SOURCES = %D%/fuzz_wire.c test/harness/replay.c
 %C%_fuzz_wire_CFLAGS = $(HANDSHAKE_CFLAGS)
 %C%_fuzz_wire_LDADD = libdaplwire.la libdaplbase.la
 %C%_fuzz_wire_LDFLAGS = -no-install
 
-%C%_fuzz_ucm_SOURCES = %D%/fuzz_ucm.c test/fuzz/replay.c
+%C%_fuzz_ucm_SOURCES = %D%/fuzz_ucm.c test/harness/replay.c
 %C%_fuzz_ucm_CFLAGS = $(HANDSHAKE_CFLAGS)
 %C%_fuzz_ucm_LDADD = $(HANDSHAKE_LIBS)
 %C%_fuzz_ucm_LDFLAGS = -no-install

@@ -5,7 +5,7 @@ check_PROGRAMS += %D%/network %D%/fuzz_frames
 %C%_network_LDADD = test/conformance/libfixture.la libdat2.la $(CHECK_LIBS)
 %C%_network_LDFLAGS = -no-install
 
-%C%_fuzz_frames_SOURCES = %D%/fuzz_frames.c test/fuzz/replay.c
+%C%_fuzz_frames_SOURCES = %D%/fuzz_frames.c test/harness/replay.c
 %C%_fuzz_frames_CFLAGS = $(AM_CFLAGS) $(FABRIC_CFLAGS)
 %C%_fuzz_frames_LDADD = libdaplfabric.la
 %C%_fuzz_frames_LDFLAGS = -no-install $(LTO_CFLAGS)

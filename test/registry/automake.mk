@@ -18,7 +18,7 @@ check_PROGRAMS += %D%/suite %D%/loader %D%/fuzz_conf
 %C%_loader_SOURCES = %D%/loader.c
 %C%_loader_LDFLAGS = -no-install
 
-%C%_fuzz_conf_SOURCES = %D%/fuzz_conf.c test/fuzz/replay.c
+%C%_fuzz_conf_SOURCES = %D%/fuzz_conf.c test/harness/replay.c
 %C%_fuzz_conf_LDADD = libdatcatalog.la
 %C%_fuzz_conf_LDFLAGS = -no-install $(LTO_CFLAGS)
 

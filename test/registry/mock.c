@@ -12,7 +12,7 @@
  *
  * Like uDAPL 2.1's providers, it does not link to the registry, and it prints on standard output.
  */
-#include "common/util.h"
+#include "base/util.h"
 
 #include <dat2/dat_ib_extensions.h>
 #include <dat2/dat_registry.h>

@@ -3,7 +3,7 @@
 #ifndef TEST_REGISTRY_SUITE_H
 #define TEST_REGISTRY_SUITE_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 #include <check.h>
 

@@ -13,7 +13,7 @@ SHM_TEST_LDADD = test/conformance/libfixture.la libdaplbase.la libdat2.la $(CHEC
 %C%_shm_LDFLAGS = -no-install
 EXTRA_%C%_shm_DEPENDENCIES = libdaplshm.la
 
-%C%_fuzz_slots_SOURCES = %D%/fuzz_slots.c test/fuzz/replay.c
+%C%_fuzz_slots_SOURCES = %D%/fuzz_slots.c test/harness/replay.c
 %C%_fuzz_slots_CFLAGS = $(AM_CFLAGS)
 %C%_fuzz_slots_LDADD = $(SHM_TEST_LDADD)
 %C%_fuzz_slots_LDFLAGS = -no-install

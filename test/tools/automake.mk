@@ -11,11 +11,16 @@ test_tools_bad_client_LDFLAGS = -no-install
 # -rpath makes libtool build a shared object.
 test_tools_spoil_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
 
-test_tools_fuzz_record_SOURCES = %D%/fuzz_record.c test/fuzz/replay.c
+test_tools_fuzz_record_SOURCES = %D%/fuzz_record.c test/harness/replay.c
 test_tools_fuzz_record_LDADD = $(TOOL_LDADD)
 test_tools_fuzz_record_LDFLAGS = -no-install
-test_tools_fuzz_request_SOURCES = %D%/fuzz_request.c test/dapltest/wire.c test/fuzz/replay.c
+test_tools_fuzz_request_SOURCES = %D%/fuzz_request.c test/dapltest/wire.c test/harness/replay.c
 test_tools_fuzz_request_LDADD = $(TOOL_LDADD)
 test_tools_fuzz_request_LDFLAGS = -no-install
-test_tools_fuzz_arguments_SOURCES = %D%/fuzz_arguments.c test/dapltest/arguments.c test/fuzz/replay.c
+test_tools_fuzz_arguments_SOURCES = %D%/fuzz_arguments.c test/dapltest/arguments.c test/harness/replay.c
 test_tools_fuzz_arguments_LDFLAGS = -no-install
+
+TESTS += %D%/datperf.sh
+EXTRA_DIST += %D%/datperf.sh
+
+include test/tools/datinfo/automake.mk

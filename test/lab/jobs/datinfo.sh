@@ -2,8 +2,8 @@
 # lab: guests only
 # lab: timeout 150
 # datinfo on a verbs device. Node 1 takes away its address and link, node 2 the right to use it.
-# shellcheck source=test/datinfo/common.sh
-. "$SOURCE/test/datinfo/common.sh"
+# shellcheck source=test/tools/datinfo/common.sh
+. "$SOURCE/test/tools/datinfo/common.sh"
 
 # all_are CODE checks the three providers in one run, as starting a process is slow here.
 all_are() {

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # lab: timeout 900
-# A benchmark, so not among the jobs: test/lab/run build test/lab/instructions.sh
+# A benchmark, so not among the jobs: test/lab/run build bench/instructions.sh
 # User-space instructions for one 8-byte receive post, one send post and two dequeues, verbs and
 # the caller included: uDAPL 2.1 against this build, with one EVD and with two.
 need_reference
@@ -13,7 +13,7 @@ count() {
 	local out=$SHARE/callgrind.out said
 	for _ in 1 2 3 4 5; do
 		said=$(LD_LIBRARY_PATH=$1 valgrind -q --tool=callgrind --toggle-collect='measured_*' \
-			--callgrind-out-file="$out" "$BUILD/test/verbs/instructions" cma "$2" $rounds) || return
+			--callgrind-out-file="$out" "$BUILD/bench/instructions" cma "$2" $rounds) || return
 		if [[ $said == '0 empty polls' ]]; then
 			awk -v rounds=$rounds '$1 == "totals:" { printf "%.0f", $2 / rounds }' "$out"
 			return

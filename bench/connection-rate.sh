@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # lab: timeout 600
-# A benchmark, so not among the jobs: test/lab/run build test/lab/connection-rate.sh
+# A benchmark, so not among the jobs: test/lab/run build bench/connection-rate.sh
 # Connections per second by uDAPL 2.1's dtestcm, on its libraries and on ours, in alternation.
 # shellcheck source=test/lab/matrix.sh
 . "$SOURCE/test/lab/matrix.sh"

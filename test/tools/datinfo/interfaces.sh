@@ -1,7 +1,7 @@
 #!/bin/bash
 # The diagnoses of a network interface, in a namespace of the test's own.
-# shellcheck source=test/datinfo/common.sh
-. "$SOURCE/test/datinfo/common.sh"
+# shellcheck source=test/tools/datinfo/common.sh
+. "$SOURCE/test/tools/datinfo/common.sh"
 [[ -e $LIBS/libdaplofi.so.2 ]] || skip "the ofi provider is not built"
 isolate
 

@@ -3,14 +3,14 @@
 #ifndef DAPL_SETTINGS_H
 #define DAPL_SETTINGS_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 /* Text is NULL if unset, and points into the environment: use it during the open. */
 struct dapl_settings {
 #define NUMBER(field, ...) int64_t field;
 #define TEXT(field, ...) const char *field;
 #define IGNORED(name)
-#include "common/settings.def"
+#include "base/settings.def"
 #undef NUMBER
 #undef TEXT
 #undef IGNORED

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/util.h"
+#include "base/util.h"
 
-#include "common/log.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
 /* From what a line says, and what an open returns, to the cause. */
 #include "datinfo.h"
 
-#include "common/address.h"
+#include "base/address.h"
 #include "dat/discover.h"
 #include "dat/library.h"
 

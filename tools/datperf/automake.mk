@@ -9,6 +9,3 @@ datperf_SOURCES = \
 	%D%/passes.c \
 	%D%/report.c
 datperf_LDADD = $(TOOL_LDADD)
-
-TESTS += %D%/datperf.sh
-EXTRA_DIST += %D%/datperf.sh

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/log.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <stdarg.h>

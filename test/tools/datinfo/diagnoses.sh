@@ -1,7 +1,7 @@
 #!/bin/bash
 # Brings about each diagnosis that needs neither a network interface nor an RDMA device.
-# shellcheck source=test/datinfo/common.sh
-. "$SOURCE/test/datinfo/common.sh"
+# shellcheck source=test/tools/datinfo/common.sh
+. "$SOURCE/test/tools/datinfo/common.sh"
 
 echo "not a library" >libtext.so
 echo 'int helper;' | $CC -shared -fPIC -xc - -o libhelper.so

@@ -3,7 +3,7 @@
 #ifndef DAPL_HEAP_H
 #define DAPL_HEAP_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 struct dapl_heap_node {
 	int64_t key;

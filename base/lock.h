@@ -6,7 +6,7 @@
 #ifndef DAPL_LOCK_H
 #define DAPL_LOCK_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 struct dapl_lock {
 	atomic_uint held;

@@ -3,7 +3,7 @@
 #ifndef DAPL_ADDRESS_H
 #define DAPL_ADDRESS_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 #include <netinet/in.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/settings.h"
+#include "base/settings.h"
 
-#include "common/log.h"
+#include "base/log.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -17,7 +17,7 @@ const struct dapl_setting dapl_setting_table[] = {
 #define TEXT(field, name, readers, meaning)                                                        \
 	{ name, readers, meaning, DAPL_SETTING_TEXT, OFFSET(field), 0, 0, 0 },
 #define IGNORED(name) { name, "", "Accepted and ignored", DAPL_SETTING_IGNORED, 0, 0, 0, 0 },
-#include "common/settings.def"
+#include "base/settings.def"
 };
 
 const size_t dapl_setting_count = ARRAY_SIZE(dapl_setting_table);

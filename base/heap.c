@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/heap.h"
+#include "base/heap.h"
 
 static void attach(struct dapl_heap_node **from, struct dapl_heap_node *node)
 {

@@ -6,7 +6,7 @@
 #ifndef DAPL_LOG_H
 #define DAPL_LOG_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 /* Bits of DAPL_DBG_TYPE. */
 enum {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/address.h"
+#include "base/address.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -3,7 +3,7 @@
 #ifndef DAPL_LIST_H
 #define DAPL_LIST_H
 
-#include "common/util.h"
+#include "base/util.h"
 
 struct dapl_list {
 	struct dapl_list *next, *prev;

@@ -1,0 +1,12 @@
+# What the registry and every provider share. It knows no DAT object.
+noinst_LTLIBRARIES += libdaplbase.la
+
+libdaplbase_la_SOURCES = \
+	%D%/address.c %D%/address.h \
+	%D%/heap.c %D%/heap.h \
+	%D%/list.h \
+	%D%/lock.c %D%/lock.h \
+	%D%/log.c %D%/log.h \
+	%D%/settings.c %D%/settings.def %D%/settings.h \
+	%D%/util.c %D%/util.h
+libdaplbase_la_CFLAGS = $(LIBRARY_CFLAGS)
