@@ -25,7 +25,7 @@ static void expect_trigger(DAT_EVD_HANDLE wanted)
 {
 	DAT_EVD_HANDLE evd = NULL;
 
-	OK(dat_cno_wait(cno, patience, &evd));
+	OK(dat_cno_wait(cno, event_timeout, &evd));
 	EQUAL(evd, wanted);
 }
 
@@ -222,7 +222,7 @@ TEST(an_agent_is_called_once_on_another_thread)
 	REQUIRE(calls.evd == evd && calls.events == 1 &&
 		!pthread_equal(calls.thread, pthread_self()));
 	OK(post_software(evd, 2));
-	usleep(GLANCE);
+	usleep(QUIET_PERIOD);
 	EQUAL(drain(evd), 1);
 	OK(dat_cno_query(cno, DAT_CNO_FIELD_ALL, &param));
 	EQUAL(param.proxy_type, DAT_PROXY_TYPE_NONE);
@@ -255,9 +255,9 @@ TEST(the_descriptor_is_readable_exactly_while_events_wait)
 	OK(post(b, DAT_DTO_RECEIVE, 0, 8, 1));
 	OK(post(a, DAT_DTO_RDMA_WRITE, 0, 8, 2));
 	expect_done(a, DAT_DTO_RDMA_WRITE, 8, 2);
-	REQUIRE(!readable(fd, GLANCE));
+	REQUIRE(!readable(fd, QUIET_PERIOD));
 	OK(post(a, DAT_DTO_SEND, 0, 8, 3));
-	REQUIRE(readable(fd, patience));
+	REQUIRE(readable(fd, event_timeout));
 	expect_trigger(b->recv_evd);
 	REQUIRE(readable(fd, 0));
 	OK(post_software(evd, 4));
@@ -268,7 +268,7 @@ TEST(the_descriptor_is_readable_exactly_while_events_wait)
 	OK(dat_evd_enable(evd));
 	REQUIRE(readable(fd, 0));
 	OK(dat_evd_dequeue(evd, &event));
-	REQUIRE(!readable(fd, GLANCE));
+	REQUIRE(!readable(fd, QUIET_PERIOD));
 }
 
 TEST(the_descriptor_works_with_edge_triggered_epoll)
@@ -288,7 +288,7 @@ TEST(the_descriptor_works_with_edge_triggered_epoll)
 			OK(post(a, DAT_DTO_SEND, 0, 8, i));
 		}
 		for (int left = count; left; left -= drain(b->recv_evd))
-			EQUAL(epoll_wait(epoll_fd, &ready, 1, (int)(patience / MS)), 1);
+			EQUAL(epoll_wait(epoll_fd, &ready, 1, (int)(event_timeout / MS)), 1);
 		for (int i = 0; i < count; i++)
 			expect_done(a, DAT_DTO_SEND, 8, i);
 	}

@@ -102,20 +102,22 @@ TEST(a_refused_call_leaves_endpoint_and_request_usable)
 	void *data = a->buffer->bytes;
 
 	BAD_ARG(connect_with_data(0, 0, NULL), 4);
-	BAD_ARG(connect_with_data(patience, too_much, data), 5);
-	BAD_ARG(connect_with_data(patience, -1, data), 5);
-	BAD_ARG(connect_with_data(patience, 1, NULL), 6);
-	FAILS(dat_ep_connect(a->ep, NULL, b->qualifier, patience, 0, NULL, 0, 0), INVALID_ADDRESS);
-	FAILS(dat_ep_connect(a->ep, &local, b->qualifier, patience, 0, NULL, 0, 0),
+	BAD_ARG(connect_with_data(event_timeout, too_much, data), 5);
+	BAD_ARG(connect_with_data(event_timeout, -1, data), 5);
+	BAD_ARG(connect_with_data(event_timeout, 1, NULL), 6);
+	FAILS(dat_ep_connect(a->ep, NULL, b->qualifier, event_timeout, 0, NULL, 0, 0),
 	      INVALID_ADDRESS);
-	FAILS(dat_ep_connect(a->ep, address, b->qualifier, patience, 0, NULL, DAT_QOS_PREMIUM, 0),
+	FAILS(dat_ep_connect(a->ep, &local, b->qualifier, event_timeout, 0, NULL, 0, 0),
+	      INVALID_ADDRESS);
+	FAILS(dat_ep_connect(a->ep, address, b->qualifier, event_timeout, 0, NULL, DAT_QOS_PREMIUM,
+			     0),
 	      MODEL_NOT_SUPPORTED);
-	FAILS(dat_ep_connect(a->ep, address, b->qualifier, patience, 0, NULL, 0,
+	FAILS(dat_ep_connect(a->ep, address, b->qualifier, event_timeout, 0, NULL, 0,
 			     DAT_CONNECT_MULTIPATH_REQUIRED_FLAG),
 	      MODEL_NOT_SUPPORTED);
 
 	DAT_CR_HANDLE cr = request_with_data(0);
-	BAD_STATE(connect_with_data(patience, 0, NULL), EP_ACTCONNPENDING);
+	BAD_STATE(connect_with_data(event_timeout, 0, NULL), EP_ACTCONNPENDING);
 	BAD_STATE(dat_ep_reset(a->ep), EP_ACTCONNPENDING);
 	BAD_HANDLE(dat_cr_accept(cr, NULL, 0, NULL), EP);
 	BAD_HANDLE(dat_cr_accept(cr, make_ep(b, datagram_attr()), 0, NULL), EP);
@@ -123,7 +125,7 @@ TEST(a_refused_call_leaves_endpoint_and_request_usable)
 	BAD_ARG(dat_cr_accept(cr, b->ep, 1, NULL), 4);
 	BAD_ARG(dat_cr_reject(cr, too_much, data), 2);
 	accept_and_use(cr);
-	BAD_STATE(connect_with_data(patience, 0, NULL), EP_CONNECTED);
+	BAD_STATE(connect_with_data(event_timeout, 0, NULL), EP_CONNECTED);
 	BAD_STATE(dat_ep_reset(a->ep), EP_CONNECTED);
 }
 
@@ -219,8 +221,8 @@ TEST(sixteen_bytes_of_address_with_any_port_are_enough)
 		EQUAL(mprotect(pages + page, page, PROT_NONE), 0);
 		address->sin_port = 0xabcd;
 	}
-	OK(dat_ep_connect(a->ep, (DAT_IA_ADDRESS_PTR)address, b->qualifier, patience, 0, NULL, 0,
-			  0));
+	OK(dat_ep_connect(a->ep, (DAT_IA_ADDRESS_PTR)address, b->qualifier, event_timeout, 0, NULL,
+			  0, 0));
 	munmap(pages, 2 * page);
 	accept_and_use(expect_request(b));
 }
@@ -235,8 +237,8 @@ TEST(an_address_from_the_resolver_is_enough)
 	bool ip = b->limits.ia_address_ptr->sa_family == AF_INET;
 	memcpy(&address, b->limits.ia_address_ptr,
 	       ip ? offsetof(struct sockaddr_in, sin_zero) : sizeof(address));
-	OK(dat_ep_connect(a->ep, (DAT_IA_ADDRESS_PTR)&address, b->qualifier, patience, 0, NULL, 0,
-			  0));
+	OK(dat_ep_connect(a->ep, (DAT_IA_ADDRESS_PTR)&address, b->qualifier, event_timeout, 0, NULL,
+			  0, 0));
 	accept_and_use(expect_request(b));
 }
 
@@ -248,10 +250,10 @@ TEST(a_duplicate_goes_where_the_original_went)
 	make_eps();
 
 	DAT_EP_HANDLE copy = make_ep(a, usual_attr());
-	BAD_STATE(dat_ep_dup_connect(copy, a->ep, patience, 0, NULL, 0), EP_UNCONNECTED);
+	BAD_STATE(dat_ep_dup_connect(copy, a->ep, event_timeout, 0, NULL, 0), EP_UNCONNECTED);
 	connect_pair(a, b);
-	BAD_HANDLE(dat_ep_dup_connect(copy, NULL, patience, 0, NULL, 0), EP);
-	OK(dat_ep_dup_connect(copy, a->ep, patience, sizeof(data), data, DAT_QOS_BEST_EFFORT));
+	BAD_HANDLE(dat_ep_dup_connect(copy, NULL, event_timeout, 0, NULL, 0), EP);
+	OK(dat_ep_dup_connect(copy, a->ep, event_timeout, sizeof(data), data, DAT_QOS_BEST_EFFORT));
 
 	DAT_CR_HANDLE cr = expect_request(b);
 	OK(dat_cr_query(cr, DAT_CR_FIELD_PRIVATE_DATA, &param));

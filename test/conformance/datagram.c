@@ -32,8 +32,8 @@ static DAT_CR_HANDLE request_address(char *text)
 	side_listen(b);
 	a->ep = make_ep(a, datagram_attr());
 	b->ep = make_ep(b, datagram_attr());
-	OK(dat_ep_connect(a->ep, b->limits.ia_address_ptr, b->qualifier, patience, strlen(text) + 1,
-			  text, 0, 0));
+	OK(dat_ep_connect(a->ep, b->limits.ia_address_ptr, b->qualifier, event_timeout,
+			  strlen(text) + 1, text, 0, 0));
 
 	DAT_EVENT event = expect_event(b->cr_evd, DAT_IB_UD_CONNECTION_REQUEST_EVENT);
 	EQUAL(extension_of(&event).type, DAT_IB_UD_CONNECT_REQUEST);
@@ -118,8 +118,8 @@ TEST(a_datagram_with_no_receive_is_dropped)
 
 	/* Nothing says when it has arrived. If the receive came first, try again with a longer
 	 * pause. */
-	for (DAT_TIMEOUT pause = GLANCE;; pause *= 2) {
-		REQUIRE(pause < patience);
+	for (DAT_TIMEOUT pause = QUIET_PERIOD;; pause *= 2) {
+		REQUIRE(pause < event_timeout);
 		OK(post(a, DAT_IB_DTO_SEND_UD, 0, 10, 1));
 		expect_done(a, DAT_IB_DTO_SEND_UD, 10, 1);
 		usleep(pause);

@@ -218,7 +218,7 @@ TEST(a_peek_takes_nothing)
 	BAD_ARG(dat_ng_evd_peek(b->recv_evd, NULL), 2);
 	OK(post(b, DAT_DTO_RECEIVE, 0, 100, 7));
 	OK(post(a, DAT_DTO_SEND, 0, 10, 1));
-	REQUIRE(readable(fd, patience));
+	REQUIRE(readable(fd, event_timeout));
 	for (int i = 0; i < 3; i++) {
 		OK(dat_ng_evd_peek(b->recv_evd, &event));
 		EQUAL(event.event_number, DAT_DTO_COMPLETION_EVENT);

@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-DAT_TIMEOUT patience = 20000 * MS;
+DAT_TIMEOUT event_timeout = 20000 * MS;
 
 static _Thread_local struct place reached = { "the start", 0 };
 
@@ -92,7 +92,7 @@ DAT_EVENT next_event(DAT_EVD_HANDLE evd)
 	DAT_COUNT more = 0;
 
 	memset(&event, 0xa5, sizeof(event));
-	OK(dat_evd_wait(evd, patience, 1, &event, &more));
+	OK(dat_evd_wait(evd, event_timeout, 1, &event, &more));
 	EQUAL(event.evd_handle, evd);
 	return event;
 }
@@ -180,7 +180,7 @@ void expect_empty(DAT_EVD_HANDLE evd)
 void expect_silence(DAT_EVD_HANDLE evd)
 {
 	expect_empty(evd);
-	usleep(GLANCE);
+	usleep(QUIET_PERIOD);
 	expect_empty(evd);
 }
 

@@ -178,8 +178,8 @@ bool is_zero(const void *bytes, size_t size)
 void start_connect(DAT_EP_HANDLE ep, struct side *server)
 {
 	side_listen(server);
-	OK(dat_ep_connect(ep, server->limits.ia_address_ptr, server->qualifier, patience, 0, NULL,
-			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	OK(dat_ep_connect(ep, server->limits.ia_address_ptr, server->qualifier, event_timeout, 0,
+			  NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 }
 
 void connect_eps(struct side *client, DAT_EP_HANDLE client_ep, struct side *server,

@@ -24,12 +24,16 @@ enum {
 	DEPTH = 64,          /* of the queues in usual_attr() */
 	GRH_SIZE = 40,
 	UNCHECKED_SIZE =
-		200,      /* a send or write this small may be copied without a look at its key */
-	GLANCE = 20 * MS, /* how long to look for something that should not happen */
+		200, /* a send or write this small may be copied without a look at its key */
+	QUIET_PERIOD = 20 * MS, /* how long to look for something that should not happen */
 };
 
-extern char *ia_name;        /* the adapter that side_open() opens */
-extern DAT_TIMEOUT patience; /* how long an expected event may take */
+extern char *ia_name;             /* the adapter that side_open() opens */
+extern DAT_TIMEOUT event_timeout; /* how long an expected event may take */
+
+/* Former names. */
+#define patience event_timeout
+#define GLANCE QUIET_PERIOD
 
 /*
  * Assertions. Check's own write a record each time they pass, which is too slow for a data path.
@@ -54,7 +58,7 @@ struct place {
 
 /* Spins until the condition holds, making no library call of its own. */
 #define EVENTUALLY(condition)                                                                      \
-	for (int64_t deadline_ = now_us() + patience; !(condition);)                               \
+	for (int64_t deadline_ = now_us() + event_timeout; !(condition);)                          \
 	keep_trying(HERE, #condition, deadline_)
 
 __attribute__((noreturn, format(printf, 2, 3))) void fail_at(struct place place, const char *format,
@@ -170,7 +174,7 @@ DAT_CR_HANDLE expect_request(const struct side *server);
 DAT_EVENT expect_done(const struct side *side, int operation, size_t length, uint64_t cookie);
 DAT_EVENT expect_status(DAT_EVD_HANDLE evd, DAT_DTO_COMPLETION_STATUS status, uint64_t cookie);
 void expect_empty(DAT_EVD_HANDLE evd);
-/* Empty now, and still so after a glance. */
+/* Empty now, and still so after QUIET_PERIOD. */
 void expect_silence(DAT_EVD_HANDLE evd);
 int drain(DAT_EVD_HANDLE evd);
 

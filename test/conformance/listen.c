@@ -321,8 +321,8 @@ TEST(a_request_is_handed_to_another_service_point)
 	open_both();
 	side_listen(b);
 	a->ep = make_ep(a, usual_attr());
-	OK(dat_ep_connect(a->ep, b->limits.ia_address_ptr, b->qualifier, patience, sizeof(data),
-			  data, 0, 0));
+	OK(dat_ep_connect(a->ep, b->limits.ia_address_ptr, b->qualifier, event_timeout,
+			  sizeof(data), data, 0, 0));
 
 	DAT_CR_HANDLE cr = expect_request(b);
 	DAT_CONN_QUAL qualifier = free_qualifier(b);
@@ -360,7 +360,7 @@ TEST(a_csp_listens_on_the_port_in_its_address)
 	EQUAL(((struct sockaddr_in *)param.address_ptr)->sin_port, address.sin6_port);
 
 	a->ep = make_ep(a, usual_attr());
-	OK(dat_ep_common_connect(a->ep, pointer, patience, 0, NULL));
+	OK(dat_ep_common_connect(a->ep, pointer, event_timeout, 0, NULL));
 	accept_and_use(expect_arrival(csp, port));
 	OK(dat_csp_free(csp));
 	expect_refusal(port);

@@ -10,10 +10,10 @@ enum {
 };
 
 static const char usage[] =
-	"usage: conformance [--light] [--verbose] [--patience SECONDS] IA_NAME [TOPIC|TEST]...\n"
+	"usage: conformance [--light] [--verbose] [--timeout SECONDS] IA_NAME [TOPIC|TEST]...\n"
 	"  --light      lower counts and sizes, for an emulated machine\n"
 	"  --verbose    list each test with its time\n"
-	"  --patience   how long to wait for an event (20)\n"
+	"  --timeout    how long to wait for an event (20)\n"
 	"A topic is the name of a source file. For a debugger, name one test and set CK_FORK=no.\n";
 
 static struct side sides[2];
@@ -126,7 +126,7 @@ static bool parse_options(int argc, char **argv)
 	static const struct option options[] = {
 		{ "light", no_argument, &light_run, 1 },
 		{ "verbose", no_argument, &verbose, 1 },
-		{ "patience", required_argument, NULL, 'p' },
+		{ "timeout", required_argument, NULL, 'p' },
 		{ 0 },
 	};
 
@@ -138,7 +138,7 @@ static bool parse_options(int argc, char **argv)
 			continue;
 		if (seconds < 1 || seconds > SECONDS_PER_TEST || *end)
 			return false;
-		patience = (DAT_TIMEOUT)seconds * 1000 * MS;
+		event_timeout = (DAT_TIMEOUT)seconds * 1000 * MS;
 	}
 	return optind < argc;
 }

@@ -49,7 +49,7 @@ void start_waiter(struct waiter *waiter, DAT_HANDLE handle, DAT_COUNT threshold)
 
 void expect_asleep(struct waiter *waiter)
 {
-	usleep(GLANCE);
+	usleep(QUIET_PERIOD);
 	EVENTUALLY(sleeps(waiter));
 }
 
@@ -127,7 +127,7 @@ DAT_CONN_QUAL free_qualifier(struct side *side)
 
 DAT_RETURN connect_to(DAT_EP_HANDLE ep, const struct side *server, DAT_CONN_QUAL qualifier)
 {
-	return dat_ep_connect(ep, server->limits.ia_address_ptr, qualifier, patience, 0, NULL,
+	return dat_ep_connect(ep, server->limits.ia_address_ptr, qualifier, event_timeout, 0, NULL,
 			      DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
 }
 

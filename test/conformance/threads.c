@@ -34,7 +34,7 @@ TEST(one_thread_accepts_while_another_works)
 		DAT_EP_HANDLE ep = make_ep(a, usual_attr());
 
 		start_connect(ep, b);
-		for (int64_t deadline = now_us() + patience; established == i;) {
+		for (int64_t deadline = now_us() + event_timeout; established == i;) {
 			REQUIRE(now_us() < deadline);
 			exchange(&near, &far, 300);
 			exchange(&far, &near, 300);

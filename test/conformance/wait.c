@@ -31,7 +31,7 @@ TEST(a_two_second_wait_lasts_two_seconds)
 	int64_t elapsed = time_out(open_with_evd(1), 2000 * MS, 1, 0);
 
 	REQUIRE(elapsed >= 2000L * MS);
-	REQUIRE(elapsed < 2000L * MS + patience / 4);
+	REQUIRE(elapsed < 2000L * MS + event_timeout / 4);
 }
 
 TEST_EACH(short_waits_are_not_rounded_down, COUNT_OF(kinds))
@@ -45,7 +45,7 @@ TEST_EACH(short_waits_are_not_rounded_down, COUNT_OF(kinds))
 TEST_EACH(a_pending_event_ends_a_wait_at_once, COUNT_OF(kinds))
 {
 	DAT_EVD_HANDLE evd = open_with_evd(_i);
-	const DAT_TIMEOUT timeouts[] = { 0, 2 * patience, DAT_TIMEOUT_INFINITE };
+	const DAT_TIMEOUT timeouts[] = { 0, 2 * event_timeout, DAT_TIMEOUT_INFINITE };
 	int64_t start = now_us();
 	DAT_COUNT more = -1;
 	DAT_EVENT event;
@@ -57,7 +57,7 @@ TEST_EACH(a_pending_event_ends_a_wait_at_once, COUNT_OF(kinds))
 		check_software(&event, i);
 		EQUAL(more, 2 - i);
 	}
-	REQUIRE(now_us() - start < patience);
+	REQUIRE(now_us() - start < event_timeout);
 }
 
 TEST(a_wait_checks_its_arguments)
@@ -165,7 +165,7 @@ TEST_EACH(an_unwaitable_evd_turns_waiters_away, COUNT_OF(kinds))
 	EQUAL(param.evd_state, DAT_EVD_STATE_ENABLED | DAT_EVD_STATE_UNWAITABLE);
 	OK(post_software(evd, 1));
 	OK(post_software(evd, 2));
-	FAILS(dat_evd_wait(evd, patience, 1, &event, &more), INVALID_STATE);
+	FAILS(dat_evd_wait(evd, event_timeout, 1, &event, &more), INVALID_STATE);
 	OK(dat_evd_dequeue(evd, &event));
 	check_software(&event, 1);
 	OK(dat_evd_clear_unwaitable(evd));

@@ -15,7 +15,7 @@ static void expect_no_wakeup(DAT_EVD_HANDLE evd)
 	DAT_COUNT more = 0;
 	DAT_EVENT event;
 
-	FAILS(dat_evd_wait(evd, GLANCE, 1, &event, &more), TIMEOUT_EXPIRED);
+	FAILS(dat_evd_wait(evd, QUIET_PERIOD, 1, &event, &more), TIMEOUT_EXPIRED);
 }
 
 /* How a program sleeps. Each returns when it believes that there is an event. */
@@ -41,9 +41,9 @@ static void await_receive(struct player *player, DAT_CNO_HANDLE cno, DAT_FD fd, 
 		DAT_EVD_HANDLE woken = NULL;
 
 		if (player->sleep == ON_CNO)
-			OK(dat_cno_wait(cno, patience, &woken));
+			OK(dat_cno_wait(cno, event_timeout, &woken));
 		else
-			REQUIRE(readable(fd, patience));
+			REQUIRE(readable(fd, event_timeout));
 		if (dat_evd_dequeue(evd, &event) == DAT_SUCCESS)
 			break;
 		REQUIRE(player->spurious < player->rounds);
@@ -132,7 +132,7 @@ TEST(only_solicited_sends_wake_a_waiter)
 
 	/* One that came while nobody waited counts too. */
 	send_and_finish(DAT_IB_DTO_RDMA_WRITE_IMMED, 8, DAT_COMPLETION_SOLICITED_WAIT_FLAG);
-	usleep(GLANCE);
+	usleep(QUIET_PERIOD);
 	expect_done(b, DAT_IB_DTO_RECV_IMMED, 8, 3);
 
 	/* So does a failure. */
@@ -150,10 +150,10 @@ TEST(only_solicited_sends_trigger_a_cno)
 	make_fd_cno(b, b->recv_evd, &fd);
 	for (int i = 0; i < 6; i += 2) {
 		send_and_finish(DAT_DTO_SEND, 8, 0);
-		REQUIRE(!readable(fd, GLANCE));
+		REQUIRE(!readable(fd, QUIET_PERIOD));
 		EQUAL(DTO(poll_event(b->recv_evd)).user_cookie.as_64, i);
 		send_and_finish(DAT_DTO_SEND, 8, DAT_COMPLETION_SOLICITED_WAIT_FLAG);
-		REQUIRE(readable(fd, patience));
+		REQUIRE(readable(fd, event_timeout));
 		EQUAL(drain(b->recv_evd), 1);
 	}
 }
@@ -181,7 +181,7 @@ TEST(unsignalled_completions_are_queued_quietly)
 
 	OK(post(b, DAT_DTO_RECEIVE, 0, 8, 2));
 	OK(post(a, DAT_DTO_SEND, 0, 8, 2));
-	REQUIRE(readable(fd, patience));
+	REQUIRE(readable(fd, event_timeout));
 	for (int cookie = 1; cookie <= 2; cookie++) {
 		expect_done(a, DAT_DTO_SEND, 8, cookie);
 		expect_done(b, DAT_DTO_RECEIVE, 8, cookie);

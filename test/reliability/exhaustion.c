@@ -45,9 +45,9 @@ static bool is_shaking_hands(const struct node *node)
 /*
  * A call that meets the shortage must say so, and succeed when it is made again. A shortage in the
  * background may cost the connection. Either way the next connection must work. A shortage that
- * lasts is relieved once nothing has happened for `patience`.
+ * lasts is relieved once nothing has happened for `event_timeout`.
  */
-static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT patience)
+static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT event_timeout)
 {
 	struct node node;
 
@@ -56,7 +56,7 @@ static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT patience)
 
 	/* Nothing is sent at first, so that no transfer can bring a stuck handshake to its end. */
 	node_connect(&node, &node.self, 0, false);
-	while (is_shaking_hands(&node) && node_step(&node, patience))
+	while (is_shaking_hands(&node) && node_step(&node, event_timeout))
 		continue;
 	if (is_shaking_hands(&node))
 		relieve();
@@ -68,7 +68,7 @@ static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT patience)
 		end->hang_up = true;
 		end_play(end);
 	}
-	while (node.open && node_step(&node, patience))
+	while (node.open && node_step(&node, event_timeout))
 		continue;
 	relieve();
 	node_settle(&node, 0);
@@ -94,7 +94,7 @@ START_TEST(each_call_fails_in_turn)
 	int failures = 0;
 
 	interpose_start();
-	live_through_shortage(stop_failing, PATIENCE / 4);
+	live_through_shortage(stop_failing, HANG_TIMEOUT / 4);
 
 	int blocks = live_blocks();
 
@@ -102,7 +102,7 @@ START_TEST(each_call_fails_in_turn)
 	for (;; failures++) {
 		excused = false;
 		start_failing();
-		live_through_shortage(stop_failing, PATIENCE / 4);
+		live_through_shortage(stop_failing, HANG_TIMEOUT / 4);
 		if (!failed_call())
 			break;
 		REQUIRE_THAT(live_blocks() == blocks, "failing call %d, %s, leaked memory",

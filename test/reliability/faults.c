@@ -128,7 +128,7 @@ static void play_until_struck(struct node *node, struct victim *victim)
 /* The two oldest ends are the bystanders, and come last in the list. */
 static void end_the_rest(struct node *node, enum fate fate)
 {
-	for (int64_t deadline = now_us() + PATIENCE; node->open > 2; node_step(node, 10 * MS)) {
+	for (int64_t deadline = now_us() + HANG_TIMEOUT; node->open > 2; node_step(node, 10 * MS)) {
 		REQUIRE_THAT(now_us() < deadline, "a connection to the victim did not end");
 		for (struct end *end = node->ends; end->next->next; end = end->next) {
 			if (fate == ABANDONED)
@@ -144,7 +144,7 @@ static void end_the_rest(struct node *node, enum fate fate)
 static void resume(struct node *node, struct victim *victim)
 {
 	kill(victim->pid, SIGCONT);
-	for (int64_t deadline = now_us() + PATIENCE; !victim->served || node->open > 2;
+	for (int64_t deadline = now_us() + HANG_TIMEOUT; !victim->served || node->open > 2;
 	     node_step(node, MS))
 		REQUIRE_THAT(now_us() < deadline && !node->cut_short,
 			     "a pause cost the victim its connection");

@@ -158,7 +158,7 @@ START_TEST(a_handler_exits_during_a_wait)
 		send_alarms(exit_at_once, 0);
 		REQUIRE(!pthread_create(&other, NULL, alarm_the_waiter, &self));
 		pthread_detach(other);
-		node_step(&node, PATIENCE);
+		node_step(&node, HANG_TIMEOUT);
 		_exit(1);
 	}
 	require_clean_exit(child);

@@ -58,7 +58,7 @@ int main(int argc, char **argv)
 
 		TCase *tests = tcase_create(groups[i].name);
 
-		tcase_set_timeout(tests, 3.0 * PATIENCE / SECOND);
+		tcase_set_timeout(tests, 3.0 * HANG_TIMEOUT / SECOND);
 		groups[i].add(tests);
 		suite_add_tcase(suite, tests);
 		any = true;

@@ -322,8 +322,8 @@ void node_advance(struct node *node)
 	const struct end *end = node->ends;
 
 	/* A wait that times out with an event queued would return it, and hide a lost wake-up. */
-	for (int64_t deadline = now_us() + node->patience;;) {
-		bool came = node_step(node, node->patience);
+	for (int64_t deadline = now_us() + node->event_timeout;;) {
+		bool came = node_step(node, node->event_timeout);
 
 		if (came && now_us() < deadline)
 			return;
@@ -385,8 +385,8 @@ void node_open(struct node *node, uint32_t capacity)
 	DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
 
 	*node = (struct node){ .capacity = capacity,
-			       .connect_timeout = 5 * PATIENCE,
-			       .patience = PATIENCE };
+			       .connect_timeout = 5 * HANG_TIMEOUT,
+			       .event_timeout = HANG_TIMEOUT };
 	MUST(dat_ia_open(ia_name, 8, &async, &node->ia));
 	MUST(dat_pz_create(node->ia, &node->pz));
 	start_listening(node);
@@ -398,7 +398,7 @@ void node_join(struct node *node, const struct node *host)
 			       .pz = host->pz,
 			       .capacity = host->capacity,
 			       .connect_timeout = host->connect_timeout,
-			       .patience = host->patience };
+			       .event_timeout = host->event_timeout };
 	start_listening(node);
 }
 

@@ -50,7 +50,7 @@ struct node {
 	struct target self;
 	uint32_t capacity; /* the largest transfer; the same at both ends */
 	DAT_TIMEOUT connect_timeout;
-	DAT_TIMEOUT patience; /* for the next event */
+	DAT_TIMEOUT event_timeout; /* for the next event */
 	uint64_t random;
 
 	struct end *ends; /* each is freed when it has ended and all its work is back */

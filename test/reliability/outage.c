@@ -36,7 +36,7 @@ static void publish(const char *suffix, const struct target *target)
 
 static void await_file(const char *name, void *contents, size_t size)
 {
-	for (int64_t deadline = now_us() + PATIENCE;; usleep(100 * MS)) {
+	for (int64_t deadline = now_us() + HANG_TIMEOUT;; usleep(100 * MS)) {
 		FILE *file = open_file(name, "", "re");
 		bool whole = file && fread(contents, 1, size, file) == size;
 
@@ -70,7 +70,7 @@ static void await_ending(struct node *node)
 	int64_t last_heard = now_us();
 
 	for (int open = node->open; node->open == open;) {
-		REQUIRE_THAT(now_us() - last_heard < PATIENCE, "the connection did not end");
+		REQUIRE_THAT(now_us() - last_heard < HANG_TIMEOUT, "the connection did not end");
 		if (!node_step(node, 100 * MS))
 			end_probe(end);
 		else if (node->ends == end && !end->requests.failed && !end->receives.failed &&

@@ -13,7 +13,7 @@ enum {
 	MS = 1000,
 	SECOND = 1000 * MS,
 	/* What takes longer than this has hung. */
-	PATIENCE = 60 * SECOND,
+	HANG_TIMEOUT = 60 * SECOND,
 };
 
 _Noreturn void give_up(const char *file, int line, const char *format, ...)

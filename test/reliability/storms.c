@@ -24,7 +24,7 @@ static void take_part(struct job *job, int rank, part_fn *part)
 	node_open(&node, SMALL);
 	/* On one emulated CPU the last of a crowd waits over a minute for its turn. */
 	if (options.crowd)
-		node.patience = node.connect_timeout;
+		node.event_timeout = node.connect_timeout;
 	job->ranks[rank].target = node.self;
 	pthread_barrier_wait(&job->start);
 	part(&node, job, rank);
@@ -65,7 +65,7 @@ static void call(struct node *node, const struct job *job, int rank)
 
 static void probe_until_ended(struct node *node)
 {
-	for (int64_t deadline = now_us() + PATIENCE; node->open;) {
+	for (int64_t deadline = now_us() + HANG_TIMEOUT; node->open;) {
 		REQUIRE_THAT(now_us() < deadline, "%d connections did not end", node->open);
 		if (node_step(node, SECOND))
 			continue;
