@@ -18,9 +18,7 @@ refused() {
 	((status == 2)) || { echo "datperf $* was not refused" >&2 && return 1; }
 }
 
-adapters=(shm)
-[[ ! -e $BUILD/libdaplofi.la ]] || adapters+=(tcp)
-for ia in "${adapters[@]}"; do
+for ia in shm tcp; do
 	for test in {send,write,read}_{lat,bw}; do
 		expect "$test,40000,20 $test,80000,20" -P "$ia" -n 20 -b 40000 -B 80000 "$test"
 	done
@@ -28,6 +26,10 @@ for ia in "${adapters[@]}"; do
 		[[ $test == ud_lat ]] && size=(-b 8) || size=()
 		expect "$test,8,20" -P "$ia" -n 20 -w "${size[@]}" "$test"
 	done
+	for test in {send,write,ud}_lat; do
+		expect "$test,8,20" -P "$ia" -n 20 -b 8 --overlap --yield "$test"
+	done
+	expect "send_bw,8,20" -P "$ia" -n 20 -b 8 -W 8 --burst send_bw
 	expect "connect,,10" -P "$ia" -n 10 connect
 done
 
@@ -49,3 +51,7 @@ refused -s send_lat
 refused -b 16 fadd_lat
 refused -b 16 -B 8 send_lat
 refused --idle 5 read_bw
+refused -w --yield send_lat
+refused --overlap read_lat
+refused --burst send_lat
+refused -s --yield

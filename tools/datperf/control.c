@@ -4,11 +4,11 @@
 
 #include <string.h>
 
-static const char greeting[] = "datperf 1";
+static const char protocol[] = "datperf 1";
 
 enum {
 	MESSAGE_SIZE = 8 * (1 + MESSAGE_WORDS),
-	INBOX = 4, /* no more than two messages are ever under way */
+	RECEIVES = 4, /* no more than two messages are ever under way */
 };
 
 static void post_slot(struct end *end, uint64_t slot)
@@ -17,9 +17,9 @@ static void post_slot(struct end *end, uint64_t slot)
 			  tool_local(&end->messages, slot * MESSAGE_SIZE, MESSAGE_SIZE), slot);
 }
 
-static void post_inbox(void *end)
+static void post_receives(void *end)
 {
-	for (int slot = 0; slot < INBOX; slot++)
+	for (int slot = 0; slot < RECEIVES; slot++)
 		post_slot(end, slot);
 }
 
@@ -31,10 +31,10 @@ static DAT_CR_HANDLE await_client(struct end *end)
 		DAT_CR_PARAM param;
 		DAT_CR_HANDLE request = tool_request(&waiter, end->requests, &param);
 
-		if (param.private_data_size >= (int)sizeof(greeting) &&
-		    !memcmp(param.private_data, greeting, sizeof(greeting)))
+		if (param.private_data_size >= (int)sizeof(protocol) &&
+		    !memcmp(param.private_data, protocol, sizeof(protocol)))
 			return request;
-		fprintf(stderr, "datperf: rejected a peer that is not \"%s\"\n", greeting);
+		fprintf(stderr, "datperf: rejected a peer that is not \"%s\"\n", protocol);
 		TOOL_CALL(dat_cr_reject, request, 0, NULL);
 	}
 }
@@ -43,26 +43,26 @@ void open_control(struct end *end)
 {
 	struct tool_dial dial = end->dial;
 
-	end->control = tool_link(&end->scope, &(struct tool_shape){ .receives = INBOX });
-	end->messages = tool_buffer(&end->scope, (size_t)(INBOX + 1) * MESSAGE_SIZE);
-	post_inbox(end);
+	end->control = tool_link(&end->scope, &(struct tool_shape){ .receives = RECEIVES });
+	end->messages = tool_buffer(&end->scope, (size_t)(RECEIVES + 1) * MESSAGE_SIZE);
+	post_receives(end);
 	if (!end->client) {
 		tool_accept(&end->control, await_client(end), NULL, 0);
 		return;
 	}
-	dial.data = greeting;
-	dial.size = sizeof(greeting);
-	dial.repost = post_inbox;
+	dial.data = protocol;
+	dial.size = sizeof(protocol);
+	dial.repost = post_receives;
 	dial.argument = end;
 	tool_connect(&end->control, &dial);
 }
 
 void send_message(struct end *end, struct message message)
 {
-	const size_t offset = (size_t)INBOX * MESSAGE_SIZE;
+	const size_t offset = (size_t)RECEIVES * MESSAGE_SIZE;
 	uint8_t *bytes = end->messages.data + offset;
 
-	tool_put(bytes, 8, message.verb, false);
+	tool_put(bytes, 8, message.opcode, false);
 	for (size_t i = 0; i < MESSAGE_WORDS; i++)
 		tool_put(bytes + 8 * (i + 1), 8, message.words[i], false);
 	tool_send(&end->control, tool_local(&end->messages, offset, MESSAGE_SIZE), "a command");
@@ -70,10 +70,10 @@ void send_message(struct end *end, struct message message)
 
 struct message receive_message(struct end *end)
 {
-	DAT_EVENT event = tool_receive(&end->control, MESSAGE_SIZE, "the peer's next word");
+	DAT_EVENT event = tool_receive(&end->control, MESSAGE_SIZE, "the peer's next message");
 	uint64_t slot = event.event_data.dto_completion_event_data.user_cookie.as_64;
 	const uint8_t *bytes = end->messages.data + slot * MESSAGE_SIZE;
-	struct message message = { .verb = (enum verb)tool_get(bytes, 8, false) };
+	struct message message = { .opcode = (enum opcode)tool_get(bytes, 8, false) };
 
 	for (size_t i = 0; i < MESSAGE_WORDS; i++)
 		message.words[i] = tool_get(bytes + 8 * (i + 1), 8, false);
@@ -81,31 +81,31 @@ struct message receive_message(struct end *end)
 	return message;
 }
 
-bool message_waits(struct end *end)
+bool message_pending(struct end *end)
 {
 	DAT_COUNT queued = 0;
 	DAT_EVENT event;
 
-	/* So many messages are never under way, so this only counts. */
-	dat_evd_wait(end->control.evds.receive, 0, INBOX, &event, &queued);
+	/* The threshold is never reached, so this counts the events and removes none. */
+	dat_evd_wait(end->control.evds.receive, 0, RECEIVES, &event, &queued);
 	return queued;
 }
 
-void build_lane(struct end *end, struct job job)
+void build_lane(struct end *end, struct workload workload)
 {
-	if (job.test->server)
-		send_message(end,
-			     (struct message){
-				     BUILD, { job.test - tests, job.size, job.window, job.wait } });
+	if (workload.test->server)
+		send_message(end, (struct message){ BUILD,
+						    { workload.test - tests, workload.size,
+						      workload.window, workload.flags } });
 	lane_close(end);
-	end->job = job;
+	end->workload = workload;
 	lane_open(end);
 }
 
 double run_pass(struct end *end, long count)
 {
 	static unsigned seed;
-	const struct test *test = end->job.test;
+	const struct test *test = end->workload.test;
 
 	end->delivered = count;
 	if (test->server) {
@@ -120,7 +120,7 @@ double run_pass(struct end *end, long count)
 
 	if (test->server) {
 		release_server(end);
-		send_message(end, (struct message){ .verb = REPLY });
+		send_message(end, (struct message){ .opcode = REPLY });
 		end->delivered = (long)receive_message(end).words[0];
 		lane_verify(end, seed);
 	}
@@ -131,8 +131,8 @@ static void serve_pass(struct end *end, long count, unsigned seed)
 {
 	end->delivered = count;
 	lane_prepare(end, seed);
-	send_message(end, (struct message){ .verb = REPLY });
-	end->job.test->server(end, count);
+	send_message(end, (struct message){ .opcode = REPLY });
+	end->workload.test->server(end, count);
 	receive_message(end);
 	lane_verify(end, seed);
 	send_message(end, (struct message){ REPLY, { end->delivered } });
@@ -144,10 +144,10 @@ void add_connections(struct end *end, long count)
 	lane_add_connections(end, count);
 }
 
-void run_sleepy_rounds(struct end *end, long count)
+void run_blocking_rounds(struct end *end, long count)
 {
-	send_message(end, (struct message){ SLEEPY_ROUNDS, { count } });
-	sleepy_rounds(end, count);
+	send_message(end, (struct message){ BLOCKING_ROUNDS, { count } });
+	blocking_rounds(end, count);
 }
 
 static long bounded(uint64_t word, long min, long max)
@@ -157,30 +157,31 @@ static long bounded(uint64_t word, long min, long max)
 	return (long)word;
 }
 
-static struct job job_from(const uint64_t *words)
+static struct workload workload_from(const uint64_t *words)
 {
-	struct job job = { &tests[bounded(words[0], 0, (long)test_count - 1)],
-			   bounded(words[1], 1, MAX_SIZE), bounded(words[2], 1, MAX_WINDOW),
-			   words[3] };
+	struct workload workload = { &tests[bounded(words[0], 0, (long)test_count - 1)],
+				     bounded(words[1], 1, MAX_SIZE),
+				     bounded(words[2], 1, MAX_WINDOW),
+				     bounded(words[3], 0, LOOP_ALL) };
 
-	if (!job.test->server || (job.test->one_size && job.size != 8))
+	if (!workload.test->server || (workload.test->one_size && workload.size != 8))
 		tool_fail("the client asked for a test that cannot be served");
-	return job;
+	return workload;
 }
 
 void serve(struct end *end)
 {
-	for (struct message command; (command = receive_message(end)).verb != QUIT;) {
-		if (command.verb == BUILD) {
+	for (struct message command; (command = receive_message(end)).opcode != QUIT;) {
+		if (command.opcode == BUILD) {
 			lane_close(end);
-			end->job = job_from(command.words);
+			end->workload = workload_from(command.words);
 			lane_open(end);
-		} else if (command.verb == PASS && end->job.test) {
+		} else if (command.opcode == PASS && end->workload.test) {
 			serve_pass(end, bounded(command.words[0], 1, MAX_COUNT), command.words[1]);
-		} else if (command.verb == ADD_CONNECTIONS && end->job.test) {
+		} else if (command.opcode == ADD_CONNECTIONS && end->workload.test) {
 			lane_add_connections(end, bounded(command.words[0], 1, MAX_CONNECTIONS));
-		} else if (command.verb == SLEEPY_ROUNDS && end->job.test) {
-			sleepy_rounds(end, bounded(command.words[0], 1, MAX_COUNT));
+		} else if (command.opcode == BLOCKING_ROUNDS && end->workload.test) {
+			blocking_rounds(end, bounded(command.words[0], 1, MAX_COUNT));
 		} else {
 			tool_fail("the client sent a command out of turn");
 		}
@@ -190,7 +191,7 @@ void serve(struct end *end)
 void close_end(struct end *end)
 {
 	if (end->control.ep && end->client)
-		send_message(end, (struct message){ .verb = QUIT });
+		send_message(end, (struct message){ .opcode = QUIT });
 	if (end->control.ep)
 		tool_hang_up(&end->control, end->client);
 	lane_close(end);

@@ -17,12 +17,15 @@ enum {
 	IDLE_KEY = TOOL_LONG_ONLY,
 	AFTER_WAITS_KEY,
 	CSV_KEY,
+	YIELD_KEY,
+	OVERLAP_KEY,
+	BURST_KEY,
 };
 
 static struct {
 	const char *ia, *host;
 	long qualifier, size, max_size, count, milliseconds, window, idle, waits;
-	bool server, wait, csv;
+	bool server, wait, yield, overlap, burst, csv;
 } chosen = {
 	.qualifier = 15829, .size = 8, .max_size = 1 << 20, .milliseconds = 200, .window = 128
 };
@@ -48,6 +51,12 @@ static struct tool_option options[] = {
 	{ 'W', "COUNT", "requests outstanding in a stream (128)", .number = &chosen.window,
 	  .min = 1, .max = MAX_WINDOW },
 	{ 'w', NULL, "wait for completions, rather than poll", .flag = &chosen.wait },
+	{ YIELD_KEY, NULL, "call sched_yield after each empty poll", .flag = &chosen.yield,
+	  .long_name = "yield" },
+	{ OVERLAP_KEY, NULL, "in a ping-pong, reap and repost while the next message travels",
+	  .flag = &chosen.overlap, .long_name = "overlap" },
+	{ BURST_KEY, NULL, "in a stream, post a whole window and then reap all of it",
+	  .flag = &chosen.burst, .long_name = "burst" },
 	{ 'c', "CPU", "pin the client", .number = &end.cpus[0], .max = CPU_SETSIZE - 1 },
 	{ 'C', "CPU", "pin the server", .number = &end.cpus[1], .max = CPU_SETSIZE - 1 },
 	{ IDLE_KEY, "COUNT", "measure again with this many idle connections on the EVDs",
@@ -77,6 +86,24 @@ static const struct test *find_test(const char *name)
 	tool_refuse("there is no test '%s'", name);
 }
 
+static unsigned loop_flags(void)
+{
+	return (chosen.wait ? LOOP_WAIT : 0) | (chosen.yield ? LOOP_YIELD : 0) |
+	       (chosen.overlap ? LOOP_OVERLAP : 0) | (chosen.burst ? LOOP_BURST : 0);
+}
+
+static void check_loop_flags(const struct test *test)
+{
+	if (chosen.wait && chosen.yield)
+		tool_refuse("-w and --yield contradict each other");
+	if (chosen.yield && (!test->server || test->operation == CONNECT))
+		tool_refuse("--yield goes with the tests that end in _lat or _bw");
+	if (chosen.overlap && (!test->server || test->legs != 2))
+		tool_refuse("--overlap goes with send_lat, write_lat and ud_lat");
+	if (chosen.burst && (!test->server || !test->streams))
+		tool_refuse("--burst goes with the tests that end in _bw");
+}
+
 /* Returns the test, or null for a server. */
 static const struct test *parse(int argc, char **argv)
 {
@@ -84,7 +111,8 @@ static const struct test *parse(int argc, char **argv)
 
 	tool_exclude('s', "hbBtnWwc");
 	tool_exclude('t', "n");
-	if (chosen.server && (first < argc || chosen.idle || chosen.waits || chosen.csv))
+	if (chosen.server &&
+	    (first < argc || chosen.idle || chosen.waits || chosen.csv || loop_flags()))
 		tool_refuse("the client chooses the test, and reports it");
 	if (chosen.server)
 		return NULL;
@@ -104,6 +132,7 @@ static const struct test *parse(int argc, char **argv)
 		tool_refuse("scale makes at most %d of each", MAX_CONNECTIONS);
 	if (chosen.host && !test->server)
 		tool_refuse("%s has no server", test->name);
+	check_loop_flags(test);
 	return test;
 }
 
@@ -177,10 +206,10 @@ static long calibrate(void)
 
 static void measure(const char *suffix)
 {
-	const struct test *test = end.job.test;
+	const struct test *test = end.workload.test;
 	long count = calibrate();
 
-	/* So that no page of the samples is first touched while the clock runs. */
+	/* Touch the samples now, so that no page fault is timed. */
 	if (!test->streams)
 		memset(samples, 0, count * sizeof(*samples));
 
@@ -189,7 +218,7 @@ static void measure(const char *suffix)
 		tool_fail("%s: every datagram was lost", test->name);
 
 	struct row row =
-		blank_row(test->name, suffix, test->operation == CONNECT ? -1 : end.job.size,
+		blank_row(test->name, suffix, test->operation == CONNECT ? -1 : end.workload.size,
 			  end.delivered, elapsed / test->legs);
 	if (!test->streams)
 		summarize(&row, samples, count);
@@ -198,14 +227,14 @@ static void measure(const char *suffix)
 
 static void run_size(const struct test *test, long size)
 {
-	build_lane(&end, (struct job){ test, size, chosen.window, chosen.wait });
+	build_lane(&end, (struct workload){ test, size, chosen.window, loop_flags() });
 	if (!test->client) {
 		measure_scaling(&end, chosen.count ? chosen.count : 10000);
 		return;
 	}
 	measure("");
 	if (chosen.waits) {
-		run_sleepy_rounds(&end, chosen.waits);
+		run_blocking_rounds(&end, chosen.waits);
 		measure("_after_waits");
 	}
 	if (chosen.idle) {

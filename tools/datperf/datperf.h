@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * datperf's parts. The client decides everything, and steers the server over a control connection:
- * it has a lane built for each size, then runs passes over it. A pass ends with a check of the
+ * datperf's parts. The client chooses the test and sends commands to the server over a control
+ * connection. For each size, both ends build a lane, which is a connection with its buffers. They
+ * then run passes over it. A pass is a timed run of many operations, followed by a check of the
  * data.
  */
-#ifndef TEST_DATPERF_DATPERF_H
-#define TEST_DATPERF_DATPERF_H
+#ifndef TOOLS_DATPERF_DATPERF_H
+#define TOOLS_DATPERF_DATPERF_H
 
 #include "support/link.h"
 
@@ -31,7 +32,7 @@ struct end;
 /* One side's share of `count` operations. */
 typedef void pass_fn(struct end *end, long count);
 
-/* Without a server function a test needs no peer. Without a client one it is measure_scaling(). */
+/* A test with no server function needs no peer. The one with no client function is `scale`. */
 struct test {
 	const char *name;
 	pass_fn *client, *server;
@@ -44,14 +45,23 @@ struct test {
 extern const struct test tests[];
 extern const size_t test_count;
 
-/* What both ends must agree on before they build a lane. */
-struct job {
-	const struct test *test;
-	long size, window;
-	bool wait;
+/* How the timed loops are run. These values travel on the control connection. */
+enum loop_flag {
+	LOOP_WAIT = 1,    /* block in dat_evd_wait() instead of polling */
+	LOOP_YIELD = 2,   /* call sched_yield() after each empty poll */
+	LOOP_OVERLAP = 4, /* in a ping-pong, reap and repost while the next message travels */
+	LOOP_BURST = 8,   /* in a stream, post a whole window and then reap all of it */
+	LOOP_ALL = 15,
 };
 
-/* A connection with its buffers, for one job. */
+/* What both ends must agree on before they build a lane. */
+struct workload {
+	const struct test *test;
+	long size, window;
+	unsigned flags; /* enum loop_flag */
+};
+
+/* A connection with its buffers, for one workload. */
 struct lane {
 	struct tool_scope scope;
 	struct tool_link link;
@@ -60,7 +70,8 @@ struct lane {
 	DAT_RMR_TRIPLET peer_out, peer_in;
 	DAT_IB_ADDR_HANDLE peer_ah;
 	uint64_t posted, reaped, offered, received; /* requests, then receives */
-	uint64_t word; /* what atomics have made of the server's word so far */
+	uint64_t word; /* the value that the next compare-and-swap expects */
+	bool yield;
 };
 
 struct end {
@@ -74,10 +85,10 @@ struct end {
 	struct tool_link control;
 	struct tool_buffer messages;
 
-	struct job job;
+	struct workload workload;
 	struct lane lane;
 
-	/* Of the current pass. */
+	/* The results of the current pass. */
 	float *samples; /* microseconds for each operation, if they are timed singly */
 	long delivered;
 };
@@ -91,11 +102,11 @@ struct row {
 };
 
 /* control.c */
-enum verb {
+enum opcode {
 	BUILD,
 	PASS,
 	ADD_CONNECTIONS,
-	SLEEPY_ROUNDS,
+	BLOCKING_ROUNDS,
 	QUIT,
 	REPLY,
 };
@@ -105,20 +116,20 @@ enum {
 };
 
 struct message {
-	enum verb verb;
+	enum opcode opcode;
 	uint64_t words[MESSAGE_WORDS];
 };
 
 void open_control(struct end *end);
 void send_message(struct end *end, struct message message);
 struct message receive_message(struct end *end);
-bool message_waits(struct end *end);
+bool message_pending(struct end *end);
 /* The client's calls. serve() does the server's share of each, until the client quits. */
-void build_lane(struct end *end, struct job job);
+void build_lane(struct end *end, struct workload workload);
 /* Returns the microseconds that the operations took. */
 double run_pass(struct end *end, long count);
 void add_connections(struct end *end, long count);
-void run_sleepy_rounds(struct end *end, long count);
+void run_blocking_rounds(struct end *end, long count);
 void serve(struct end *end);
 void close_end(struct end *end);
 
@@ -133,10 +144,10 @@ void connect_end(struct end *end, struct tool_link *link);
 
 /* passes.c */
 /* Ends sample i, unless that is -1, and begins the next. */
-void lap(struct end *end, long i, double *last);
+void take_sample(struct end *end, long i, double *last);
 /* Tells a server that is making no call that the pass is over. */
 void release_server(struct end *end);
-void sleepy_rounds(struct end *end, long count);
+void blocking_rounds(struct end *end, long count);
 
 /* local.c */
 void pin_thread(long cpu);

@@ -6,10 +6,11 @@
 #include "datperf.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static size_t header_size(const struct end *end)
 {
-	return end->job.test->operation == DATAGRAM ? TOOL_GRH_SIZE : 0;
+	return end->workload.test->operation == DATAGRAM ? TOOL_GRH_SIZE : 0;
 }
 
 void connect_end(struct end *end, struct tool_link *link)
@@ -36,36 +37,40 @@ static void exchange_addresses(struct end *end)
 					      (uintptr_t)lane->in.data, lane->in.rmr_context } });
 
 	struct message peer = receive_message(end);
-	lane->peer_out = (DAT_RMR_TRIPLET){ peer.words[0], end->job.size, peer.words[1] };
-	lane->peer_in = (DAT_RMR_TRIPLET){ peer.words[2], end->job.size, peer.words[3] };
+	lane->peer_out = (DAT_RMR_TRIPLET){ peer.words[0], end->workload.size, peer.words[1] };
+	lane->peer_in = (DAT_RMR_TRIPLET){ peer.words[2], end->workload.size, peer.words[3] };
 }
 
 void lane_open(struct end *end)
 {
-	const struct job *job = &end->job;
+	const struct workload *workload = &end->workload;
 	struct lane *lane = &end->lane;
-	size_t room = header_size(end) + job->size;
+	size_t room = header_size(end) + workload->size;
 	struct tool_shape shape = {
-		.receives = MIN(4 * job->window, end->adapter.attr.max_dto_per_ep),
-		.requests = job->window + 1,
-		.reads = job->window,
-		.datagram_size = header_size(end) ? job->size : 0,
+		.receives = MIN(4 * workload->window, end->adapter.attr.max_dto_per_ep),
+		.requests = workload->window + 1,
+		.reads = workload->window,
+		.datagram_size = header_size(end) ? workload->size : 0,
 	};
 
 	tool_scope_open(&lane->scope, &end->adapter);
-	/* One more byte in each, with which a client tells a passive server that it is done. */
-	lane->out = tool_buffer(&lane->scope, job->size + 1);
-	lane->in = tool_buffer(&lane->scope, room + 1);
-	lane->source = tool_local(&lane->out, 0, job->size);
+	/*
+	 * Each buffer has one more byte, with which a client tells a passive server that it is
+	 * done. Whole pages are registered, as in the buffer pool of an MPI library.
+	 */
+	lane->out = tool_buffer(&lane->scope, roundup(workload->size + 1, getpagesize()));
+	lane->in = tool_buffer(&lane->scope, roundup(room + 1, getpagesize()));
+	lane->source = tool_local(&lane->out, 0, workload->size);
 	lane->sink = tool_local(&lane->in, 0, room);
-	if (!job->test->server)
+	if (!workload->test->server)
 		return;
 
 	lane->link = tool_link(&lane->scope, &shape);
 	for (long i = 0; i < shape.receives; i++)
 		tool_post_receive(lane->link.ep, lane->sink, lane->offered++);
 	connect_end(end, &lane->link);
-	lane->link.waiter.poll = !job->wait;
+	lane->link.waiter.poll = !(workload->flags & LOOP_WAIT);
+	lane->yield = workload->flags & LOOP_YIELD;
 	exchange_addresses(end);
 }
 
@@ -110,10 +115,10 @@ void lane_prepare(struct end *end, unsigned seed)
 
 void lane_verify(const struct end *end, unsigned seed)
 {
-	const struct test *test = end->job.test;
+	const struct test *test = end->workload.test;
 	const uint8_t *data = end->lane.in.data + header_size(end);
 	bool echoed = test->legs == 2;
-	size_t size = end->job.size;
+	size_t size = end->workload.size;
 	uint64_t word = 0;
 
 	if (is_atomic(test->operation)) {

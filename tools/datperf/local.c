@@ -26,7 +26,7 @@ static DAT_LMR_HANDLE register_buffer(struct end *end)
 	DAT_REGION_DESCRIPTION region = { .for_va = end->lane.out.data };
 	DAT_LMR_HANDLE lmr = NULL;
 
-	TOOL_CALL(dat_lmr_create, end->adapter.ia, DAT_MEM_TYPE_VIRTUAL, region, end->job.size,
+	TOOL_CALL(dat_lmr_create, end->adapter.ia, DAT_MEM_TYPE_VIRTUAL, region, end->workload.size,
 		  end->lane.scope.pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, NULL, NULL, NULL,
 		  NULL);
 	return lmr;
@@ -38,21 +38,21 @@ void register_pass(struct end *end, long count)
 
 	for (long i = 0; i < count; i++) {
 		TOOL_CALL(dat_lmr_free, register_buffer(end));
-		lap(end, i, &last);
+		take_sample(end, i, &last);
 	}
 }
 
 void copy_pass(struct end *end, long count)
 {
 	for (long i = 0; i < count; i++) {
-		memcpy(end->lane.in.data, end->lane.out.data, end->job.size);
+		memcpy(end->lane.in.data, end->lane.out.data, end->workload.size);
 		/* Keeps the compiler from making one copy of them all. */
 		__asm__ volatile("" ::: "memory");
 	}
 }
 
 /* As in a message ring, each thread writes one line and reads the other. */
-struct rally {
+struct pingpong {
 	_Alignas(128) atomic_long ping;
 	_Alignas(128) atomic_long pong;
 	_Alignas(128) long count, cpu;
@@ -67,35 +67,35 @@ static void await_count(const atomic_long *counter, long value)
 
 static void *return_pings(void *argument)
 {
-	struct rally *rally = argument;
+	struct pingpong *pingpong = argument;
 
-	pin_thread(rally->cpu);
-	for (long i = 1; i <= rally->count; i++) {
-		await_count(&rally->ping, i);
-		atomic_store_explicit(&rally->pong, i, memory_order_release);
+	pin_thread(pingpong->cpu);
+	for (long i = 1; i <= pingpong->count; i++) {
+		await_count(&pingpong->ping, i);
+		atomic_store_explicit(&pingpong->pong, i, memory_order_release);
 	}
 	return NULL;
 }
 
 void cache_line_pass(struct end *end, long count)
 {
-	struct rally rally = { .count = count, .cpu = end->cpus[1] };
+	struct pingpong pingpong = { .count = count, .cpu = end->cpus[1] };
 	double last = 0;
 	pthread_t thread;
-	int error = pthread_create(&thread, NULL, return_pings, &rally);
+	int error = pthread_create(&thread, NULL, return_pings, &pingpong);
 
 	if (error)
 		tool_fail("pthread_create: %s", strerror(error));
 	for (long i = 0; i < count; i++) {
-		atomic_store_explicit(&rally.ping, i + 1, memory_order_release);
-		lap(end, i - 1, &last);
-		await_count(&rally.pong, i + 1);
+		atomic_store_explicit(&pingpong.ping, i + 1, memory_order_release);
+		take_sample(end, i - 1, &last);
+		await_count(&pingpong.pong, i + 1);
 	}
-	lap(end, count - 1, &last);
+	take_sample(end, count - 1, &last);
 	pthread_join(thread, NULL);
 }
 
-/* Unlike statm, this is exact. It counts shared memory in full. */
+/* smaps_rollup is exact, which statm is not. Shared memory is counted in full. */
 static double resident_bytes(void)
 {
 	FILE *file = fopen("/proc/self/smaps_rollup", "re");
@@ -118,7 +118,7 @@ static void add_regions(struct end *end, long count)
 		tool_own(&end->lane.scope, DAT_HANDLE_TYPE_LMR, register_buffer(end));
 }
 
-/* All are queued before the first is taken. The EVD keeps their memory. */
+/* Queues all the events before it takes the first. The EVD keeps their memory afterwards. */
 static void add_events(struct end *end, long count)
 {
 	DAT_EVD_HANDLE evd = tool_evd(&end->lane.scope, count, DAT_EVD_SOFTWARE_FLAG);
@@ -148,7 +148,7 @@ void measure_scaling(struct end *end, long most)
 		double memory = 0;
 		long made = 0;
 
-		/* The first of a kind pays for what they all share. */
+		/* The first object of a kind sets up what they all share, so it is not counted. */
 		kinds[i].add(end, 1);
 		for (size_t j = 0; j < TOOL_COUNT(totals); j++) {
 			if (!kinds[i].accumulates) {

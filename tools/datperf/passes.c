@@ -3,18 +3,51 @@
 #include "datperf.h"
 
 #include <inttypes.h>
+#include <sched.h>
 
-/* Polls that come before the slower, time-limited wait, which yields the processor. */
 enum {
-	EAGER_POLLS = 20000
+	POLLS_PER_CLOCK_READ = 4096
 };
+
+/* The state of one busy wait. Start it zeroed. */
+struct spin {
+	unsigned polls;
+	double deadline;
+};
+
+/*
+ * Called after each empty poll. Unlike tool_spin(), this keeps the processor unless --yield was
+ * given, because most programs do, and the library's speed must not depend on their yielding.
+ */
+static void keep_spinning(const struct lane *lane, struct spin *spin, const char *what)
+{
+	if (lane->yield)
+		sched_yield();
+	if (++spin->polls % POLLS_PER_CLOCK_READ)
+		return;
+
+	double now = tool_now();
+
+	if (spin->deadline == 0)
+		spin->deadline = now + 1e6 * (double)tool_patience;
+	if (now > spin->deadline)
+		tool_fail("%s did not arrive in %ld s", what, tool_patience);
+}
 
 static void take(struct lane *lane, DAT_EVD_HANDLE evd, DAT_EVENT *event)
 {
-	for (int i = lane->link.waiter.poll ? EAGER_POLLS : 0; i > 0; i--)
-		if (dat_evd_dequeue(evd, event) == DAT_SUCCESS)
-			return;
-	*event = tool_wait(&lane->link.waiter, evd, "a completion");
+	struct spin spin = { 0 };
+	DAT_RETURN ret;
+
+	if (!lane->link.waiter.poll) {
+		*event = tool_wait(&lane->link.waiter, evd, "a completion");
+		return;
+	}
+	while ((ret = dat_evd_dequeue(evd, event)) != DAT_SUCCESS) {
+		if (DAT_GET_TYPE(ret) != DAT_QUEUE_EMPTY)
+			tool_check(ret, "dat_evd_dequeue");
+		keep_spinning(lane, &spin, "a completion");
+	}
 }
 
 static void check(const DAT_EVENT *event, uint64_t cookie, size_t size)
@@ -54,7 +87,7 @@ static DAT_RETURN start(struct lane *lane, enum operation operation, DAT_DTO_COO
 static void post(struct end *end)
 {
 	struct lane *lane = &end->lane;
-	DAT_RETURN ret = start(lane, end->job.test->operation, tool_cookie(lane->posted++));
+	DAT_RETURN ret = start(lane, end->workload.test->operation, tool_cookie(lane->posted++));
 
 	if (ret != DAT_SUCCESS)
 		tool_check(ret, "posting");
@@ -88,35 +121,35 @@ static void repost(struct lane *lane)
 		tool_check(ret, "dat_ep_post_recv");
 }
 
-void lap(struct end *end, long i, double *last)
+void take_sample(struct end *end, long i, double *last)
 {
 	double now = tool_now();
 
 	if (i >= 0)
-		end->samples[i] = (float)((now - *last) / end->job.test->legs);
+		end->samples[i] = (float)((now - *last) / end->workload.test->legs);
 	*last = now;
 }
 
-/* Both ends do their chores while their message is under way. */
-static void ping(struct end *end, long count)
+/* The client's half of a ping-pong with --overlap. */
+static void ping_overlapped(struct end *end, long count)
 {
 	struct lane *lane = &end->lane;
 	double last = 0;
 
 	for (long i = 0; i < count; i++) {
 		post(end);
-		lap(end, i - 1, &last);
+		take_sample(end, i - 1, &last);
 		if (i)
 			repost(lane);
 		reap(lane, 1);
 		receive(lane);
 	}
-	lap(end, count - 1, &last);
+	take_sample(end, count - 1, &last);
 	repost(lane);
 	reap(lane, 0);
 }
 
-static void pong(struct end *end, long count)
+static void pong_overlapped(struct end *end, long count)
 {
 	for (long i = 0; i < count; i++) {
 		receive(&end->lane);
@@ -127,50 +160,96 @@ static void pong(struct end *end, long count)
 	reap(&end->lane, 0);
 }
 
-static void await_byte(const uint8_t *byte, uint8_t value)
+/* The plain loop, as most programs write it. Each step is finished before the next begins. */
+static void ping(struct end *end, long count)
 {
-	struct tool_spin spin = { 0 };
+	struct lane *lane = &end->lane;
+	double last = 0;
 
-	for (long i = 0; __atomic_load_n(byte, __ATOMIC_ACQUIRE) != value; i++)
-		if (i > 10L * EAGER_POLLS && tool_spin(&spin) > (double)tool_patience)
-			tool_fail("the peer's write did not arrive in %ld s", tool_patience);
+	if (end->workload.flags & LOOP_OVERLAP) {
+		ping_overlapped(end, count);
+		return;
+	}
+	for (long i = 0; i < count; i++) {
+		post(end);
+		take_sample(end, i - 1, &last);
+		reap(lane, 0);
+		receive(lane);
+		repost(lane);
+	}
+	take_sample(end, count - 1, &last);
 }
 
-/* Each end makes no call while it spins on the last byte of the other's write. */
+static void pong(struct end *end, long count)
+{
+	struct lane *lane = &end->lane;
+
+	if (end->workload.flags & LOOP_OVERLAP) {
+		pong_overlapped(end, count);
+		return;
+	}
+	for (long i = 0; i < count; i++) {
+		receive(lane);
+		repost(lane);
+		post(end);
+		reap(lane, 0);
+	}
+}
+
+static void await_last_byte(const struct end *end, uint8_t value)
+{
+	const uint8_t *byte = end->lane.in.data + end->workload.size - 1;
+	struct spin spin = { 0 };
+
+	while (__atomic_load_n(byte, __ATOMIC_ACQUIRE) != value)
+		keep_spinning(&end->lane, &spin, "the peer's write");
+}
+
+/*
+ * Each end posts a write, reaps its completion, and then spins on the last byte of the other's
+ * write without making any call. With --overlap it reaps just before its next post instead.
+ */
 static void write_and_spin(struct end *end, long count)
 {
 	struct lane *lane = &end->lane;
-	size_t last_byte = end->job.size - 1;
+	bool overlap = end->workload.flags & LOOP_OVERLAP;
 	double last = 0;
 
 	for (long i = 0; i < count; i++) {
 		uint8_t number = 1 + i % 255;
 
 		if (!end->client)
-			await_byte(lane->in.data + last_byte, number);
+			await_last_byte(end, number);
 		reap(lane, 0);
-		lane->out.data[last_byte] = number;
+		lane->out.data[end->workload.size - 1] = number;
 		post(end);
-		if (end->client) {
-			lap(end, i - 1, &last);
-			await_byte(lane->in.data + last_byte, number);
-		}
+		if (end->client)
+			take_sample(end, i - 1, &last);
+		reap(lane, overlap);
+		if (end->client)
+			await_last_byte(end, number);
 	}
 	if (end->client)
-		lap(end, count - 1, &last);
+		take_sample(end, count - 1, &last);
 	reap(lane, 0);
 }
 
+/* A full window is refilled after each completion or, with --burst, after the last of them. */
 static void stream(struct end *end, long count)
 {
+	struct lane *lane = &end->lane;
+	uint64_t window = end->workload.window;
+	uint64_t refill_at = end->workload.flags & LOOP_BURST ? 0 : window - 1;
+
 	for (long i = 0; i < count; i++) {
 		post(end);
-		reap(&end->lane, end->job.window - 1);
+		if (lane->posted - lane->reaped == window)
+			reap(lane, refill_at);
 	}
-	reap(&end->lane, 0);
+	reap(lane, 0);
 }
 
-static void absorb(struct end *end, long count)
+static void receive_stream(struct end *end, long count)
 {
 	for (long i = 0; i < count; i++) {
 		receive(&end->lane);
@@ -179,7 +258,7 @@ static void absorb(struct end *end, long count)
 }
 
 /* Datagrams may be dropped, so this counts those that come until the client is done. */
-static void absorb_datagrams(struct end *end, long count)
+static void receive_datagrams(struct end *end, long count)
 {
 	struct lane *lane = &end->lane;
 	double deadline =
@@ -192,7 +271,7 @@ static void absorb_datagrams(struct end *end, long count)
 			check(&event, lane->received++, lane->sink.segment_length);
 			repost(lane);
 			end->delivered++;
-		} else if (message_waits(end) || tool_now() > deadline) {
+		} else if (message_pending(end) || tool_now() > deadline) {
 			break;
 		}
 	}
@@ -205,23 +284,23 @@ static void one_at_a_time(struct end *end, long count)
 	for (long i = 0; i < count; i++) {
 		post(end);
 		reap(&end->lane, 0);
-		lap(end, i, &last);
+		take_sample(end, i, &last);
 	}
 }
 
-/* The target of RDMA makes no call, but for asking each second whether the client is still there.
- */
-static void lie_still(struct end *end, long count)
+/* The target of RDMA makes no call, except to ask once a second if it is still connected. */
+static void passive_target(struct end *end, long count)
 {
-	const uint8_t *done = end->lane.in.data + end->job.size;
-	long seconds = tool_patience + (long)tool_time_for((double)count, (double)end->job.size);
+	const uint8_t *done = end->lane.in.data + end->workload.size;
+	long seconds =
+		tool_patience + (long)tool_time_for((double)count, (double)end->workload.size);
 	DAT_EP_STATE state = DAT_EP_STATE_CONNECTED;
 
-	for (long naps = 1; !__atomic_load_n(done, __ATOMIC_ACQUIRE); naps++) {
+	for (long sleeps = 1; !__atomic_load_n(done, __ATOMIC_ACQUIRE); sleeps++) {
 		tool_sleep(0.005);
-		if (naps % 200 == 0)
+		if (sleeps % 200 == 0)
 			TOOL_CALL(dat_ep_get_status, end->lane.link.ep, &state, NULL, NULL);
-		if (state != DAT_EP_STATE_CONNECTED || naps / 200 > seconds)
+		if (state != DAT_EP_STATE_CONNECTED || sleeps / 200 > seconds)
 			tool_fail("the client did not finish");
 	}
 }
@@ -229,18 +308,18 @@ static void lie_still(struct end *end, long count)
 void release_server(struct end *end)
 {
 	struct lane *lane = &end->lane;
-	DAT_LMR_TRIPLET flag = tool_local(&lane->out, end->job.size, 1);
-	DAT_RMR_TRIPLET place = { lane->peer_in.virtual_address + end->job.size, 1,
+	DAT_LMR_TRIPLET flag = tool_local(&lane->out, end->workload.size, 1);
+	DAT_RMR_TRIPLET place = { lane->peer_in.virtual_address + end->workload.size, 1,
 				  lane->peer_in.rmr_context };
 
-	if (end->job.test->server != lie_still)
+	if (end->workload.test->server != passive_target)
 		return;
 	TOOL_CALL(dat_ep_post_rdma_write, lane->link.ep, 1, &flag, tool_cookie(0), &place, 0);
 	tool_complete(&lane->link.waiter, lane->link.evds.request, "the end of a pass");
 }
 
 /* A sample runs from making the endpoint to its connection; the rate includes the teardown. */
-static void connect_and_hang_up(struct end *end, long count)
+static void connect_and_disconnect(struct end *end, long count)
 {
 	struct tool_link link = { .evds = end->lane.link.evds };
 
@@ -252,15 +331,15 @@ static void connect_and_hang_up(struct end *end, long count)
 					&(struct tool_shape){ .receives = 16, .requests = 16 });
 		connect_end(end, &link);
 		if (end->client)
-			lap(end, i, &last);
-		/* The server hangs up, since it is the last to know of the connection. */
+			take_sample(end, i, &last);
+		/* The server disconnects, since it is the last to learn of the connection. */
 		tool_hang_up(&link, !end->client);
 		tool_check(tool_scope_close(&scope), "dat_ep_free");
 	}
 }
 
-/* Every message and every completion finds its end asleep in dat_evd_wait(), or about to be. */
-void sleepy_rounds(struct end *end, long count)
+/* Exchanges messages slowly, so that each end is asleep in dat_evd_wait() when one arrives. */
+void blocking_rounds(struct end *end, long count)
 {
 	struct lane *lane = &end->lane;
 
@@ -275,27 +354,28 @@ void sleepy_rounds(struct end *end, long count)
 			reap(lane, 0);
 		}
 	}
-	lane->link.waiter.poll = !end->job.wait;
+	lane->link.waiter.poll = !(end->workload.flags & LOOP_WAIT);
 }
 
-/* The control connection names a test by its place here. */
+/* The control connection names a test by its index, so new tests go at the end. */
 const struct test tests[] = {
 	{ "send_lat", ping, pong, SEND, .legs = 2 },
-	{ "send_bw", stream, absorb, SEND, .legs = 1, .streams = true },
+	{ "send_bw", stream, receive_stream, SEND, .legs = 1, .streams = true },
 	{ "write_lat", write_and_spin, write_and_spin, WRITE, .legs = 2 },
-	{ "write_bw", stream, lie_still, WRITE, .legs = 1, .streams = true },
-	{ "read_lat", one_at_a_time, lie_still, READ, .legs = 1 },
-	{ "read_bw", stream, lie_still, READ, .legs = 1, .streams = true },
-	{ "fadd_lat", one_at_a_time, lie_still, FETCH_ADD, .legs = 1, .one_size = true },
-	{ "fadd_bw", stream, lie_still, FETCH_ADD, .legs = 1, .streams = true, .one_size = true },
-	{ "cswap_lat", one_at_a_time, lie_still, COMPARE_SWAP, .legs = 1, .one_size = true },
-	{ "cswap_bw", stream, lie_still, COMPARE_SWAP, .legs = 1, .streams = true,
+	{ "write_bw", stream, passive_target, WRITE, .legs = 1, .streams = true },
+	{ "read_lat", one_at_a_time, passive_target, READ, .legs = 1 },
+	{ "read_bw", stream, passive_target, READ, .legs = 1, .streams = true },
+	{ "fadd_lat", one_at_a_time, passive_target, FETCH_ADD, .legs = 1, .one_size = true },
+	{ "fadd_bw", stream, passive_target, FETCH_ADD, .legs = 1, .streams = true,
+	  .one_size = true },
+	{ "cswap_lat", one_at_a_time, passive_target, COMPARE_SWAP, .legs = 1, .one_size = true },
+	{ "cswap_bw", stream, passive_target, COMPARE_SWAP, .legs = 1, .streams = true,
 	  .one_size = true },
 	{ "ud_lat", ping, pong, DATAGRAM, .legs = 2 },
-	{ "ud_bw", stream, absorb_datagrams, DATAGRAM, .legs = 1, .streams = true },
-	{ "connect", connect_and_hang_up, connect_and_hang_up, CONNECT, .legs = 1,
+	{ "ud_bw", stream, receive_datagrams, DATAGRAM, .legs = 1, .streams = true },
+	{ "connect", connect_and_disconnect, connect_and_disconnect, CONNECT, .legs = 1,
 	  .one_size = true },
-	{ "scale", NULL, connect_and_hang_up, CONNECT, .legs = 1, .one_size = true },
+	{ "scale", NULL, connect_and_disconnect, CONNECT, .legs = 1, .one_size = true },
 	{ "register", register_pass, NULL, .legs = 1 },
 	{ "memcpy", copy_pass, NULL, .legs = 1, .streams = true },
 	{ "cacheline", cache_line_pass, NULL, .legs = 2, .one_size = true },
