@@ -5,6 +5,7 @@ libdaplverbs_la_SOURCES = \
 	%D%/ah.c \
 	%D%/async.c \
 	%D%/channel.c %D%/channel.h \
+	%D%/compat.c %D%/compat.h \
 	%D%/counters.c \
 	%D%/cq.c \
 	%D%/device.c \
