@@ -3,11 +3,13 @@
 # so an end passes only with status 0, its success line, and no line that tells of an error.
 #
 # An end is TOOLS/LIBRARIES, each "ours" or "theirs": theirs/ours is their binary on our libraries.
+# Starting a process is slow under emulation, so the shell itself does the waiting and the matching.
 
 CASE_LIMIT=90
 # uDAPL 2.1's dapltest says this of a run shorter than its clock's tick. It also does when every
 # thread failed, but then each has printed an error.
 TOO_QUICK='Test completed successfully, but cannot calculate stats'
+ERROR_LINE='[Ee]rror|ERR|FAIL|[Cc]ould ?n.t|[Cc]annot|unexpected|mismatch|bad [[:print:]]* event'
 case_number=0
 matrix_failures=0
 
@@ -17,26 +19,34 @@ use_end() {
 	export LD_LIBRARY_PATH
 }
 
-success_line() {
-	case "$*" in
-	dtestx*) echo 'IB extension test - .* PASSED' ;;
-	dtestcm* | dtestsrq*) echo 'DAPL .* Test Complete' ;;
-	dtest*) echo 'DAPL Test Complete. PASSED' ;;
-	'dapltest -T T'*) echo "Total WQE|$TOO_QUICK" ;;
-	'dapltest -T P'*) echo 'Bandwidth' ;;
-	*) echo 'Exiting' ;;
+# has_success_line OUTPUT COMMAND...
+has_success_line() {
+	case "${*:2}" in
+	dtestx*) [[ $1 == *'IB extension test - '*' PASSED'* ]] ;;
+	dtestcm* | dtestsrq*) [[ $1 == *'DAPL '*' Test Complete'* ]] ;;
+	dtest*) [[ $1 == *'DAPL Test Complete. PASSED'* ]] ;;
+	'dapltest -T T'*) [[ $1 == *'Total WQE'* || $1 == *"$TOO_QUICK"* ]] ;;
+	'dapltest -T P'*) [[ $1 == *Bandwidth* ]] ;;
+	*) [[ $1 == *Exiting* ]] ;;
 	esac
 }
 
+# read_file PATH: sets $text, without the process that $(<PATH) costs in older versions of bash.
+read_file() {
+	local parts IFS=
+	mapfile -d '' parts <"$1"
+	text="${parts[*]}"
+}
+
 is_listening() {
-	local table
+	local table text
 	case $1 in
-	dapltest) [[ $(<"$2") == *'Service Point Ready'* ]] ;;
-	dtestsrq) [[ $(<"$2") == *'ready on port'* ]] ;;
-	# The side channel is port 15828, and a probe would use it up.
+	dapltest) read_file "$2" && [[ $text == *'Service Point Ready'* ]] ;;
+	dtestsrq) read_file "$2" && [[ $text == *'ready on port'* ]] ;;
+	# The side channel is TCP port 15828. A test connection would be taken for the client.
 	*)
-		for table in /proc/net/tcp*; do
-			[[ ! $(<"$table") =~ :3DD4\ 0+:0000\ 0A ]] || return 0
+		for table in /proc/net/tcp{,6}; do
+			[[ -e $table ]] && read_file "$table" && [[ $text == *0:3DD4\ +(0):0000\ 0A* ]] && return 0
 		done
 		return 1
 		;;
@@ -45,23 +55,26 @@ is_listening() {
 
 # run_end NAME COMMAND...: prints why it failed, if it did.
 run_end() {
-	local name=$1 log=$stem.$1 pid status=0 grace=50 line
+	local name=$1 log=$stem.$1 pid status=0 deadline=$((SECONDS + CASE_LIMIT)) grace=50 text
 	shift
 	: >"$log"
-	timeout -k 2 $CASE_LIMIT stdbuf -oL "$@" >>"$log" 2>&1 &
+	stdbuf -oL "$@" >>"$log" 2>&1 &
 	pid=$!
 	while kill -0 $pid 2>/dev/null; do
 		if [[ $name == server && ! -e $stem.ready ]] && is_listening "$1" "$log"; then : >"$stem.ready"; fi
-		if [[ -s $stem.result$((3 - NODE)) ]] && ((--grace == 0)); then kill $pid; fi
+		if ((SECONDS > deadline)) || { [[ -s $stem.result$((3 - NODE)) ]] && ((--grace == 0)); }; then
+			kill -KILL $pid
+		fi
 		nap
 	done
 	wait $pid || status=$?
 
-	if line=$(grep -av "$TOO_QUICK" "$log" | grep -a -m1 -E "[Ee]rror|ERR|FAIL|[Cc]ould ?n.t|[Cc]annot|unexpected|mismatch|bad .* event"); then
-		echo "$name: $line"
+	read_file "$log"
+	if [[ ${text//$TOO_QUICK/} =~ $ERROR_LINE ]]; then
+		echo "$name: $(grep -av "$TOO_QUICK" "$log" | grep -a -m1 -E "$ERROR_LINE")"
 	elif ((status)); then
 		echo "$name: exit status $status"
-	elif ! grep -aqE "$(success_line "$@")" "$log"; then
+	elif ! has_success_line "$text" "$@"; then
 		echo "$name: no success line"
 	fi
 }
@@ -73,7 +86,7 @@ serve() {
 }
 
 call() {
-	local ia=$1 tool=$2
+	local ia=$1 tool=$2 text
 	shift 2
 	until [[ -e $stem.ready || -e $stem.result1 ]]; do nap; done
 	[[ -e $stem.ready ]] || return 0
@@ -81,7 +94,9 @@ call() {
 	dapltest)
 		run_end client dapltest "$1" "$2" -D "$ia" -s "$SERVER" "${@:3}"
 		# The server may still be resetting its endpoint, which uDAPL 2.1's client does not allow for.
-		until (($(grep -ac 'Service Point Ready' "$stem.server") > 1)) || [[ -e $stem.result1 ]]; do nap; done
+		until read_file "$stem.server" && [[ $text == *'Point Ready'*'Point Ready'* || -e $stem.result1 ]]; do
+			nap
+		done
 		run_end quit dapltest -T Q -D "$ia" -s "$SERVER"
 		;;
 	dtestx) run_end client dtestx -P "$ia" -h "$SERVER" -c "$@" ;;
@@ -105,8 +120,9 @@ run_case() {
 # run_cases SERVER_END CLIENT_END IA [PATTERN]: the lines of `cases` that match.
 run_cases() {
 	local cases line words
-	mapfile -t cases < <(grep -E -e "${4:-.}" "$SOURCE/test/lab/cases")
+	mapfile -t cases <"$SOURCE/test/lab/cases"
 	for line in "${cases[@]}"; do
+		[[ $line =~ ${4:-.} ]] || continue
 		read -ra words <<<"$line"
 		run_case "$1" "$2" "$3" "${words[@]}"
 	done
