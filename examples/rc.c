@@ -5,10 +5,10 @@
  *
  *     cc -o rc rc.c $(pkg-config --cflags --libs dat2)
  *     ./rc ofa-v2-shm &
- *     ./rc ofa-v2-shm 127.0.0.1 hello
+ *     ./rc ofa-v2-shm localhost hello
  */
-#include <arpa/inet.h>
 #include <dat2/udat.h>
+#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,7 +48,7 @@ static DAT_EVENT_DATA await(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number, const c
 	return event.event_data;
 }
 
-static void serve(void)
+static void run_server(void)
 {
 	DAT_RMR_TRIPLET offer = { (uintptr_t)buffer, sizeof(buffer), remote_key };
 	DAT_PSP_HANDLE psp;
@@ -68,15 +68,20 @@ static void serve(void)
 	printf("the client wrote: %.*s\n", (int)sizeof(buffer), buffer);
 }
 
-static void call(const char *host, const char *text)
+static void run_client(const char *host, const char *text)
 {
 	DAT_LMR_TRIPLET source = { (uintptr_t)buffer, sizeof(buffer), local_key };
-	struct sockaddr_in server = { .sin_family = AF_INET, .sin_addr = { inet_addr(host) } };
+	const struct addrinfo hints = { .ai_family = AF_INET };
+	struct addrinfo *server;
 	DAT_RMR_TRIPLET target;
 
-	check(dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)&server, QUALIFIER, 10 * SECONDS, 0, NULL,
+	if (getaddrinfo(host, NULL, &hints, &server))
+		check(DAT_INVALID_ADDRESS, host);
+	check(dat_ep_connect(ep, server->ai_addr, QUALIFIER, 10 * SECONDS, 0, NULL,
 			     DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
 	      "connect");
+	freeaddrinfo(server);
+
 	DAT_EVENT_DATA accepted = await(connections, DAT_CONNECTION_EVENT_ESTABLISHED, "connect");
 	if (accepted.connect_event_data.private_data_size < (DAT_COUNT)sizeof(target))
 		check(DAT_LENGTH_ERROR, "the server's offer");
@@ -98,7 +103,7 @@ int main(int argc, char **argv)
 	DAT_PZ_HANDLE pz;
 
 	if (argc != 2 && argc != 4) {
-		fprintf(stderr, "usage: %s IA [SERVER_IPV4 TEXT]\n", argv[0]);
+		fprintf(stderr, "usage: %s IA [HOST TEXT]\n", argv[0]);
 		return 2;
 	}
 	check(dat_ia_open(argv[1], 8, &async, &ia), argv[1]);
@@ -113,9 +118,9 @@ int main(int argc, char **argv)
 	check(dat_ep_create(ia, pz, completions, completions, connections, NULL, &ep), "EP");
 
 	if (argc == 2)
-		serve();
+		run_server();
 	else
-		call(argv[2], argv[3]);
+		run_client(argv[2], argv[3]);
 	await(connections, DAT_CONNECTION_EVENT_DISCONNECTED, "disconnect");
 
 	/* An abrupt close frees all that was made. */

@@ -5,10 +5,10 @@
  *
  *     cc -o ud ud.c $(pkg-config --cflags --libs dat2)
  *     ./ud ofa-v2-shm &
- *     ./ud ofa-v2-shm 127.0.0.1 hello
+ *     ./ud ofa-v2-shm localhost hello
  */
-#include <arpa/inet.h>
 #include <dat2/dat_ib_extensions.h>
+#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,7 +50,7 @@ static DAT_EVENT await(DAT_EVD_HANDLE evd, DAT_IB_EVENT_NUMBER number, const cha
 	exit(1);
 }
 
-/* The server has no host to call. */
+/* Connects to `host`, or waits for a client if that is NULL. Returns the peer's address handle. */
 static DAT_IB_ADDR_HANDLE find_peer(const char *host)
 {
 	DAT_IB_EXTENSION_EVENT_DATA extension;
@@ -58,11 +58,15 @@ static DAT_IB_ADDR_HANDLE find_peer(const char *host)
 	DAT_EVENT event;
 
 	if (host) {
-		struct sockaddr_in to = { .sin_family = AF_INET, .sin_addr = { inet_addr(host) } };
+		const struct addrinfo hints = { .ai_family = AF_INET };
+		struct addrinfo *server;
 
-		check(dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)&to, QUALIFIER, 10 * SECONDS, 0, NULL,
+		if (getaddrinfo(host, NULL, &hints, &server))
+			check(DAT_INVALID_ADDRESS, host);
+		check(dat_ep_connect(ep, server->ai_addr, QUALIFIER, 10 * SECONDS, 0, NULL,
 				     DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
 		      "connect");
+		freeaddrinfo(server);
 	} else {
 		check(dat_psp_create(ia, QUALIFIER, connections, DAT_PSP_CONSUMER_FLAG, &psp),
 		      "PSP");
@@ -101,7 +105,7 @@ int main(int argc, char **argv)
 	DAT_LMR_HANDLE lmr;
 
 	if (argc != 2 && argc != 4) {
-		fprintf(stderr, "usage: %s IA [SERVER_IPV4 TEXT]\n", argv[0]);
+		fprintf(stderr, "usage: %s IA [HOST TEXT]\n", argv[0]);
 		return 2;
 	}
 	check(dat_ia_open(argv[1], 8, &async, &ia), argv[1]);

@@ -6,7 +6,7 @@
 for example in rc ud; do
 	start server "$BUILD/examples/$example" ofa-v2-shm
 	will_say server listening
-	run 0 "$BUILD/examples/$example" ofa-v2-shm 127.0.0.1 "hello, $example"
+	run 0 "$BUILD/examples/$example" ofa-v2-shm localhost "hello, $example"
 	ends server 0
 	says server ": hello, $example$"
 done
