@@ -1,23 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The calls that open or close an IA. No lock is held while a provider does so. */
 #include "handles.h"
+#include "private.h"
 #include "registry.h"
 
 #include <string.h>
 
-static DAT_RETURN get_provider(const char *name, DAT_UINT32 major, DAT_UINT32 minor,
-			       DAT_BOOLEAN thread_safe, struct datr_provider **provider)
+/* Returns false if the name is null or too long. */
+static bool make_key(DAT_PROVIDER_INFO *key, const char *name, DAT_UINT32 major, DAT_UINT32 minor,
+		     DAT_BOOLEAN thread_safe)
 {
-	DAT_PROVIDER_INFO wanted = { .dapl_version_major = major,
-				     .dapl_version_minor = minor,
-				     .is_thread_safe = thread_safe };
-
-	if (!name || !memccpy(wanted.ia_name, name, '\0', sizeof(wanted.ia_name)))
-		return DAPL_BAD_ARG(1);
-	return datr_provider_get(&wanted, provider);
+	*key = (DAT_PROVIDER_INFO){ .dapl_version_major = major,
+				    .dapl_version_minor = minor,
+				    .is_thread_safe = thread_safe };
+	return name && memccpy(key->ia_name, name, '\0', sizeof(key->ia_name));
 }
 
-/* The table's own string lets a provider tell apart entries that share a name. */
+/*
+ * Entries that differ in version or thread safety may share a name. Given the string that its own
+ * table holds, a provider can tell from the address which of them is meant.
+ */
 static char *name_for(struct datr_provider *provider)
 {
 	const char *own = provider->table->device_name;
@@ -60,17 +62,15 @@ static DAT_RETURN open_ia(struct datr_provider *provider, DAT_COUNT length, DAT_
 	return DAT_SUCCESS;
 }
 
-DAPL_EXPORT DAT_RETURN dat_ia_openv(const DAT_NAME_PTR name, DAT_COUNT async_event_qlen,
-				    DAT_EVD_HANDLE *async_event_handle, DAT_IA_HANDLE *ia_handle,
-				    DAT_UINT32 dapl_major, DAT_UINT32 dapl_minor,
-				    DAT_BOOLEAN thread_safety)
+DAT_RETURN datr_open(const struct datr_request *request, DAT_COUNT async_event_qlen,
+		     DAT_EVD_HANDLE *async_event_handle, DAT_IA_HANDLE *ia_handle)
 {
 	struct datr_provider *provider = NULL;
 
-	if (name && !ia_handle)
+	if (!ia_handle)
 		return DAPL_BAD_HANDLE(IA);
 
-	DAT_RETURN ret = get_provider(name, dapl_major, dapl_minor, thread_safety, &provider);
+	DAT_RETURN ret = datr_provider_get(request, &provider);
 
 	if (ret != DAT_SUCCESS)
 		return ret;
@@ -78,6 +78,30 @@ DAPL_EXPORT DAT_RETURN dat_ia_openv(const DAT_NAME_PTR name, DAT_COUNT async_eve
 	if (ret != DAT_SUCCESS)
 		datr_provider_put(provider);
 	return ret;
+}
+
+DAPL_EXPORT DAT_RETURN dat_ia_openv(const DAT_NAME_PTR name, DAT_COUNT async_event_qlen,
+				    DAT_EVD_HANDLE *async_event_handle, DAT_IA_HANDLE *ia_handle,
+				    DAT_UINT32 dapl_major, DAT_UINT32 dapl_minor,
+				    DAT_BOOLEAN thread_safety)
+{
+	struct datr_request request = { .for_1_2 = false };
+
+	if (!make_key(&request.key, name, dapl_major, dapl_minor, thread_safety))
+		return DAPL_BAD_ARG(1);
+	return datr_open(&request, async_event_qlen, async_event_handle, ia_handle);
+}
+
+DAPL_EXPORT DAT_RETURN dapl_open_for_1_2(const DAT_NAME_PTR name, DAT_COUNT async_event_qlen,
+					 DAT_EVD_HANDLE *async_event_handle,
+					 DAT_IA_HANDLE *ia_handle, DAT_UINT32 dapl_major,
+					 DAT_UINT32 dapl_minor, DAT_BOOLEAN thread_safety)
+{
+	struct datr_request request = { .for_1_2 = true };
+
+	if (!make_key(&request.key, name, dapl_major, dapl_minor, thread_safety))
+		return DAPL_BAD_ARG(1);
+	return datr_open(&request, async_event_qlen, async_event_handle, ia_handle);
 }
 
 DAPL_EXPORT DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia_handle, DAT_CLOSE_FLAGS ia_flags)
@@ -101,13 +125,15 @@ DAPL_EXPORT DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia_handle, DAT_CLOSE_FLAGS ia_
 static DAT_RETURN open_query(DAT_EXTENDED_OP op, va_list args)
 {
 	const char *name = va_arg(args, const char *);
+	struct datr_request request = { .for_1_2 = false };
 	struct datr_provider *provider = NULL;
 
 	if (!name)
 		return DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_ARG3);
+	if (!make_key(&request.key, name, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_FALSE))
+		return DAPL_BAD_ARG(1);
 
-	DAT_RETURN ret =
-		get_provider(name, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_FALSE, &provider);
+	DAT_RETURN ret = datr_provider_get(&request, &provider);
 
 	if (ret != DAT_SUCCESS)
 		return ret;
@@ -175,7 +201,7 @@ DAPL_EXPORT DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, .
 	return ret;
 }
 
-/* A provider answers only through an open IA. */
+/* The question can be put to a provider only through an IA, so one is opened for it. */
 static DAT_RETURN ask_related(char *name, char *other, DAT_HA_RELATIONSHIP *answer)
 {
 	DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;

@@ -19,7 +19,9 @@ libdatcatalog_la_SOURCES = \
 	%D%/catalog.c %D%/catalog.h \
 	%D%/conf.c %D%/conf.h \
 	%D%/discover.c %D%/discover.h \
-	%D%/library.c %D%/library.h
+	%D%/interface.c %D%/interface.h \
+	%D%/library.c %D%/library.h \
+	%D%/sysfs.c %D%/sysfs.h
 libdatcatalog_la_CPPFLAGS = $(AM_CPPFLAGS) -DSYSCONFDIR='"$(sysconfdir)"'
 libdatcatalog_la_CFLAGS = $(LIBRARY_CFLAGS)
 libdatcatalog_la_LIBADD = libdaplbase.la
@@ -29,7 +31,11 @@ libdat2_la_SOURCES = \
 	%D%/adapter.c \
 	%D%/calls.def %D%/dispatch.c \
 	%D%/handles.c %D%/handles.h \
+	%D%/list_1_2.c \
+	%D%/listing.c %D%/listing.h \
+	%D%/private.h \
 	%D%/registry.c %D%/registry.h \
+	%D%/report.c %D%/report.h \
 	%D%/strerror.c
 libdat2_la_CFLAGS = $(LIBRARY_CFLAGS)
 libdat2_la_LIBADD = libdatcatalog.la

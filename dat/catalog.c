@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "catalog.h"
 
+#include "base/compat.h"
 #include "discover.h"
 #include "library.h"
 
@@ -15,6 +16,26 @@ static const char *const search_path[] = {
 	SYSCONFDIR "/dat.conf", // NOLINT(bugprone-suspicious-missing-comma)
 	"/etc/dat.conf",        "/etc/rdma/dat.conf", "/usr/local/etc/dat.conf", NULL,
 };
+
+static const char *const search_path_1_2[] = {
+	"/etc/rdma/compat-dapl/dat.conf",
+	"/etc/ofed/compat-dapl/dat.conf",
+	NULL,
+};
+
+/*
+ * The text of dat/dat.conf, which `make install` and the packages put in place. Installations keep
+ * their copy for ever, so a new text would have to be added here, and this one kept.
+ */
+static const char sample[] =
+	"# The interface adapters (IAs) that DAT programs open by name: see dat.conf(5).\n"
+	"#\n"
+	"# This file is optional. Devices that it does not name are discovered, as are\n"
+	"# ofa-v2-tcp and ofa-v2-shm. `datinfo` shows every IA and whether it works, and\n"
+	"# `datinfo --conf` prints the lines for this machine.\n"
+	"#\n"
+	"# name api thread-safety default library provider-version \"device port\" \"\"\n"
+	"ofa-v2-ib0 u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"ib0 0\" \"\"\n";
 
 /* dat.conf is read on first use, by which time the program may have changed directory. */
 static char first_directory[PATH_MAX];
@@ -42,25 +63,29 @@ static bool append(struct datr_catalog *catalog, const struct datr_entry *entry)
 	return true;
 }
 
-bool datr_catalog_offer(struct datr_catalog *catalog, const char *name, const char *library,
-			const char *params)
+const struct datr_entry *datr_catalog_find(const struct datr_catalog *catalog, const char *name)
 {
 	for (size_t i = 0; i < catalog->count; i++)
 		if (!catalog->entries[i].fault && strcmp(catalog->entries[i].name, name) == 0)
-			return true;
+			return &catalog->entries[i];
+	return NULL;
+}
 
-	char *own_name = strdup(name);
-	char *own_params = strdup(params);
-	struct datr_entry entry = { .name = own_name,
-				    .library = library,
-				    .params = own_params,
-				    .major = DAT_VERSION_MAJOR,
-				    .minor = DAT_VERSION_MINOR };
-
-	if (own_name && own_params && append(catalog, &entry))
+bool datr_catalog_offer(struct datr_catalog *catalog, const struct datr_entry *entry)
+{
+	if (datr_catalog_find(catalog, entry->name))
 		return true;
-	free(own_name);
-	free(own_params);
+
+	struct datr_entry copy = *entry;
+	char *name = strdup(entry->name);
+	char *params = strdup(entry->params);
+
+	copy.name = name;
+	copy.params = params;
+	if (name && params && append(catalog, &copy))
+		return true;
+	free(name);
+	free(params);
 	return false;
 }
 
@@ -81,22 +106,36 @@ static int open_conf(const char *path)
 	return fd;
 }
 
-/* The first file that exists is the one, even if it cannot be read. */
-static int find_conf(struct datr_catalog *catalog, const char *override, const char *const *search)
+/* A file that cannot be read counts as written by someone, so that its fault is reported. */
+static bool is_written(const char *path, bool *exists)
 {
-	const char *const only[] = { override, NULL };
+	char text[sizeof(sample)];
+	int fd = open_conf(path);
 
-	for (const char *const *path = override ? only : search; *path; path++) {
-		int fd = open_conf(*path);
+	*exists = fd >= 0 || (errno != ENOENT && errno != ENOTDIR);
+	if (fd < 0)
+		return *exists;
 
-		if (fd < 0 && !override && (errno == ENOENT || errno == ENOTDIR))
-			continue;
-		if (fd < 0)
-			snprintf(catalog->fault, sizeof(catalog->fault), "cannot open: %m");
-		snprintf(catalog->path, sizeof(catalog->path), "%s", *path);
-		return fd;
+	ssize_t size = pread(fd, text, sizeof(text), 0);
+
+	close(fd);
+	return size != sizeof(sample) - 1 || memcmp(text, sample, sizeof(sample) - 1) != 0;
+}
+
+/* The first file that someone wrote is the one. An untouched sample hides no other file. */
+static const char *find_conf(const char *const *search)
+{
+	const char *first_sample = NULL;
+
+	for (const char *const *path = search; *path; path++) {
+		bool exists;
+
+		if (is_written(*path, &exists))
+			return *path;
+		if (exists && !first_sample)
+			first_sample = *path;
 	}
-	return -1;
+	return first_sample;
 }
 
 /* Returns the size of the text, which is 0 if the file is at fault. */
@@ -136,9 +175,11 @@ static bool read_entries(struct datr_catalog *catalog, int fd)
 
 	struct datr_conf_reader reader = datr_conf_begin(catalog->text, size);
 
-	for (struct datr_entry entry; datr_conf_next(&reader, &entry);)
+	for (struct datr_entry entry; datr_conf_next(&reader, &entry);) {
+		entry.path = catalog->path;
 		if (!append(catalog, &entry))
 			return false;
+	}
 	return true;
 }
 
@@ -177,7 +218,7 @@ static int by_key_then_line(const void *a, const void *b)
 	return order ? order : by_line(a, b);
 }
 
-/* Sorting keeps this quick for the largest file. */
+/* Comparing every pair of entries would take seconds for the largest file, so they are sorted. */
 static void mark_alternates(struct datr_catalog *catalog)
 {
 	struct datr_entry *entries = catalog->entries;
@@ -190,40 +231,106 @@ static void mark_alternates(struct datr_catalog *catalog)
 	qsort(entries, catalog->count, sizeof(*entries), by_line);
 }
 
-struct datr_catalog *datr_catalog_read(const struct dapl_settings *settings,
-				       const struct datr_places *places)
+/* `path` is NULL if there is no file, which gives an empty catalog. */
+static struct datr_catalog *read_file(const char *path)
+{
+	struct datr_catalog *catalog = calloc(1, sizeof(*catalog));
+
+	if (!catalog || !path)
+		return catalog;
+	snprintf(catalog->path, sizeof(catalog->path), "%s", path);
+
+	int fd = open_conf(path);
+
+	if (fd < 0) {
+		snprintf(catalog->fault, sizeof(catalog->fault), "cannot open: %m");
+		return catalog;
+	}
+
+	bool complete = read_entries(catalog, fd);
+
+	close(fd);
+	if (!complete) {
+		datr_catalog_free(catalog);
+		return NULL;
+	}
+	mark_alternates(catalog);
+	return catalog;
+}
+
+static bool add_second_file(struct datr_catalog *catalog, const char *const *search)
+{
+	catalog->second_file = read_file(find_conf(search));
+	if (!catalog->second_file)
+		return false;
+	for (size_t i = 0; i < catalog->second_file->count; i++)
+		if (!append(catalog, &catalog->second_file->entries[i]))
+			return false;
+	return true;
+}
+
+/* Every line for DAT 1 is served as 1.2, which includes the minor versions before it. */
+static void modernise(struct datr_catalog *catalog)
+{
+	for (size_t i = 0; i < catalog->count; i++) {
+		struct datr_entry *entry = &catalog->entries[i];
+
+		if (entry->fault || entry->major != 1)
+			continue;
+
+		const char *successor = datr_library_for_1_2(entry->library);
+
+		if (successor)
+			entry->library = successor;
+		entry->minor = 2;
+	}
+}
+
+static struct datr_catalog *read_catalog(const struct dapl_settings *settings,
+					 const struct datr_places *places, bool for_1_2)
 {
 	char providers[PATH_MAX];
-	const struct datr_places real = { search_path, "/sys", providers };
-	struct datr_catalog *catalog = calloc(1, sizeof(*catalog));
-	bool complete = true;
+	const struct datr_places real = { search_path, "/sys", providers, search_path_1_2 };
+	bool discover = !settings->override && settings->discover;
 
-	if (!catalog)
-		return NULL;
 	if (!places) {
 		datr_library_directory(providers);
 		places = &real;
 	}
 
-	int fd = find_conf(catalog, settings->override, places->search);
+	struct datr_catalog *catalog =
+		read_file(settings->override ? settings->override : find_conf(places->search));
+	bool complete = catalog;
 
-	if (fd >= 0) {
-		complete = read_entries(catalog, fd);
-		close(fd);
-		mark_alternates(catalog);
+	if (complete && for_1_2) {
+		if (!settings->override && places->search_1_2)
+			complete = add_second_file(catalog, places->search_1_2);
+		modernise(catalog);
+		complete = complete && (!discover || datr_discover_1_2(catalog, places));
 	}
-	if (complete && !settings->override && settings->discover)
-		complete = datr_discover(catalog, places, settings->tcp_interface);
-	if (complete)
+	if (complete && (!discover || datr_discover(catalog, places, settings->tcp_interface)))
 		return catalog;
 	datr_catalog_free(catalog);
 	return NULL;
 }
 
-void datr_catalog_free(struct datr_catalog *catalog)
+struct datr_catalog *datr_catalog_read(const struct dapl_settings *settings,
+				       const struct datr_places *places)
+{
+	return read_catalog(settings, places, false);
+}
+
+struct datr_catalog *datr_catalog_read_1_2(const struct dapl_settings *settings,
+					   const struct datr_places *places)
+{
+	return read_catalog(settings, places, true);
+}
+
+static void free_one(struct datr_catalog *catalog)
 {
 	if (!catalog)
 		return;
+	/* The strings of a line are part of its file's text. */
 	for (size_t i = 0; i < catalog->count; i++) {
 		if (catalog->entries[i].line)
 			continue;
@@ -233,4 +340,11 @@ void datr_catalog_free(struct datr_catalog *catalog)
 	free(catalog->entries);
 	free(catalog->text);
 	free(catalog);
+}
+
+void datr_catalog_free(struct datr_catalog *catalog)
+{
+	if (catalog)
+		free_one(catalog->second_file);
+	free_one(catalog);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "conf.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -21,7 +22,7 @@ enum field {
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct fields {
-	const char *text[FIELDS];
+	char *text[FIELDS];
 	bool quoted[FIELDS];
 	int count;
 };
@@ -48,7 +49,7 @@ static char *unquote(char *field)
 	return NULL;
 }
 
-/* These return the fault, or NULL. */
+/* Returns what is wrong with the line, or NULL. */
 static const char *split(char *at, struct fields *fields)
 {
 	for (at += strspn(at, BLANKS); *at && *at != '#'; at += strspn(at, BLANKS)) {
@@ -119,9 +120,22 @@ static bool port_is_loose(const struct fields *fields)
 	       !last[strspn(last, DIGITS)];
 }
 
+/* Cuts out the value of the word "fabric=NAME". Other words mean nothing to us. */
+static const char *find_fabric(char *platform)
+{
+	char *rest = NULL;
+
+	for (char *word = strtok_r(platform, BLANKS, &rest); word;
+	     word = strtok_r(NULL, BLANKS, &rest))
+		if (starts_with(word, DATR_FABRIC_WORD))
+			return word + strlen(DATR_FABRIC_WORD);
+	return NULL;
+}
+
+/* Returns what is wrong with the fields, or NULL. */
 static const char *interpret(const struct fields *fields, struct datr_entry *entry)
 {
-	const char *const *text = fields->text;
+	char *const *text = fields->text;
 	bool is_default;
 
 	if (fields->count < PLATFORM_PARAMS)
@@ -148,6 +162,7 @@ static const char *interpret(const struct fields *fields, struct datr_entry *ent
 	entry->name = text[NAME];
 	entry->library = text[LIBRARY];
 	entry->params = text[IA_PARAMS];
+	entry->fabric = text[PLATFORM_PARAMS] ? find_fabric(text[PLATFORM_PARAMS]) : NULL;
 	entry->disabled = kernel || !is_default;
 	return NULL;
 }
@@ -180,7 +195,7 @@ bool datr_conf_next(struct datr_conf_reader *reader, struct datr_entry *entry)
 		bool binary = strlen(line) != length;
 		struct fields fields = { .count = 0 };
 
-		/* Joining files leaves a mark at the start of any line. */
+		/* Files that were joined with cat may have a byte order mark on any line. */
 		if (starts_with(line, BYTE_ORDER_MARK))
 			line += strlen(BYTE_ORDER_MARK);
 		*entry = (struct datr_entry){ .line = reader->line };
@@ -193,4 +208,12 @@ bool datr_conf_next(struct datr_conf_reader *reader, struct datr_entry *entry)
 		return true;
 	}
 	return false;
+}
+
+void datr_entry_key(const struct datr_entry *entry, DAT_PROVIDER_INFO *key)
+{
+	*key = (DAT_PROVIDER_INFO){ .dapl_version_major = entry->major,
+				    .dapl_version_minor = entry->minor,
+				    .is_thread_safe = entry->thread_safe ? DAT_TRUE : DAT_FALSE };
+	snprintf(key->ia_name, sizeof(key->ia_name), "%s", entry->name);
 }

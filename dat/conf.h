@@ -5,17 +5,22 @@
 
 #include "base/util.h"
 
+#define DATR_FABRIC_WORD "fabric="
+
 /* One line of dat.conf, or one discovered adapter. */
 struct datr_entry {
 	const char *name;
 	const char *library;
 	const char *params;
-	const char *fault; /* why the line is bad; then only `line` is valid */
-	unsigned line;     /* 0 if discovered */
+	const char *fabric; /* the NAME of a "fabric=NAME" in the platform string, or NULL */
+	const char *fault;  /* why the line is bad; then only `path` and `line` are valid */
+	const char *path;   /* the file that holds the line, or NULL if discovered */
+	unsigned line;      /* 0 if discovered */
 	uint32_t major, minor;
 	bool thread_safe;
-	bool disabled;  /* nondefault, or for the kernel: neither listed nor opened */
-	bool alternate; /* an earlier entry has the same name, version and thread safety */
+	bool disabled;    /* nondefault, or for the kernel: neither listed nor opened */
+	bool alternate;   /* an earlier entry has the same name, version and thread safety */
+	bool any_address; /* discovery chose the interface, so the adapter answers on all of them */
 };
 
 struct datr_conf_reader {
@@ -26,8 +31,14 @@ struct datr_conf_reader {
 /* The text is cut up in place, and needs room for one byte after its `size`. */
 struct datr_conf_reader datr_conf_begin(char *text, size_t size);
 
-/* Gives the next line that is more than a comment, or false. Strings point into the text. */
+/*
+ * Gives the next line that holds more than a comment, or returns false at the end. The entry's
+ * strings point into the text.
+ */
 bool datr_conf_next(struct datr_conf_reader *reader, struct datr_entry *entry);
+
+/* Gives the name, version and thread safety, by which programs and providers know an entry. */
+void datr_entry_key(const struct datr_entry *entry, DAT_PROVIDER_INFO *key);
 
 static inline bool datr_entry_usable(const struct datr_entry *entry)
 {

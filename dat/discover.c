@@ -1,258 +1,249 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+#ifdef HAVE_CONFIG_H
+#include "config.h"
+#endif
+
 #include "discover.h"
 
-#include "library.h"
+#include "interface.h"
+#include "sysfs.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-/* Numbers with which sysfs begins a port's state and a device's node type. */
-enum {
-	PORT_ACTIVE = 4,
-	NODE_IWARP = 4,
-};
+#ifndef HAVE_FABRIC
+#define HAVE_FABRIC 0
+#endif
 
-enum {
-	/* The kernel fills a GID table from the start, so a gap this long is taken as its end. */
-	GID_GAP = 32,
-	VALUE_SIZE = 64,
+/* One way of naming adapters: by port, or by each interface of a port. */
+struct search;
+struct naming {
+	void (*by_port)(struct search *search, const struct datr_port *port);
+	datr_interface_fn *by_interface;
 };
 
 struct search {
 	struct datr_catalog *catalog;
 	const struct datr_places *places;
+	struct datr_entry model; /* what offer() copies into each entry */
+	const struct naming *naming;
+	bool active; /* whether the active ports are being named, or the others */
 	bool out_of_memory;
 };
 
-struct port {
-	const char *device;
-	const char *device_path;
-	long number;
+/* A fabric is known by the driver of an RDMA device, or else by a sysfs class of its own. */
+static const struct fabric {
+	const char *name;
+	const char *driver;
+	const char *class;
+} fabrics[] = {
+	{ "efa", .driver = "efa" },
+	{ "cxi", .class = "cxi" },
+	{ "psm2", .driver = "hfi1" },
+	{ "opx", .driver = "hfi1" },
 };
 
-typedef void offer_port_fn(struct search *search, const struct port *port);
-
-struct listing {
-	struct dirent **names;
-	int count;
-};
-
-static int is_visible(const struct dirent *entry)
-{
-	return entry->d_name[0] != '.';
-}
-
-/* In natural order, so that mlx5_2 comes before mlx5_10. A missing directory is empty. */
-static struct listing list(const char *parent, const char *child)
-{
-	struct listing listing = { NULL, 0 };
-	char path[PATH_MAX];
-
-	if (snprintf(path, sizeof(path), "%s/%s", parent, child) < (int)sizeof(path))
-		listing.count = scandir(path, &listing.names, is_visible, versionsort);
-	return listing;
-}
-
-static void free_listing(struct listing *listing)
-{
-	for (int i = 0; i < listing->count; i++)
-		free(listing->names[i]);
-	free((void *)listing->names);
-}
-
-/* Reads the first line of a sysfs file. False if there is none. */
-__attribute__((format(printf, 2, 3))) static bool read_value(char value[VALUE_SIZE],
-							     const char *format, ...)
-{
-	char path[PATH_MAX];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(path, sizeof(path), format, args);
-	va_end(args);
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? 0 : read(fd, value, VALUE_SIZE - 1);
-
-	if (fd >= 0)
-		close(fd);
-	value[DAPL_MAX(size, 0)] = '\0';
-	value[strcspn(value, "\n")] = '\0';
-	return *value;
-}
-
-static long number_in(const char *value)
-{
-	return strtol(value, NULL, 10);
-}
-
-static void offer(struct search *search, const char *library, const char *suffix,
-		  const char *device, long port)
+__attribute__((format(printf, 5, 6))) static void offer(struct search *search, const char *library,
+							const char *device, long port,
+							const char *name_format, ...)
 {
 	char name[DAT_NAME_MAX_LENGTH];
 	char params[DAT_NAME_MAX_LENGTH + 32];
 	char path[PATH_MAX];
+	struct datr_entry entry = search->model;
+	va_list args;
 
-	if (!datr_library_in(search->places->providers, library, path) ||
-	    snprintf(name, sizeof(name), "ofa-v2-%s", suffix) >= (int)sizeof(name))
+	va_start(args, name_format);
+	int length = vsnprintf(name, sizeof(name), name_format, args);
+	va_end(args);
+
+	if (length >= (int)sizeof(name) ||
+	    !datr_library_in(search->places->providers, library, path))
 		return;
 	snprintf(params, sizeof(params), "%.255s %ld", device, port);
-	if (!datr_catalog_offer(search->catalog, name, library, params))
+	entry.name = name;
+	entry.library = library;
+	entry.params = params;
+	if (!datr_catalog_offer(search->catalog, &entry))
 		search->out_of_memory = true;
 }
 
-/* A device is visible in every network namespace, but its interfaces are not. */
-static void offer_interface(struct search *search, const char *interface)
+static void name_port(void *context, const struct datr_port *port)
 {
-	char index[VALUE_SIZE];
+	struct search *search = context;
 
-	if (read_value(index, "%s/class/net/%s/ifindex", search->places->sysfs, interface))
-		offer(search, DATR_LIBRARY_CMA, interface, interface, 0);
-}
-
-static void offer_cma(struct search *search, const struct port *port)
-{
-	char value[VALUE_SIZE];
-
-	/* RoCE and iWARP name an interface for each GID, which covers VLANs and bonds. */
-	for (int gid = 0, gap = 0; gap < GID_GAP; gid++, gap++) {
-		if (read_value(value, "%s/ports/%ld/gid_attrs/ndevs/%d", port->device_path,
-			       port->number, gid)) {
-			offer_interface(search, value);
-			gap = 0;
-		}
-	}
-
-	/* A software device whose link is down may have no GID. */
-	if (read_value(value, "%s/parent", port->device_path))
-		offer_interface(search, value);
-
-	/* IPoIB interfaces belong to the same PCI function, and count its ports from 0. */
-	struct listing siblings = list(port->device_path, "device/net");
-
-	for (int i = 0; i < siblings.count; i++) {
-		const char *interface = siblings.names[i]->d_name;
-
-		read_value(value, "%s/device/net/%s/dev_port", port->device_path, interface);
-		if (number_in(value) + 1 == port->number)
-			offer_interface(search, interface);
-	}
-	free_listing(&siblings);
-}
-
-/* iWARP connects only through the RDMA CM, so scm and ucm cannot use it. */
-static void offer_by_port(struct search *search, const struct port *port, const char *library,
-			  const char *letter)
-{
-	char type[VALUE_SIZE];
-	char suffix[NAME_MAX + 32];
-
-	read_value(type, "%s/node_type", port->device_path);
-	if (number_in(type) == NODE_IWARP)
+	if (!port->reliable || port->active != search->active)
 		return;
-	snprintf(suffix, sizeof(suffix), "%s-%ld%s", port->device, port->number, letter);
-	offer(search, library, suffix, port->device, port->number);
+	/* Names by port are those of scm and ucm. iWARP connects only through the RDMA CM. */
+	if (search->naming->by_interface)
+		datr_each_interface(port, search->naming->by_interface, search);
+	else if (!port->iwarp)
+		search->naming->by_port(search, port);
 }
 
-static void offer_scm(struct search *search, const struct port *port)
+static void name_ports(struct search *search, const struct naming *namings, size_t count,
+		       bool active)
 {
-	offer_by_port(search, port, DATR_LIBRARY_SCM, "");
-	offer_by_port(search, port, DATR_LIBRARY_SCM, "s");
+	search->active = active;
+	for (search->naming = namings; search->naming < namings + count; search->naming++)
+		datr_each_port(search->places->sysfs, name_port, search);
 }
 
-static void offer_ucm(struct search *search, const struct port *port)
+static void offer_cma(void *search, const struct datr_port *port, const char *interface)
 {
-	offer_by_port(search, port, DATR_LIBRARY_UCM, "u");
+	(void)port;
+	offer(search, DATR_LIBRARY_CMA, interface, 0, "ofa-v2-%s", interface);
 }
 
-static void offer_ports(struct search *search, const char *device, bool only_active,
-			offer_port_fn *offer_port)
+static void offer_scm(struct search *search, const struct datr_port *port)
 {
-	char path[PATH_MAX];
-	char state[VALUE_SIZE];
+	const char *device = port->device;
 
-	snprintf(path, sizeof(path), "%s/class/infiniband/%s", search->places->sysfs, device);
-
-	struct listing ports = list(path, "ports");
-
-	for (int i = 0; i < ports.count; i++) {
-		struct port port = { device, path, number_in(ports.names[i]->d_name) };
-
-		read_value(state, "%s/ports/%ld/state", path, port.number);
-		if (!only_active || number_in(state) == PORT_ACTIVE)
-			offer_port(search, &port);
-	}
-	free_listing(&ports);
+	offer(search, DATR_LIBRARY_SCM, device, port->number, "ofa-v2-%s-%ld", device,
+	      port->number);
+	offer(search, DATR_LIBRARY_SCM, device, port->number, "ofa-v2-%s-%lds", device,
+	      port->number);
 }
 
-/* The catalog ignores a name that it has, so the second round adds only the inactive ports. */
-static void offer_devices(struct search *search)
+static void offer_ucm(struct search *search, const struct datr_port *port)
 {
-	static offer_port_fn *const providers[] = { offer_cma, offer_scm, offer_ucm };
-	struct listing devices = list(search->places->sysfs, "class/infiniband");
+	const char *device = port->device;
 
-	for (int round = 0; round < 2; round++)
-		for (size_t provider = 0; provider < ARRAY_SIZE(providers); provider++)
-			for (int i = 0; i < devices.count; i++)
-				offer_ports(search, devices.names[i]->d_name, round == 0,
-					    providers[provider]);
-	free_listing(&devices);
+	offer(search, DATR_LIBRARY_UCM, device, port->number, "ofa-v2-%s-%ldu", device,
+	      port->number);
 }
 
-/* The kernel lists the route with the lowest metric first. */
-static void find_default_route(char interface[IF_NAMESIZE])
-{
-	FILE *routes = fopen("/proc/net/route", "re");
-	char line[256];
-	char mask[16];
-	bool found = false;
+struct driver_search {
+	const char *driver;
+	bool found;
+};
 
-	while (routes && !found && fgets(line, sizeof(line), routes))
-		found = sscanf(line, "%15s %*s %*s %*s %*s %*s %*s %15s", interface, mask) == 2 &&
-			strcmp(mask, "00000000") == 0;
-	if (routes)
-		fclose(routes);
-	if (!found)
-		interface[0] = '\0';
+/* udev renames devices, and a container's sysfs may lack the link to the driver, so try both. */
+static void match_driver(void *context, const struct datr_port *port)
+{
+	struct driver_search *search = context;
+
+	if (port->active && (strcmp(port->driver, search->driver) == 0 ||
+			     strncmp(port->device, search->driver, strlen(search->driver)) == 0))
+		search->found = true;
 }
 
-/* Of the running interfaces with IPv4: that of the default route, else the first, else loopback. */
-static void choose_interface(char chosen[IF_NAMESIZE])
+static bool is_present(const char *sysfs, const struct fabric *fabric)
 {
-	const unsigned wanted = IFF_UP | IFF_RUNNING;
-	struct ifaddrs *all = NULL;
-	const char *best = NULL;
-	char routed[IF_NAMESIZE];
+	struct driver_search search = { fabric->driver, false };
 
-	find_default_route(routed);
-	if (getifaddrs(&all))
-		all = NULL;
-	for (const struct ifaddrs *i = all; i; i = i->ifa_next)
-		if (i->ifa_addr && i->ifa_addr->sa_family == AF_INET &&
-		    (i->ifa_flags & (wanted | IFF_LOOPBACK)) == wanted &&
-		    (!best || strcmp(i->ifa_name, routed) == 0))
-			best = i->ifa_name;
-	snprintf(chosen, IF_NAMESIZE, "%s", best ? best : "lo");
-	freeifaddrs(all);
+	if (fabric->class)
+		return datr_class_has_devices(sysfs, fabric->class);
+	datr_each_port(sysfs, match_driver, &search);
+	return search.found;
+}
+
+bool datr_fabric_present(const char *sysfs, const char *fabric)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(fabrics); i++)
+		if (strcmp(fabrics[i].name, fabric) == 0)
+			return is_present(sysfs, &fabrics[i]);
+	return false;
+}
+
+/* `fabric` is NULL for plain TCP. A fabric's connections begin on TCP, at the same address. */
+static void offer_network(struct search *search, const char *fabric, const char *interface,
+			  bool chosen)
+{
+	struct datr_entry plain = search->model;
+
+	search->model.fabric = fabric;
+	search->model.any_address = chosen;
+	offer(search, DATR_LIBRARY_OFI, interface, 0, "ofa-v2-%s", fabric ? fabric : "tcp");
+	search->model = plain;
 }
 
 bool datr_discover(struct datr_catalog *catalog, const struct datr_places *places,
 		   const char *tcp_interface)
 {
-	struct search search = { catalog, places, false };
-	char chosen[IF_NAMESIZE];
+	static const struct naming namings[] = {
+		{ .by_interface = offer_cma },
+		{ .by_port = offer_scm },
+		{ .by_port = offer_ucm },
+	};
+	struct search search = { .catalog = catalog, .places = places, .model.major = 2 };
+	char chosen[INET6_ADDRSTRLEN];
+	const char *interface = tcp_interface ? tcp_interface : chosen;
 
-	offer_devices(&search);
 	if (!tcp_interface)
-		choose_interface(chosen);
-	offer(&search, DATR_LIBRARY_OFI, "tcp", tcp_interface ? tcp_interface : chosen, 0);
-	offer(&search, DATR_LIBRARY_SHM, "shm", "shm", 0);
+		datr_choose_interface(chosen);
+
+	/* Working verbs stay first, even on Omni-Path, since only they can talk to uDAPL 2.1. */
+	name_ports(&search, namings, ARRAY_SIZE(namings), true);
+	for (size_t i = 0; HAVE_FABRIC && i < ARRAY_SIZE(fabrics); i++)
+		if (is_present(places->sysfs, &fabrics[i]))
+			offer_network(&search, fabrics[i].name, interface, !tcp_interface);
+	name_ports(&search, namings, ARRAY_SIZE(namings), false);
+	offer_network(&search, NULL, interface, !tcp_interface);
+	offer(&search, DATR_LIBRARY_SHM, "shm", 0, "ofa-v2-shm");
+	return !search.out_of_memory;
+}
+
+#define FIRST_CMA "OpenIB-cma"
+#define SECOND_CMA "OpenIB-cma-1"
+
+static void offer_ipoib_1_2(void *search, const struct datr_port *port, const char *interface)
+{
+	(void)port;
+	if (strcmp(interface, "ib0") == 0)
+		offer(search, DATR_LIBRARY_CMA, interface, 0, FIRST_CMA);
+	else if (strcmp(interface, "ib1") == 0)
+		offer(search, DATR_LIBRARY_CMA, interface, 0, SECOND_CMA);
+}
+
+static bool names_interface(const struct datr_entry *entry, const char *interface)
+{
+	size_t length = strlen(interface);
+
+	return entry && strncmp(entry->params, interface, length) == 0 &&
+	       entry->params[length] == ' ';
+}
+
+/* Few machines still have an ib0 or an ib1, so their names go to the interfaces that are there. */
+static void offer_cma_1_2(void *context, const struct datr_port *port, const char *interface)
+{
+	struct search *search = context;
+
+	offer(search, DATR_LIBRARY_CMA, interface, 0, FIRST_CMA);
+	if (!names_interface(datr_catalog_find(search->catalog, FIRST_CMA), interface))
+		offer(search, DATR_LIBRARY_CMA, interface, 0, SECOND_CMA);
+	if (port->iwarp)
+		offer(search, DATR_LIBRARY_CMA, interface, 0, "OpenIB-iwarp");
+	else if (port->ethernet)
+		offer(search, DATR_LIBRARY_CMA, interface, 0, "OpenIB-cma-roe-%s", interface);
+}
+
+static void offer_scm_1_2(struct search *search, const struct datr_port *port)
+{
+	const char *device = port->device;
+
+	offer(search, DATR_LIBRARY_SCM, device, port->number, "OpenIB-%s-%ld", device,
+	      port->number);
+	if (port->ethernet)
+		offer(search, DATR_LIBRARY_SCM, device, port->number, "OpenIB-scm-roe-%s-%ld",
+		      device, port->number);
+}
+
+bool datr_discover_1_2(struct datr_catalog *catalog, const struct datr_places *places)
+{
+	static const struct naming ipoib = { .by_interface = offer_ipoib_1_2 };
+	static const struct naming namings[] = {
+		{ .by_interface = offer_cma_1_2 },
+		{ .by_port = offer_scm_1_2 },
+	};
+	struct search search = { .catalog = catalog,
+				 .places = places,
+				 .model = { .major = 1, .minor = 2 } };
+
+	name_ports(&search, &ipoib, 1, true);
+	name_ports(&search, &ipoib, 1, false);
+	name_ports(&search, namings, ARRAY_SIZE(namings), true);
+	name_ports(&search, namings, ARRAY_SIZE(namings), false);
 	return !search.out_of_memory;
 }

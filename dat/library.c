@@ -8,6 +8,45 @@
 
 #define REGISTRY_SONAME "libdat2.so.2"
 
+static const struct {
+	const char *name;
+	const char *description;
+	const char *successor;
+} retired[] = {
+	{ "libdaplomcm.so.2", "the Xeon Phi provider (mcm)", NULL },
+	{ "libdaplcma.so.1", "the cma provider of DAT 1.2", DATR_LIBRARY_CMA },
+	{ "libdaplscm.so.1", "the scm provider of DAT 1.2", DATR_LIBRARY_SCM },
+};
+
+bool datr_library_same(const char *a, const char *b)
+{
+	a = basename(a);
+	b = basename(b);
+	return strncmp(a, b, strcspn(a, ".") + strlen(".so")) == 0;
+}
+
+const char *datr_library_retired(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(retired); i++)
+		if (datr_library_same(name, retired[i].name))
+			return retired[i].description;
+	return NULL;
+}
+
+const char *datr_library_for_1_2(const char *name)
+{
+	static const char *const ours[] = { DATR_LIBRARY_CMA, DATR_LIBRARY_SCM, DATR_LIBRARY_UCM,
+					    DATR_LIBRARY_OFI, DATR_LIBRARY_SHM };
+
+	for (size_t i = 0; i < ARRAY_SIZE(retired); i++)
+		if (datr_library_same(name, retired[i].name))
+			return retired[i].successor;
+	for (size_t i = 0; i < ARRAY_SIZE(ours); i++)
+		if (datr_library_same(name, ours[i]))
+			return name;
+	return NULL;
+}
+
 void datr_library_directory(char directory[PATH_MAX])
 {
 	void *registry = dlopen(REGISTRY_SONAME, RTLD_LAZY | RTLD_NOLOAD);

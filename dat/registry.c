@@ -9,28 +9,17 @@
 #include "registry.h"
 
 #include "base/log.h"
-#include "catalog.h"
+#include "report.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <syslog.h>
 
-/* Bits of DAT_DBG_TYPE. */
-enum {
-	LOG_FAULTS = 0x1,
-	LOG_GENERAL = 0x2,
-	LOG_CONF = 0x4,
-	LOG_LOADING = 0x8,
-};
+#define NOT_FOUND(subtype) DAT_ERROR(DAT_PROVIDER_NOT_FOUND, subtype)
 
-enum {
-	MAX_BAD_LINES_SHOWN = 100,
-};
-
-/* How near a key comes to the one wanted. */
+/* How well a key matches the one that a program wants, from worst to best. */
 enum fit {
 	OTHER_NAME,
 	OTHER_MAJOR,
@@ -42,7 +31,9 @@ enum fit {
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct datr_provider *providers;
-static struct datr_catalog *catalog;
+static struct datr_catalog *catalogs[2]; /* for DAT 2.0 and for DAT 1.2 */
+static atomic_uint catalog_holders;
+static char adapter_override[DAT_NAME_MAX_LENGTH];
 
 static void renew_lock(void)
 {
@@ -56,16 +47,17 @@ __attribute__((constructor)) static void guard_fork(void)
 	pthread_atfork(NULL, NULL, renew_lock);
 }
 
-/* At exit, other threads may still be at work. One that needs the catalog reads it again. */
-__attribute__((destructor)) static void drop_catalog(void)
+/* At exit, other threads may still be at work. One that needs a catalog reads it again. */
+__attribute__((destructor)) static void drop_catalogs(void)
 {
 	if (pthread_mutex_trylock(&lock))
 		return;
+	for (size_t i = 0; i < ARRAY_SIZE(catalogs) && !catalog_holders; i++) {
+		struct datr_catalog *old = catalogs[i];
 
-	struct datr_catalog *old = catalog;
-
-	catalog = NULL;
-	datr_catalog_free(old);
+		catalogs[i] = NULL;
+		datr_catalog_free(old);
+	}
 	pthread_mutex_unlock(&lock);
 }
 
@@ -85,58 +77,49 @@ static void leave(int cancel)
 	pthread_setcancelstate(cancel, NULL);
 }
 
-/* Starts with the place, as a compiler's message does, so it cannot go through dapl_log(). */
-static void report_line(const struct dapl_settings *settings, unsigned line, const char *fault)
+static const struct datr_catalog *catalog_of(bool for_1_2)
 {
-	if (!(settings->registry_log_mask & LOG_FAULTS))
-		return;
-	if (settings->registry_log_to & DAPL_LOG_TO_STDERR)
-		fprintf(stderr, "%s:%u: %s\n", catalog->path, line, fault);
-	if (settings->registry_log_to & DAPL_LOG_TO_SYSLOG)
-		syslog(LOG_USER | LOG_WARNING, "%s:%u: %s", catalog->path, line, fault);
-}
-
-static void report_catalog(const struct dapl_settings *settings)
-{
-	unsigned bad = 0;
-
-	dapl_log(LOG_GENERAL, "dat.conf: %s", *catalog->path ? catalog->path : "none");
-	if (*catalog->fault)
-		dapl_log(LOG_FAULTS, "%s: %s", catalog->path, catalog->fault);
-	for (size_t i = 0; i < catalog->count; i++) {
-		const struct datr_entry *entry = &catalog->entries[i];
-
-		if (!entry->fault)
-			dapl_log(LOG_CONF, "%s %s: %s \"%s\"", entry->line ? "read" : "discovered",
-				 entry->name, entry->library, entry->params);
-		else if (++bad <= MAX_BAD_LINES_SHOWN)
-			report_line(settings, entry->line, entry->fault);
-	}
-	if (bad > MAX_BAD_LINES_SHOWN)
-		dapl_log(LOG_FAULTS, "%s: %u more bad lines; datinfo lists them", catalog->path,
-			 bad - MAX_BAD_LINES_SHOWN);
-}
-
-static bool have_catalog(void)
-{
+	static bool have_override;
+	struct datr_catalog *catalog = catalogs[for_1_2];
 	struct dapl_settings settings;
 
 	if (catalog)
-		return true;
+		return catalog;
 	dapl_settings_read(&settings, "registry");
-	dapl_log_configure(settings.registry_log_mask, settings.registry_log_to);
-	catalog = datr_catalog_read(&settings, NULL);
+	datr_report_configure(settings.registry_log_mask, settings.registry_log_to);
+	const char *adapter = secure_getenv("DAT_ADAPTER");
+
+	if (adapter && !have_override)
+		snprintf(adapter_override, sizeof(adapter_override), "%s", adapter);
+	have_override = true;
+
+	catalog = for_1_2 ? datr_catalog_read_1_2(&settings, NULL)
+			  : datr_catalog_read(&settings, NULL);
+	catalogs[for_1_2] = catalog;
 	if (catalog)
-		report_catalog(&settings);
-	return catalog != NULL;
+		datr_report_catalog(catalog);
+	return catalog;
 }
 
-static void describe(const struct datr_entry *entry, DAT_PROVIDER_INFO *info)
+const struct datr_catalog *datr_catalog_hold(bool for_1_2)
 {
-	*info = (DAT_PROVIDER_INFO){ .dapl_version_major = entry->major,
-				     .dapl_version_minor = entry->minor,
-				     .is_thread_safe = entry->thread_safe ? DAT_TRUE : DAT_FALSE };
-	snprintf(info->ia_name, sizeof(info->ia_name), "%s", entry->name);
+	int cancel = enter();
+	const struct datr_catalog *catalog = catalog_of(for_1_2);
+
+	if (catalog)
+		catalog_holders++;
+	leave(cancel);
+	return catalog;
+}
+
+void datr_catalog_release(void)
+{
+	catalog_holders--;
+}
+
+const char *datr_adapter_override(void)
+{
+	return *adapter_override ? adapter_override : NULL;
 }
 
 static enum fit fit(const DAT_PROVIDER_INFO *key, const DAT_PROVIDER_INFO *wanted)
@@ -161,11 +144,11 @@ static enum fit entry_fit(const struct datr_entry *entry, const DAT_PROVIDER_INF
 
 	if (!datr_entry_usable(entry) || strcmp(entry->name, wanted->ia_name) != 0)
 		return OTHER_NAME;
-	describe(entry, &key);
+	datr_entry_key(entry, &key);
 	return fit(&key, wanted);
 }
 
-/* Returns the link to the first provider that fits so, or the empty link at the end. */
+/* Returns the link to the first provider that matches in that way, or the list's last link. */
 static struct datr_provider **find(const DAT_PROVIDER_INFO *wanted, enum fit how)
 {
 	struct datr_provider **link = &providers;
@@ -210,7 +193,7 @@ static DAT_RETURN remove_key(const DAT_PROVIDER_INFO *key)
 	struct datr_provider *found = *link;
 
 	if (!found)
-		return DAT_ERROR(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
+		return NOT_FOUND(DAT_NAME_NOT_REGISTERED);
 	if (found->users)
 		return DAT_ERROR(DAT_PROVIDER_IN_USE, DAT_NO_SUBTYPE);
 	*link = found->next;
@@ -233,107 +216,95 @@ DAPL_EXPORT DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *provider
 	return ret;
 }
 
-static DAT_RETURN list_entries(DAT_COUNT room, DAT_COUNT *count, DAT_PROVIDER_INFO *list[])
-{
-	*count = 0;
-	if (!have_catalog())
-		return DAPL_NO_MEMORY;
-	for (size_t i = 0; i < catalog->count && (room <= 0 || *count < room); i++) {
-		const struct datr_entry *entry = &catalog->entries[i];
+/* One attempt to find a provider. */
+struct lookup {
+	const struct datr_catalog *catalog;
+	struct datr_request request;
+	bool no_memory;
+};
 
-		if (!datr_entry_usable(entry) || entry->alternate)
-			continue;
-		if (room > 0 && list) {
-			if (!list[*count])
-				return DAPL_BAD_ARG(3);
-			describe(entry, list[*count]);
-		}
-		++*count;
-	}
-	if (room <= 0)
-		return DAPL_BAD_ARG(1);
-	return list ? DAT_SUCCESS : DAPL_BAD_ARG(3);
+/*
+ * dat_provider_init() has no argument for the platform string, so what the ofi provider needs of it
+ * follows the IA parameters. Returns NULL if memory runs out.
+ */
+static char *params_of(const struct datr_entry *entry)
+{
+	const char *fabric =
+		datr_library_same(entry->library, DATR_LIBRARY_OFI) ? entry->fabric : NULL;
+	char *params;
+
+	if (asprintf(&params, "%s%s%s%s", entry->params, fabric ? " " DATR_FABRIC_WORD : "",
+		     fabric ? fabric : "", entry->any_address ? " listen=any" : "") < 0)
+		return NULL;
+	return params;
 }
 
-DAPL_EXPORT DAT_RETURN dat_registry_list_providers(DAT_COUNT max_to_return,
-						   DAT_COUNT *entries_returned,
-						   DAT_PROVIDER_INFO *provider_list[])
+/* Lets the library register the entry. If it does not, the library is unloaded. */
+static struct datr_provider *start(struct lookup *lookup, const struct datr_entry *entry,
+				   const struct datr_library *library)
 {
-	if (!entries_returned)
-		return DAPL_BAD_ARG(2);
-
-	int cancel = enter();
-	DAT_RETURN ret = list_entries(max_to_return, entries_returned, provider_list);
-
-	leave(cancel);
-	return ret;
-}
-
-/* Programs try entry after entry, so only the first such failure is shown unasked. */
-static void report_failure(const struct datr_entry *entry, const char *cause)
-{
-	static bool said;
-	unsigned when = said ? LOG_LOADING : LOG_LOADING | LOG_FAULTS;
-
-	if (entry->line)
-		dapl_log(when, "%s:%u: %s: %s; run datinfo for the remedy", catalog->path,
-			 entry->line, entry->name, cause);
-	else
-		dapl_log(when, "%s: %s; run datinfo for the remedy", entry->name, cause);
-	said = true;
-}
-
-/* Takes over the library. */
-static struct datr_provider *start(const struct datr_entry *entry,
-				   const struct datr_library *library, bool *no_memory)
-{
+	char *params = params_of(entry);
 	DAT_PROVIDER_INFO key;
 
-	describe(entry, &key);
-	/* The call returns nothing, so errno is the only word of a lack of memory. */
+	datr_entry_key(entry, &key);
+	/* The call returns nothing, so only errno can tell that memory ran out. */
 	errno = 0;
-	library->init(&key, entry->params);
-	*no_memory = errno == ENOMEM;
+	if (params)
+		library->init(&key, params);
+	lookup->no_memory = !params || errno == ENOMEM;
 
 	struct datr_provider *provider = *find(&key, EXACT);
 
 	if (!provider) {
-		if (!*no_memory)
-			report_failure(entry, "the provider did not accept this entry");
+		if (!lookup->no_memory)
+			datr_report_failure(entry, "the provider did not accept this entry",
+					    lookup->request.probing);
 		datr_library_unload(library);
+		free(params);
 		return NULL;
 	}
 	provider->library = *library;
-	dapl_log(LOG_LOADING, "%s: loaded %s", entry->name, entry->library);
+	provider->params = params;
+	dapl_log(DATR_LOG_LOADING, "%s: loaded %s", entry->name, entry->library);
 	return provider;
 }
 
-/* Entries that fit equally are alternatives: the first whose library loads is the one. */
-static struct datr_provider *load(const DAT_PROVIDER_INFO *wanted, enum fit how, bool *no_memory)
+static const char *load_library(const struct lookup *lookup, const struct datr_entry *entry,
+				struct datr_library *library)
+{
+	if (lookup->request.for_1_2 && entry->major == 1 && !datr_library_for_1_2(entry->library))
+		return "a provider built for DAT 1.2 cannot be loaded";
+	return datr_library_load(library, entry->library);
+}
+
+/* Entries that match equally well are alternatives: the first whose library loads is used. */
+static struct datr_provider *load(struct lookup *lookup, enum fit how)
 {
 	const struct datr_entry *failed = NULL;
 	char cause[256];
 
-	for (size_t i = 0; i < catalog->count; i++) {
-		const struct datr_entry *entry = &catalog->entries[i];
+	for (size_t i = 0; i < lookup->catalog->count; i++) {
+		const struct datr_entry *entry = &lookup->catalog->entries[i];
 		struct datr_library library;
 
-		if (entry_fit(entry, wanted) != how)
+		if (entry_fit(entry, &lookup->request.key) != how)
 			continue;
 
-		const char *error = datr_library_load(&library, entry->library);
+		const char *error = load_library(lookup, entry, &library);
 
 		if (!error)
-			return start(entry, &library, no_memory);
+			return start(lookup, entry, &library);
 		failed = entry;
 		snprintf(cause, sizeof(cause), "%s", error);
 	}
 	if (failed)
-		report_failure(failed, cause);
+		datr_report_failure(failed, cause,
+				    lookup->request.probing ||
+					    datr_library_retired(failed->library));
 	return NULL;
 }
 
-static DAT_RETURN explain_miss(const DAT_PROVIDER_INFO *wanted)
+static DAT_RETURN explain_miss(const struct lookup *lookup)
 {
 	static const DAT_RETURN_SUBTYPE subtypes[] = {
 		[OTHER_NAME] = DAT_NAME_NOT_REGISTERED,
@@ -341,41 +312,81 @@ static DAT_RETURN explain_miss(const DAT_PROVIDER_INFO *wanted)
 		[OLDER_MINOR] = DAT_MINOR_NOT_FOUND,
 		[NOT_THREAD_SAFE] = DAT_THREAD_SAFETY_NOT_FOUND,
 	};
+	const DAT_PROVIDER_INFO *wanted = &lookup->request.key;
 	enum fit best = OTHER_NAME;
 
-	for (size_t i = 0; i < catalog->count; i++)
-		best = DAPL_MAX(best, entry_fit(&catalog->entries[i], wanted));
+	for (size_t i = 0; i < lookup->catalog->count; i++)
+		best = DAPL_MAX(best, entry_fit(&lookup->catalog->entries[i], wanted));
 	for (const struct datr_provider *provider = providers; provider; provider = provider->next)
 		best = DAPL_MAX(best, fit(&provider->info, wanted));
-	return best >= COMPATIBLE ? DATR_NO_LIBRARY
-				  : DAT_ERROR(DAT_PROVIDER_NOT_FOUND, subtypes[best]);
+	return best >= COMPATIBLE ? DATR_NO_LIBRARY : NOT_FOUND(subtypes[best]);
 }
 
-static DAT_RETURN get(const DAT_PROVIDER_INFO *wanted, struct datr_provider **out)
+static DAT_RETURN get(struct lookup *lookup, struct datr_provider **out)
 {
-	if (!have_catalog())
-		return DAPL_NO_MEMORY;
 	for (enum fit how = EXACT; how >= COMPATIBLE; how--) {
-		struct datr_provider *provider = *find(wanted, how);
-		bool no_memory = false;
+		struct datr_provider *provider = *find(&lookup->request.key, how);
 
 		if (!provider)
-			provider = load(wanted, how, &no_memory);
-		if (!provider && no_memory)
-			return DAPL_NO_MEMORY;
+			provider = load(lookup, how);
 		if (provider) {
 			provider->users++;
 			*out = provider;
 			return DAT_SUCCESS;
 		}
+		if (lookup->no_memory)
+			return DAPL_NO_MEMORY;
 	}
-	return explain_miss(wanted);
+	return explain_miss(lookup);
 }
 
-DAT_RETURN datr_provider_get(const DAT_PROVIDER_INFO *wanted, struct datr_provider **provider)
+/* A DAT 1.2 program gets the DAT 1.2 entry of a name if there is one, and else the DAT 2.0 entry.
+ */
+static DAT_RETURN get_for_1_2(struct lookup *lookup, struct datr_provider **out)
+{
+	DAT_PROVIDER_INFO *key = &lookup->request.key;
+
+	if (key->dapl_version_major != 1 || key->dapl_version_minor > 2) {
+		if (explain_miss(lookup) == NOT_FOUND(DAT_NAME_NOT_REGISTERED))
+			return NOT_FOUND(DAT_NAME_NOT_REGISTERED);
+		return NOT_FOUND(key->dapl_version_major != 1 ? DAT_MAJOR_NOT_FOUND
+							      : DAT_MINOR_NOT_FOUND);
+	}
+
+	DAT_RETURN ret = get(lookup, out);
+
+	if (ret != NOT_FOUND(DAT_MAJOR_NOT_FOUND))
+		return ret;
+	key->dapl_version_major = DAT_VERSION_MAJOR;
+	key->dapl_version_minor = DAT_VERSION_MINOR;
+	return get(lookup, out);
+}
+
+static DAT_RETURN look_up(const struct datr_request *request, struct datr_provider **out)
+{
+	struct lookup lookup = { .catalog = catalog_of(request->for_1_2), .request = *request };
+	char *name = lookup.request.key.ia_name;
+
+	if (!lookup.catalog)
+		return DAPL_NO_MEMORY;
+	if (*adapter_override) {
+		dapl_log(DATR_LOG_GENERAL, "DAT_ADAPTER: opening %s in place of %s",
+			 adapter_override, name);
+		memcpy(name, adapter_override, sizeof(adapter_override));
+	}
+
+	DAT_RETURN ret = request->for_1_2 ? get_for_1_2(&lookup, out) : get(&lookup, out);
+
+	if (ret == NOT_FOUND(DAT_NAME_NOT_REGISTERED))
+		datr_report_unknown(lookup.catalog, name, *adapter_override,
+				    request->for_1_2 ? 1 : 2);
+	return ret;
+}
+
+DAT_RETURN datr_provider_get(const struct datr_request *request, struct datr_provider **provider)
 {
 	int cancel = enter();
-	DAT_RETURN ret = get(wanted, provider);
+	DAT_RETURN ret = look_up(request, provider);
 
 	leave(cancel);
 	return ret;
@@ -388,13 +399,15 @@ void datr_provider_put(struct datr_provider *provider)
 	if (--provider->users == 0 && provider->library.handle) {
 		struct datr_library library = provider->library;
 		DAT_PROVIDER_INFO key = provider->info;
+		char *params = provider->params;
 
 		if (library.fini)
 			library.fini(&key);
-		/* A table that fini left behind would dangle. */
+		/* If fini did not remove its table, that would point into the unloaded library. */
 		remove_key(&key);
 		datr_library_unload(&library);
-		dapl_log(LOG_LOADING, "%s: unloaded", key.ia_name);
+		free(params);
+		dapl_log(DATR_LOG_LOADING, "%s: unloaded", key.ia_name);
 	}
 	leave(cancel);
 }

@@ -16,7 +16,7 @@ static struct datr_catalog *catalog;
 static void read_catalog(const char *override)
 {
 	static const char *const search[] = { "first", "second", NULL };
-	const struct datr_places places = { search, "sys", "lib" };
+	const struct datr_places places = { search, "sys", "lib", NULL };
 	const struct dapl_settings settings = { .override = override };
 
 	datr_catalog_free(catalog);

@@ -56,5 +56,30 @@ same "missing libraries" "$(run open=a open=b)" "DAT_PROVIDER_NOT_FOUND DAT_PROV
 like "are explained" "$(<errors)" "dat.conf:1: a: libabsent.so.2: cannot open"
 same "once" "$(wc -l <errors)" 1
 
+{ entry phi libdaplomcm.so.2 "mlx4_0 1"; entry gone "$MOCK" "fail 0x80030003"; entry a "$MOCK" ""; } >dat.conf
+like "an old file" "$(run open=phi open=gone open=a)" "DAT_PROVIDER_NOT_FOUND .*DAT_RESOURCE_DEVICE ok$"
+same "is probed in silence" "$(<errors)" ""
+
+like "unknown names" "$(run open=$'ofa\nv2' open=$'ofa\nv2' open=other open=a)" "^(DAT_PROVIDER_NOT_FOUND DAT_NAME_NOT_REGISTERED ){3}ok$"
+like "get the known ones" "$(<errors)" '"ofa\?v2"; the names are: gone, a \(DAT_ADAPTER='
+same "in one line" "$(wc -l <errors)" 1
+same "DAT_ADAPTER" "$(DAT_ADAPTER=a run open=other open=gone open= list && cat errors)" "ok ok ok phi gone a"
+same "DAT_ADAPTER, empty" "$(DAT_ADAPTER='' run open=a)" ok
+same "DAT_ADAPTER, unknown" "$(DAT_ADAPTER=b run open=a)" "DAT_PROVIDER_NOT_FOUND DAT_NAME_NOT_REGISTERED"
+like "is named" "$(<errors)" '"b", which DAT_ADAPTER asks for; the names are: gone, a '
+
+for i in {1..1000}; do entry "name$i" "$MOCK" ""; done >dat.conf
+run open=other >/dev/null
+like "a long list is cut" "$(<errors)" "name1, name2, .* and [0-9]+ more "
+
+cp "$MOCK" libdaplofi.so.2
+cat >dat.conf <<END
+fabric u2.0 threadsafe default $work/libdaplofi.so.2 dapl.2.0 "show 0" "old=1 fabric=tcp;ofi_rxm more"
+plain u2.0 threadsafe default $work/libdaplofi.so.2 dapl.2.0 "show 0" "driver_name=x"
+other u2.0 threadsafe default $MOCK dapl.2.0 "show 0" "fabric=efa"
+END
+same "platform strings" "$(run open=fabric open=plain open=other)" \
+	"[show 0 fabric=tcp;ofi_rxm] [show 0] [show 0] ok ok ok"
+
 same "the installed file" "$(DAT_OVERRIDE=$SOURCE/dat/dat.conf run list && cat errors)" ofa-v2-ib0
 "$BUILD/test/registry/fuzz_conf" "$SOURCE/test/registry/corpus/conf"

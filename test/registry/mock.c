@@ -8,6 +8,7 @@
  *   stall FD        in init, writes a byte to that socket and waits for one
  *   plain           has no extensions
  *   down            reports a port that is down
+ *   show            prints its parameters when it is loaded
  *   related 0|1     gives that answer about any other IA
  *
  * Like uDAPL 2.1's providers, it does not link to the registry, and it prints on standard output.
@@ -152,6 +153,8 @@ void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *params)
 
 	if (after(params, "refuse"))
 		return;
+	if (after(params, "show"))
+		dprintf(STDOUT_FILENO, "[%s]\n", params);
 	if (stall) {
 		int fd = (int)strtol(stall, NULL, 10);
 

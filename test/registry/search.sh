@@ -35,21 +35,64 @@ for directory in "${places[@]}"; do
 	[[ ! -f $sysconfdir/dat.conf ]] || expected=$sysconfdir
 	same "with $directory" "$(run list)" "in$expected ofa-v2-tcp ofa-v2-shm"
 done
+for directory in "${places[@]}"; do
+	for other in "${places[@]}"; do cp "$SOURCE/dat/dat.conf" "$other"; done
+	same "only samples" "$(run list)" "ofa-v2-ib0 ofa-v2-tcp ofa-v2-shm"
+	entry site "$MOCK" "" >>"$directory/dat.conf"
+	same "samples hide no file in $directory" "$(run list)" "ofa-v2-ib0 site ofa-v2-tcp ofa-v2-shm"
+done
 same "DAT_OVERRIDE" "$(DAT_OVERRIDE=/dev/null run list)" ""
 
 tcp_interface lo
 DAPL_TCP_INTERFACE=192.0.2.9 tcp_interface 192.0.2.9
-ip link add first type veth peer name second || skip "no veth"
-ip address add 192.0.2.1/24 dev first
-ip address add 198.51.100.1/24 dev second
+same "a named interface" "$(DAPL_TCP_INTERFACE=show run open=ofa-v2-tcp)" "[show 0] ok"
+
+# add NAME ADDRESS [bridge] makes a running interface.
+add() {
+	ip link add "p$1" type veth peer name "${3:+q}$1" || skip "no veth"
+	if [[ ${3-} ]]; then
+		ip link add "$1" type bridge || skip "no bridges"
+		ip link set "q$1" master "$1" up
+	fi
+	ip address add "$2" dev "$1"
+	ip link set "p$1" up
+	ip link set "$1" up
+	for _ in {1..100}; do
+		[[ $(ip -o link show "$1") != *'state UP'* ]] || return 0
+		sleep 0.1
+	done
+	fail "$1 does not come up"
+}
+
+ip link set lo up
+ip link add unplugged type veth peer name punplugged || skip "no veth"
+ip address add 203.0.113.1/24 dev unplugged
 tcp_interface lo
-ip link set first up
-ip link set second up
-for _ in {1..100}; do
-	[[ $(ip -o link show | grep -c 'state UP') != 2 ]] || break
-	sleep 0.1
-done
-for interface in first second; do
-	ip route replace default dev "$interface"
-	tcp_interface "$interface"
-done
+
+# Each of these is better than all before it, though the kernel lists it later.
+add docker0 172.17.0.1/16 bridge
+add bmc 169.254.3.1/16
+tcp_interface bmc
+if [[ -e /proc/net/if_inet6 ]]; then
+	add six 2001:db8::1/64
+	tcp_interface six
+fi
+add br0 203.0.113.2/24 bridge
+tcp_interface br0
+add nat 10.0.2.15/24
+ip route add default dev nat
+add first 192.0.2.1/24
+tcp_interface first
+add show 169.254.4.1/16
+ip route replace default dev show
+tcp_interface first
+ip address add 198.51.100.1/24 dev show
+tcp_interface 198.51.100.1
+ip address del 169.254.4.1/16 dev show
+same "a chosen interface" "$(run open=ofa-v2-tcp)" "[show 0 listen=any] ok"
+ip route replace default dev br0
+tcp_interface br0
+
+for interface in docker0 bmc six br0 nat first show; do ip link set "$interface" down 2>/dev/null || true; done
+ip address add 198.51.100.7/32 dev lo
+tcp_interface 198.51.100.7

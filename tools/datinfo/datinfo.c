@@ -24,7 +24,8 @@ struct tally {
 static struct datr_catalog *read_catalog(bool discovery_only)
 {
 	char providers[PATH_MAX];
-	const struct datr_places no_file = { (const char *const[]){ NULL }, "/sys", providers };
+	const struct datr_places no_file = { (const char *const[]){ NULL }, "/sys", providers,
+					     NULL };
 	struct dapl_settings settings;
 
 	dapl_settings_read(&settings, "registry");
