@@ -31,7 +31,7 @@ static void negotiate(struct client *client)
 	uint8_t *messages = client->messages.data;
 
 	post_reply(client);
-	tool_connect(control, &(struct tool_dial){ session->server, session->command.qualifier,
+	tool_connect(control, &(struct tool_dest){ session->server, session->command.qualifier,
 						   session->command.qos, .repost = post_reply,
 						   .argument = client });
 	note_step(&session->command, "connected to the server");
@@ -78,7 +78,7 @@ static void run(void *argument)
 	run_test(session);
 
 	/* The server ends the control connection. uDAPL 2.1's gives up if we do so first. */
-	tool_hang_up(&client->control, false);
+	tool_disconnect(&client->control, false);
 	tool_shut_down(&session->scope);
 }
 

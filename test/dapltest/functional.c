@@ -268,20 +268,20 @@ static void query_object(struct fixture *f)
 static void query_request(struct fixture *f)
 {
 	static const char data[] = "query me";
-	struct tool_dial dial = { tool_own_address(&f->adapter), .data = data,
+	struct tool_dest dest = { tool_own_address(&f->adapter), .data = data,
 				  .size = sizeof(data) };
 	DAT_EVD_HANDLE evd = tool_evd(&f->scope, 8, DAT_EVD_CR_FLAG);
 	struct tool_link link = plain_link(f);
 	DAT_PSP_HANDLE psp;
 	DAT_CR_PARAM param;
 
-	TOOL_CALL(dat_psp_create_any, f->adapter.ia, &dial.qualifier, evd, DAT_PSP_CONSUMER_FLAG,
+	TOOL_CALL(dat_psp_create_any, f->adapter.ia, &dest.qualifier, evd, DAT_PSP_CONSUMER_FLAG,
 		  &psp);
 	tool_own(&f->scope, DAT_HANDLE_TYPE_PSP, psp);
-	tool_dial(&link, &dial);
+	tool_start_connect(&link, &dest);
 
 	DAT_CR_HANDLE request = tool_request(&link.waiter, evd, &param);
-	bool intact = param.private_data_size >= dial.size &&
+	bool intact = param.private_data_size >= dest.size &&
 		      !memcmp(param.private_data, data, sizeof(data));
 	TOOL_CALL(dat_cr_reject, request, 0, NULL);
 	tool_expect(&link.waiter, link.evds.connect, DAT_CONNECTION_EVENT_PEER_REJECTED,

@@ -92,7 +92,7 @@ static void serve(const struct session *session, struct performance *test)
 	/* Writes show that the client is at work. Reads leave no trace, so allow for them all. */
 	bool writes = command->ops[0].kind == RDMA_WRITE;
 	test->link.waiter = (struct tool_waiter){
-		.pulse = writes ? test->memory.buffer.data : NULL,
+		.heartbeat = writes ? test->memory.buffer.data : NULL,
 		.grace = tool_time_for(writes ? 1 : 2 * (double)command->iterations,
 				       (double)op_size(&command->ops[0])),
 	};
@@ -165,7 +165,7 @@ static void measure(const struct session *session, struct performance *test)
 	size_t size = op_size(&command->ops[0]);
 
 	tool_connect(&test->link,
-		     &(struct tool_dial){ session->server, session->first_qualifier, command->qos,
+		     &(struct tool_dest){ session->server, session->first_qualifier, command->qos,
 					  .repost = post_inbox, .argument = test });
 	tool_receive(&test->link, MEMORY_RECORD_SIZE, "the server's memory record");
 	test->memory.remote = decode_memory(test->mail.data, size, record_order(session));
@@ -223,7 +223,7 @@ void run_performance(struct session *session)
 		serve(session, test);
 	else
 		measure(session, test);
-	tool_hang_up(&test->link, !session->is_server);
+	tool_disconnect(&test->link, !session->is_server);
 	if (!session->is_server)
 		print_statistics(&session->command, test);
 }

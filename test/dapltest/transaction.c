@@ -128,7 +128,7 @@ static void join_peer(const struct worker *worker, struct connection *conn)
 
 	if (!worker->session->is_server) {
 		tool_connect(&conn->link,
-			     &(struct tool_dial){ worker->session->server,
+			     &(struct tool_dest){ worker->session->server,
 						  qualifier_of(worker, conn), worker->command->qos,
 						  greeting, size, post_opening_receives, conn });
 		return;
@@ -224,7 +224,7 @@ static void stop_together(const struct worker *worker)
 	if (!worker->session->is_server)
 		send_signals(worker, true);
 	for (struct connection *conn = worker->begin; conn < worker->end; conn++)
-		tool_hang_up(&conn->link, !worker->session->is_server);
+		tool_disconnect(&conn->link, !worker->session->is_server);
 }
 
 static long validated_ops(const struct command *command)

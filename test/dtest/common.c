@@ -30,7 +30,7 @@ void end_open(bool side_channel)
 	struct tool_peer server = { .name = "" };
 
 	if (side_channel && self.client) {
-		self.channel = tool_channel_dial(self.host, TOOL_CHANNEL_PORT);
+		self.channel = tool_channel_connect(self.host, TOOL_CHANNEL_PORT);
 		server = tool_channel_receive(self.channel);
 		self.peer = server.address;
 	}

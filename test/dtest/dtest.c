@@ -155,7 +155,7 @@ static void accept_client(struct dtest *test)
 
 static void connect_to_server(struct dtest *test)
 {
-	const struct tool_dial dial = {
+	const struct tool_dest dest = {
 		.address = self.peer,
 		.qualifier = DTEST_QUALIFIER,
 		.data = greeting(true),
@@ -169,7 +169,7 @@ static void connect_to_server(struct dtest *test)
 
 	double start = tool_now();
 	DAT_CONNECTION_EVENT_DATA accepted =
-		tool_connect(&test->link, &dial).event_data.connect_event_data;
+		tool_connect(&test->link, &dest).event_data.connect_event_data;
 	test->connect_time = tool_now() - start;
 	test->link.waiter.grace = 0;
 	check_greeting(accepted.private_data, accepted.private_data_size);
@@ -219,7 +219,7 @@ static void run(void *argument)
 		settle_request(test);
 	else if (test->request_pending)
 		tool_complete_last(&test->link, "sending to the peer");
-	tool_hang_up(&test->link, self.client);
+	tool_disconnect(&test->link, self.client);
 	tool_shut_down(&self.scope);
 
 	if (!test->print_times)

@@ -110,7 +110,7 @@ static void await_write(struct dtest *test, long size, uint8_t mark)
 
 		if (seconds > 1 && dat_evd_dequeue(test->link.evds.connect, &event) == DAT_SUCCESS)
 			tool_fail("the peer's RDMA write: %s", tool_event_name(event.event_number));
-		if (seconds > (double)tool_patience + tool_time_for(2, (double)size))
+		if (seconds > (double)tool_timeout + tool_time_for(2, (double)size))
 			tool_fail("the peer's RDMA write: DAT_TIMEOUT_EXPIRED after %.0f s",
 				  seconds);
 	}

@@ -78,7 +78,7 @@ void stream_writes(struct dtest *test)
 	if (writes)
 		write_all(test);
 	/* The target of a stream gets no event until it ends. */
-	waiter->pulse = &test->exposed.data[test->size - 1];
+	waiter->heartbeat = &test->exposed.data[test->size - 1];
 	waiter->grace = tool_time_for(READS, (double)test->size);
 	if (is_written && ends_with_immediate(test))
 		receive_immediate(test);
@@ -86,7 +86,7 @@ void stream_writes(struct dtest *test)
 		send_triplet(test);
 	receive_triplet(test);
 	double time = tool_now() - start;
-	waiter->pulse = NULL;
+	waiter->heartbeat = NULL;
 
 	if (is_written)
 		check_caption(&test->exposed, "write");

@@ -44,7 +44,7 @@ static void create_endpoints(void)
 
 static void connect_all(void)
 {
-	struct tool_dial dial = { self.peer, .data = greeting(true), .size = GREETING_SIZE };
+	struct tool_dest dest = { self.peer, .data = greeting(true), .size = GREETING_SIZE };
 
 	end_meet(NULL, false);
 	test.link.waiter.grace = (double)(test.accept_delay * test.batch);
@@ -55,8 +55,8 @@ static void connect_all(void)
 
 		for (long i = 0; i < batch; i++) {
 			test.link.ep = test.eps[test.established + i];
-			dial.qualifier = test.qualifier + (test.many_qualifiers ? i : 0);
-			tool_dial(&test.link, &dial);
+			dest.qualifier = test.qualifier + (test.many_qualifiers ? i : 0);
+			tool_start_connect(&test.link, &dest);
 		}
 		for (long i = 0; i < batch; i++) {
 			DAT_CONNECTION_EVENT_DATA accepted =

@@ -140,17 +140,17 @@ static void await_connections(long count)
 static void connect_all(void)
 {
 	uint8_t index[INDEX_SIZE] = { 0 };
-	const struct tool_dial dial = { self.peer, test.qualifier, .data = index,
+	const struct tool_dest dest = { self.peer, test.qualifier, .data = index,
 					.size = INDEX_SIZE, .repost = repost_first };
 
 	test.link.ep = test.connections[0].ep;
-	DAT_EVENT first = tool_connect(&test.link, &dial);
+	DAT_EVENT first = tool_connect(&test.link, &dest);
 	note_address(&first);
 
 	for (long i = 1; i < test.count; i++) {
 		test.link.ep = test.connections[i].ep;
 		tool_put_be32(index, i);
-		tool_dial(&test.link, &dial);
+		tool_start_connect(&test.link, &dest);
 	}
 	await_connections(test.count - 1);
 }
@@ -262,7 +262,7 @@ int main(int argc, char **argv)
 	end_step("Disconnecting");
 	for (long i = 0; i < test.count && !test.datagrams; i++) {
 		test.link.ep = test.connections[i].ep;
-		tool_hang_up(&test.link, self.client);
+		tool_disconnect(&test.link, self.client);
 	}
 	tool_shut_down(&self.scope);
 	printf(" DAPL %s %s Test Complete.\n", test.datagrams ? "UD" : "RC",

@@ -43,7 +43,7 @@ static void join(const struct dtestx *test, struct connection *conn)
 	DAT_CR_PARAM param;
 
 	if (self.client) {
-		tool_connect(&conn->link, &(struct tool_dial){ .address = self.peer,
+		tool_connect(&conn->link, &(struct tool_dest){ .address = self.peer,
 							       .qualifier = SERVER_QUALIFIER,
 							       .data = index,
 							       .size = INDEX_SIZE,
@@ -127,7 +127,7 @@ static void check_word(const char *what, uint64_t value, uint64_t due)
 
 static void await_word(struct connection *conn, uint64_t (*look)(struct connection *), uint64_t due)
 {
-	double deadline = tool_now() + (double)tool_patience * 1e6;
+	double deadline = tool_now() + (double)tool_timeout * 1e6;
 	DAT_EP_STATE state = DAT_EP_STATE_CONNECTED;
 	uint64_t value;
 
@@ -190,7 +190,7 @@ static void part_ways(struct connection *conn)
 	DAT_EVENT event;
 
 	if (!tool_wait_for(&conn->link.waiter, conn->link.evds.connect, 1, &event))
-		tool_hang_up(&conn->link, true);
+		tool_disconnect(&conn->link, true);
 	else if (event.event_number != DAT_CONNECTION_EVENT_DISCONNECTED)
 		tool_fail("disconnecting: %s", tool_event_name(event.event_number));
 }

@@ -80,7 +80,7 @@ static void note_address(struct exchange *x, const DAT_EVENT *event)
 static void connect_all(struct exchange *x)
 {
 	uint8_t index[INDEX_SIZE] = { 0 };
-	const struct tool_dial dial = {
+	const struct tool_dest dest = {
 		.address = self.peer,
 		.qualifier = self.client ? SERVER_QUALIFIER : CLIENT_QUALIFIER,
 		.data = index,
@@ -88,7 +88,7 @@ static void connect_all(struct exchange *x)
 	};
 
 	if (self.client) {
-		DAT_EVENT event = tool_connect(&x->link, &dial);
+		DAT_EVENT event = tool_connect(&x->link, &dest);
 
 		note_address(x, &event);
 	}
@@ -96,7 +96,7 @@ static void connect_all(struct exchange *x)
 		struct tool_link from = { .ep = x->eps[self.client ? target_of(x, i) : 0] };
 
 		tool_put_be32(index, target_of(x, i));
-		tool_dial(&from, &dial);
+		tool_start_connect(&from, &dest);
 	}
 }
 

@@ -52,7 +52,7 @@ int main(int argc, char **argv)
 	struct tool_buffer buffer = tool_buffer(&scope, 3 * MESSAGE_SIZE);
 
 	compose(manner, buffer.data);
-	tool_connect(&link, &(struct tool_dial){ .address = tool_resolve(command.host),
+	tool_connect(&link, &(struct tool_dest){ .address = tool_resolve(command.host),
 						 .qualifier = strtoul(argv[1], NULL, 10) });
 	tool_post_receive(link.ep, tool_local(&buffer, 2 * MESSAGE_SIZE, MESSAGE_SIZE), 0);
 	for (int i = 0; i < 2 && strcmp(manner, "silent") != 0; i++)

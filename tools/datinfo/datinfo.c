@@ -10,7 +10,7 @@
 
 enum {
 	USAGE_STATUS = 2,
-	DEFAULT_PATIENCE = 20,
+	DEFAULT_TIMEOUT = 20,
 };
 
 /* What decides the exit status. */
@@ -203,7 +203,7 @@ int main(int argc, char **argv)
 		  .long_name = "env" },
 		{ 'j', NULL, "print JSON", .flag = &json, .long_name = "json" },
 		{ TOOL_TIMEOUT_KEY, "SECONDS", "how long an IA may take to answer (20)",
-		  .number = &tool_patience, .min = 1, .max = 4000, .long_name = "timeout" },
+		  .number = &tool_timeout, .min = 1, .max = 4000, .long_name = "timeout" },
 		{ 0 },
 	};
 	const struct tool_syntax syntax = {
@@ -217,7 +217,7 @@ int main(int argc, char **argv)
 		.refusal_status = USAGE_STATUS,
 	};
 
-	tool_patience = DEFAULT_PATIENCE;
+	tool_timeout = DEFAULT_TIMEOUT;
 	setlocale(LC_CTYPE, "C.UTF-8");
 
 	char **names = parse(&syntax, argc, argv);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* datinfo: what each IA is, whether it works, and if not, why. */
-#ifndef TEST_DATINFO_DATINFO_H
-#define TEST_DATINFO_DATINFO_H
+#ifndef TOOLS_DATINFO_DATINFO_H
+#define TOOLS_DATINFO_DATINFO_H
 
 #include "dat/catalog.h"
 #include "support/adapter.h"

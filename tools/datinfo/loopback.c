@@ -21,15 +21,15 @@ static DAT_EVENT join(struct pair *pair)
 {
 	const struct tool_adapter *adapter = pair->scope.adapter;
 	DAT_EVD_HANDLE requests = tool_evd(&pair->scope, 4, DAT_EVD_CR_FLAG);
-	struct tool_dial dial = { .qos = DAT_QOS_BEST_EFFORT };
+	struct tool_dest dest = { .qos = DAT_QOS_BEST_EFFORT };
 	DAT_CR_PARAM param;
 	DAT_PSP_HANDLE psp;
 
-	TOOL_CALL(dat_psp_create_any, adapter->ia, &dial.qualifier, requests, DAT_PSP_CONSUMER_FLAG,
+	TOOL_CALL(dat_psp_create_any, adapter->ia, &dest.qualifier, requests, DAT_PSP_CONSUMER_FLAG,
 		  &psp);
 	tool_own(&pair->scope, DAT_HANDLE_TYPE_PSP, psp);
-	dial.address = tool_own_address(adapter);
-	tool_dial(&pair->active, &dial);
+	dest.address = tool_own_address(adapter);
+	tool_start_connect(&pair->active, &dest);
 	tool_accept(&pair->passive, tool_request(&pair->passive.waiter, requests, &param), NULL, 0);
 	return tool_established(&pair->active);
 }
@@ -65,8 +65,8 @@ static void exchange_reliably(struct pair *pair)
 	tool_complete(&pair->passive.waiter, pair->passive.evds.request, "an RDMA read");
 	verify(pair, 0, "an RDMA read");
 
-	tool_hang_up(&pair->active, true);
-	tool_hang_up(&pair->passive, false);
+	tool_disconnect(&pair->active, true);
+	tool_disconnect(&pair->passive, false);
 }
 
 void loopback(struct tool_adapter *adapter, bool datagrams)

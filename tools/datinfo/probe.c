@@ -136,7 +136,7 @@ void probe(struct finding *finding, const struct datr_catalog *catalog,
 	}
 
 	/* A test's own limit comes first, since it can say what it was waiting for. */
-	await(shared, child, test ? 2 * tool_patience : tool_patience);
+	await(shared, child, test ? 2 * tool_timeout : tool_timeout);
 	*finding = *shared;
 	munmap(shared, sizeof(*shared));
 }

@@ -41,7 +41,7 @@ static DAT_CR_HANDLE await_client(struct end *end)
 
 void open_control(struct end *end)
 {
-	struct tool_dial dial = end->dial;
+	struct tool_dest dest = end->dest;
 
 	end->control = tool_link(&end->scope, &(struct tool_shape){ .receives = RECEIVES });
 	end->messages = tool_buffer(&end->scope, (size_t)(RECEIVES + 1) * MESSAGE_SIZE);
@@ -50,11 +50,11 @@ void open_control(struct end *end)
 		tool_accept(&end->control, await_client(end), NULL, 0);
 		return;
 	}
-	dial.data = protocol;
-	dial.size = sizeof(protocol);
-	dial.repost = post_receives;
-	dial.argument = end;
-	tool_connect(&end->control, &dial);
+	dest.data = protocol;
+	dest.size = sizeof(protocol);
+	dest.repost = post_receives;
+	dest.argument = end;
+	tool_connect(&end->control, &dest);
 }
 
 void send_message(struct end *end, struct message message)
@@ -193,7 +193,7 @@ void close_end(struct end *end)
 	if (end->control.ep && end->client)
 		send_message(end, (struct message){ .opcode = QUIT });
 	if (end->control.ep)
-		tool_hang_up(&end->control, end->client);
+		tool_disconnect(&end->control, end->client);
 	lane_close(end);
 	tool_shut_down(&end->scope);
 }

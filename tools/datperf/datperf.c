@@ -160,11 +160,11 @@ static _Noreturn void run_child_server(int report_fd)
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	open_end(false);
-	TOOL_CALL(dat_psp_create_any, end.adapter.ia, &end.dial.qualifier, end.requests,
+	TOOL_CALL(dat_psp_create_any, end.adapter.ia, &end.dest.qualifier, end.requests,
 		  DAT_PSP_CONSUMER_FLAG, &psp);
 	tool_own(&end.scope, DAT_HANDLE_TYPE_PSP, psp);
-	end.dial.address = tool_own_address(&end.adapter);
-	if (write(report_fd, &end.dial, sizeof(end.dial)) != sizeof(end.dial))
+	end.dest.address = tool_own_address(&end.adapter);
+	if (write(report_fd, &end.dest, sizeof(end.dest)) != sizeof(end.dest))
 		tool_fail("telling the client where to connect: %s", strerror(errno));
 	run_server();
 	exit(EXIT_SUCCESS);
@@ -181,7 +181,7 @@ static pid_t start_child_server(void)
 		run_child_server(fds[1]);
 	close(fds[1]);
 	/* A server that fails has said why. */
-	if (read(fds[0], &end.dial, sizeof(end.dial)) != sizeof(end.dial))
+	if (read(fds[0], &end.dest, sizeof(end.dest)) != sizeof(end.dest))
 		exit(EXIT_FAILURE);
 	close(fds[0]);
 	return child;
@@ -288,7 +288,7 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 	if (chosen.host)
-		end.dial = (struct tool_dial){ .address = tool_resolve(chosen.host),
+		end.dest = (struct tool_dest){ .address = tool_resolve(chosen.host),
 					       .qualifier = chosen.qualifier };
 	else if (test->server)
 		child = start_child_server();

@@ -79,7 +79,7 @@ struct end {
 	long cpus[2]; /* the client's and the server's, or -1 */
 	struct tool_adapter adapter;
 	struct tool_scope scope;
-	struct tool_dial dial;
+	struct tool_dest dest;
 	DAT_EVD_HANDLE requests;
 
 	struct tool_link control;

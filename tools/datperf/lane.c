@@ -18,7 +18,7 @@ void connect_end(struct end *end, struct tool_link *link)
 	DAT_CR_PARAM param;
 
 	if (end->client)
-		tool_dial(link, &end->dial);
+		tool_start_connect(link, &end->dest);
 	else
 		TOOL_CALL(dat_cr_accept, tool_request(&end->control.waiter, end->requests, &param),
 			  link->ep, 0, NULL);

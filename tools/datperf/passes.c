@@ -29,9 +29,9 @@ static void keep_spinning(const struct lane *lane, struct spin *spin, const char
 	double now = tool_now();
 
 	if (spin->deadline == 0)
-		spin->deadline = now + 1e6 * (double)tool_patience;
+		spin->deadline = now + 1e6 * (double)tool_timeout;
 	if (now > spin->deadline)
-		tool_fail("%s did not arrive in %ld s", what, tool_patience);
+		tool_fail("%s did not arrive in %ld s", what, tool_timeout);
 }
 
 static void take(struct lane *lane, DAT_EVD_HANDLE evd, DAT_EVENT *event)
@@ -262,7 +262,7 @@ static void receive_datagrams(struct end *end, long count)
 {
 	struct lane *lane = &end->lane;
 	double deadline =
-		tool_now() + 1e6 * ((double)tool_patience + tool_time_for((double)count, 0));
+		tool_now() + 1e6 * ((double)tool_timeout + tool_time_for((double)count, 0));
 	DAT_EVENT event;
 
 	end->delivered = 0;
@@ -293,7 +293,7 @@ static void passive_target(struct end *end, long count)
 {
 	const uint8_t *done = end->lane.in.data + end->workload.size;
 	long seconds =
-		tool_patience + (long)tool_time_for((double)count, (double)end->workload.size);
+		tool_timeout + (long)tool_time_for((double)count, (double)end->workload.size);
 	DAT_EP_STATE state = DAT_EP_STATE_CONNECTED;
 
 	for (long sleeps = 1; !__atomic_load_n(done, __ATOMIC_ACQUIRE); sleeps++) {
@@ -333,7 +333,7 @@ static void connect_and_disconnect(struct end *end, long count)
 		if (end->client)
 			take_sample(end, i, &last);
 		/* The server disconnects, since it is the last to learn of the connection. */
-		tool_hang_up(&link, !end->client);
+		tool_disconnect(&link, !end->client);
 		tool_check(tool_scope_close(&scope), "dat_ep_free");
 	}
 }

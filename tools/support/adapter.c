@@ -112,25 +112,40 @@ long tool_mtu(const struct tool_adapter *adapter)
 	return MAX(mtu, 256);
 }
 
-union tool_address tool_own_address(const struct tool_adapter *adapter)
+socklen_t tool_address_size(const DAT_SOCK_ADDR *address)
 {
-	const DAT_SOCK_ADDR *own = adapter->attr.ia_address_ptr;
+	return address->sa_family == AF_INET ? sizeof(struct sockaddr_in)
+					     : sizeof(struct sockaddr_in6);
+}
+
+static union tool_address copy_address(const DAT_SOCK_ADDR *from)
+{
 	union tool_address address = { .v6 = { 0 } };
 
-	memcpy(&address, own, own->sa_family == AF_INET ? sizeof(address.v4) : sizeof(address.v6));
+	memcpy(&address, from, tool_address_size(from));
 	return address;
+}
+
+union tool_address tool_own_address(const struct tool_adapter *adapter)
+{
+	return copy_address(adapter->attr.ia_address_ptr);
 }
 
 union tool_address tool_resolve(const char *host)
 {
-	const struct addrinfo hints = { .ai_family = AF_INET };
-	union tool_address address = { .v6 = { 0 } };
 	struct addrinfo *found;
-	int error = getaddrinfo(host, NULL, &hints, &found);
+	int error = getaddrinfo(host, NULL, NULL, &found);
 
 	if (error)
-		tool_fail("no IPv4 address for host '%s': %s", host, gai_strerror(error));
-	memcpy(&address.v4, found->ai_addr, sizeof(address.v4));
+		tool_fail("no address for host '%s': %s", host, gai_strerror(error));
+
+	const struct addrinfo *ipv4 = found;
+
+	while (ipv4 && ipv4->ai_family != AF_INET)
+		ipv4 = ipv4->ai_next;
+
+	union tool_address address = copy_address((ipv4 ? ipv4 : found)->ai_addr);
+
 	freeaddrinfo(found);
 	return address;
 }

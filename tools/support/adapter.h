@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Choosing, opening and describing an interface adapter. */
-#ifndef TEST_SUPPORT_ADAPTER_H
-#define TEST_SUPPORT_ADAPTER_H
+#ifndef TOOLS_SUPPORT_ADAPTER_H
+#define TOOLS_SUPPORT_ADAPTER_H
 
 #include "support/tool.h"
 
@@ -36,7 +36,7 @@ void tool_close(struct tool_adapter *adapter);
 /* Prints "PID: Running as ROLE on IA, address ADDRESS". */
 void tool_announce(const struct tool_adapter *adapter, bool client);
 
-/* The registry's entries, for free(). */
+/* Returns the registry's entries. The caller frees the array. */
 DAT_PROVIDER_INFO *tool_list_adapters(DAT_COUNT *count);
 
 /* A provider-specific attribute, or null. */
@@ -45,9 +45,11 @@ bool tool_supports(const struct tool_adapter *adapter, const char *name);
 /* The largest datagram. */
 long tool_mtu(const struct tool_adapter *adapter);
 
-/* Where a peer would connect to. */
+/* The address to which a peer connects. */
 union tool_address tool_own_address(const struct tool_adapter *adapter);
+/* The host's first IPv4 address or, if it has none, its first IPv6 address. */
 union tool_address tool_resolve(const char *host);
+socklen_t tool_address_size(const DAT_SOCK_ADDR *address);
 /* The result lasts until the thread's next call. */
 const char *tool_address_text(const DAT_SOCK_ADDR *address);
 

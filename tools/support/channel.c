@@ -54,18 +54,18 @@ bool tool_record_parse(const char record[TOOL_RECORD_SIZE], struct tool_peer *pe
 	if (ip)
 		peer->address.v4 =
 			(struct sockaddr_in){ .sin_family = AF_INET, .sin_addr = { ip } };
-	else
+	else if (flow)
 		peer->address.v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
 							  .sin6_port = (in_port_t)port,
 							  .sin6_flowinfo = flow,
 							  .sin6_scope_id = ntohl(scope) };
-	return ip || (port && flow);
+	return ip || port || !flow;
 }
 
-/* The send limit also bounds connect(). */
-static int limited(int fd)
+/* The send timeout also applies to connect(). */
+static int with_timeouts(int fd)
 {
-	const struct timeval limit = { .tv_sec = tool_patience };
+	const struct timeval limit = { .tv_sec = tool_timeout };
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit)) ||
 	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)))
@@ -73,32 +73,49 @@ static int limited(int fd)
 	return fd;
 }
 
+/* Listens on IPv4 and, unless the host has it turned off, on IPv6 as well. */
+static int listen_on(int port)
+{
+	union tool_address address = { .v6 = { .sin6_family = AF_INET6,
+					       .sin6_port = htons(port) } };
+	int listener = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	const int on = 1, off = 0;
+
+	if (listener >= 0) {
+		setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off));
+	} else {
+		address.v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = htons(port) };
+		listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	}
+	if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
+	    bind(listener, &address.any, tool_address_size(&address.any)) || listen(listener, 1))
+		tool_fail("listening on TCP port %d: %s", port, strerror(errno));
+	return listener;
+}
+
 int tool_channel_serve(int port, const char *ready)
 {
-	union tool_address address = { .v4 = { .sin_family = AF_INET, .sin_port = htons(port) } };
-	int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	const int on = 1;
+	int listener = listen_on(port);
 
-	if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
-	    bind(listener, &address.any, sizeof(address.v4)) || listen(listener, 1))
-		tool_fail("listening on TCP port %d: %s", port, strerror(errno));
 	printf("%d: %s on TCP port %d\n", getpid(), ready, port);
 
-	int channel = limited(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+	int channel = with_timeouts(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
 	close(listener);
 	return channel;
 }
 
-int tool_channel_dial(const char *host, int port)
+int tool_channel_connect(const char *host, int port)
 {
-	double deadline = tool_now() + (double)MIN(tool_patience, RETRY_SECONDS) * 1e6;
+	double deadline = tool_now() + (double)MIN(tool_timeout, RETRY_SECONDS) * 1e6;
 	union tool_address address = tool_resolve(host);
 
+	/* The port is at the same offset in both families. */
 	address.v4.sin_port = htons(port);
 	for (;;) {
-		int channel = limited(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+		int channel =
+			with_timeouts(socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
 
-		if (!connect(channel, &address.any, sizeof(address.v4)))
+		if (!connect(channel, &address.any, tool_address_size(&address.any)))
 			return channel;
 
 		int error = errno == EINPROGRESS ? ETIMEDOUT : errno;
@@ -118,10 +135,64 @@ void tool_channel_send(int channel, const struct tool_adapter *adapter)
 		tool_fail("sending our address on the side channel: %s", strerror(errno));
 }
 
+/* The other end of the channel, with no port. */
+static union tool_address remote_address(int channel)
+{
+	union tool_address address = { .v6 = { 0 } };
+	union tool_address ipv4 = address;
+	socklen_t size = sizeof(address);
+
+	if (getpeername(channel, &address.any, &size))
+		tool_fail("side channel: %s", strerror(errno));
+	address.v4.sin_port = 0;
+	if (address.any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&address.v6.sin6_addr))
+		return address;
+	ipv4.v4.sin_family = AF_INET;
+	memcpy(&ipv4.v4.sin_addr, &address.v6.sin6_addr.s6_addr[12], sizeof(ipv4.v4.sin_addr));
+	return ipv4;
+}
+
+/* Asks the routing table about an IPv4 address. Connecting a UDP socket sends nothing. */
+static bool leads_to_another_host(union tool_address address)
+{
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	union tool_address source = { .v6 = { 0 } };
+	socklen_t size = sizeof(source);
+
+	if (fd < 0)
+		tool_fail("side channel: %s", strerror(errno));
+
+	bool routed = !connect(fd, &address.any, sizeof(address.v4)) &&
+		      !getsockname(fd, &source.any, &size);
+
+	close(fd);
+	return routed && source.v4.sin_addr.s_addr != address.v4.sin_addr.s_addr &&
+	       ntohl(source.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
+}
+
+/*
+ * An adapter may have an address that every node has, such as a NAT interface's, or one to which
+ * this host has no route. Adapters that were not given an interface answer on all of their host's
+ * addresses, so the one that the side channel used is the better choice then.
+ */
+static union tool_address choose_address(union tool_address told, union tool_address reached)
+{
+	if (told.any.sa_family == AF_UNSPEC && reached.any.sa_family != AF_INET6)
+		tool_fail("No valid data was received on the side channel; if the peer's adapter "
+			  "has an IPv6 address, give that as the host");
+	if (told.any.sa_family == AF_UNSPEC)
+		return reached;
+	if (told.any.sa_family == AF_INET && reached.any.sa_family == AF_INET &&
+	    !leads_to_another_host(told) && leads_to_another_host(reached))
+		return reached;
+	return told;
+}
+
 struct tool_peer tool_channel_receive(int channel)
 {
 	char record[TOOL_RECORD_SIZE];
 	struct tool_peer peer;
+	union tool_address reached = remote_address(channel);
 	ssize_t size = recv(channel, record, sizeof(record), MSG_WAITALL);
 
 	if (size < 0)
@@ -129,5 +200,6 @@ struct tool_peer tool_channel_receive(int channel)
 			  strerror(errno == EAGAIN ? ETIMEDOUT : errno));
 	if (size != sizeof(record) || !tool_record_parse(record, &peer))
 		tool_fail("No valid data was received on the side channel");
+	peer.address = choose_address(peer.address, reached);
 	return peer;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The TCP side channel on which two ends learn each other's IA address and name. */
-#ifndef TEST_SUPPORT_CHANNEL_H
-#define TEST_SUPPORT_CHANNEL_H
+#ifndef TOOLS_SUPPORT_CHANNEL_H
+#define TOOLS_SUPPORT_CHANNEL_H
 
 #include "support/adapter.h"
 
@@ -15,15 +15,22 @@ struct tool_peer {
 	char name[TOOL_RECORD_SIZE];
 };
 
-/* Prints `ready` once it listens, and waits for one client. Both return a socket to close. */
+/* Prints `ready` once it listens, and waits for one client. The caller closes the socket. */
 int tool_channel_serve(int port, const char *ready);
-/* A server that is not yet listening gets up to ten seconds. */
-int tool_channel_dial(const char *host, int port);
+/* The caller closes the socket. A server that is not yet listening gets up to ten seconds. */
+int tool_channel_connect(const char *host, int port);
 
 void tool_channel_send(int channel, const struct tool_adapter *adapter);
+/*
+ * If the address that the peer sends cannot lead to it from this host, the result has the address
+ * at which the side channel reached it instead.
+ */
 struct tool_peer tool_channel_receive(int channel);
 
-/* A record is PORT:FLOW:SCOPE:IPV4:NAME in hexadecimal, each number as it lies in a sockaddr. */
+/*
+ * A record is PORT:FLOW:SCOPE:IPV4:NAME. The numbers are hexadecimal, in the byte order that they
+ * have in a sockaddr. There is no room for an IPv6 address, so one is parsed as AF_UNSPEC.
+ */
 void tool_record_format(char record[TOOL_RECORD_SIZE], const DAT_SOCK_ADDR *address,
 			const char *name);
 bool tool_record_parse(const char record[TOOL_RECORD_SIZE], struct tool_peer *peer);

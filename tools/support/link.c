@@ -30,14 +30,14 @@ static int established_number(const struct tool_link *link)
 			       : (int)DAT_CONNECTION_EVENT_ESTABLISHED;
 }
 
-void tool_dial(const struct tool_link *link, const struct tool_dial *dial)
+void tool_start_connect(const struct tool_link *link, const struct tool_dest *dest)
 {
-	double seconds = (double)tool_patience + link->waiter.grace;
-	union tool_address address = dial->address;
+	double seconds = (double)tool_timeout + link->waiter.grace;
+	union tool_address address = dest->address;
 
-	TOOL_CALL(dat_ep_connect, link->ep, &address.any, dial->qualifier,
-		  (DAT_TIMEOUT)MIN(seconds * 1e6, DAT_TIMEOUT_INFINITE - 1.0), dial->size,
-		  (void *)dial->data, dial->qos, DAT_CONNECT_DEFAULT_FLAG);
+	TOOL_CALL(dat_ep_connect, link->ep, &address.any, dest->qualifier,
+		  (DAT_TIMEOUT)MIN(seconds * 1e6, DAT_TIMEOUT_INFINITE - 1.0), dest->size,
+		  (void *)dest->data, dest->qos, DAT_CONNECT_DEFAULT_FLAG);
 }
 
 static bool is_refusal(int number)
@@ -48,37 +48,37 @@ static bool is_refusal(int number)
 	       number == DAT_IB_UD_CONNECTION_ERROR_EVENT;
 }
 
-static void start_over(const struct tool_link *link, const struct tool_dial *dial)
+static void start_over(const struct tool_link *link, const struct tool_dest *dest)
 {
 	DAT_EVENT flushed;
 
-	/* A datagram endpoint is none the worse for a refusal. */
+	/* A refusal does not change the state of a datagram endpoint. */
 	if (link->datagrams)
 		return;
 	TOOL_CALL(dat_ep_reset, link->ep);
 	while (dat_evd_dequeue(link->evds.receive, &flushed) == DAT_SUCCESS)
 		continue;
-	if (dial->repost)
-		dial->repost(dial->argument);
+	if (dest->repost)
+		dest->repost(dest->argument);
 }
 
-DAT_EVENT tool_connect(struct tool_link *link, const struct tool_dial *dial)
+DAT_EVENT tool_connect(struct tool_link *link, const struct tool_dest *dest)
 {
-	double deadline = tool_now() + (double)MIN(tool_patience, RETRY_SECONDS) * 1e6;
+	double deadline = tool_now() + (double)MIN(tool_timeout, RETRY_SECONDS) * 1e6;
 	struct tool_waiter waiter = without_cno(link);
 	double pause = 0.01;
 
 	for (;;) {
-		tool_dial(link, dial);
+		tool_start_connect(link, dest);
 
 		DAT_EVENT event = tool_wait(&waiter, link->evds.connect, "connecting");
 		if ((int)event.event_number == established_number(link))
 			return event;
 		if (!is_refusal(event.event_number) || tool_now() > deadline)
 			tool_fail("connecting to %s, qualifier %" PRIu64 ": %s",
-				  tool_address_text(&dial->address.any), dial->qualifier,
+				  tool_address_text(&dest->address.any), dest->qualifier,
 				  tool_event_name(event.event_number));
-		start_over(link, dial);
+		start_over(link, dest);
 		tool_sleep(pause);
 		pause = MIN(2 * pause, 0.5);
 	}
@@ -112,7 +112,7 @@ void tool_accept(struct tool_link *link, DAT_CR_HANDLE request, const void *data
 	tool_established(link);
 }
 
-void tool_hang_up(struct tool_link *link, bool client)
+void tool_disconnect(struct tool_link *link, bool client)
 {
 	struct tool_waiter waiter = without_cno(link);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Making, using and ending connections. */
-#ifndef TEST_SUPPORT_LINK_H
-#define TEST_SUPPORT_LINK_H
+#ifndef TOOLS_SUPPORT_LINK_H
+#define TOOLS_SUPPORT_LINK_H
 
 #include "support/scope.h"
 #include "support/wait.h"
@@ -15,7 +15,7 @@ struct tool_link {
 };
 
 /* Where to connect, and with what. */
-struct tool_dial {
+struct tool_dest {
 	union tool_address address;
 	DAT_CONN_QUAL qualifier;
 	DAT_QOS qos;
@@ -29,10 +29,11 @@ struct tool_dial {
 /* An endpoint with EVDs of its own. */
 struct tool_link tool_link(struct tool_scope *scope, const struct tool_shape *shape);
 
-/* Only starts a connection. */
-void tool_dial(const struct tool_link *link, const struct tool_dial *dial);
-/* The same, and waits for it. A server that is not yet listening gets up to ten seconds. */
-DAT_EVENT tool_connect(struct tool_link *link, const struct tool_dial *dial);
+/* Starts a connection, and returns without waiting for it. */
+void tool_start_connect(const struct tool_link *link, const struct tool_dest *dest);
+/* Connects, and waits for the outcome. A server that is not yet listening gets up to ten seconds.
+ */
+DAT_EVENT tool_connect(struct tool_link *link, const struct tool_dest *dest);
 /* Waits for the next connection, active or passive, on the link's connect EVD. */
 DAT_EVENT tool_established(struct tool_link *link);
 /* Waits for a connection request and queries it. */
@@ -40,7 +41,7 @@ DAT_CR_HANDLE tool_request(struct tool_waiter *waiter, DAT_EVD_HANDLE evd, DAT_C
 /* Accepts on the link's endpoint and waits for the connection. */
 void tool_accept(struct tool_link *link, DAT_CR_HANDLE request, const void *data, DAT_COUNT size);
 /* The client ends the connection; either end waits until it has ended. */
-void tool_hang_up(struct tool_link *link, bool client);
+void tool_disconnect(struct tool_link *link, bool client);
 
 void tool_post_receive(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET segment, uint64_t cookie);
 void tool_post_send(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET segment);

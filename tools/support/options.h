@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Command lines, from a table that also gives --help. A bad option is refused by name. */
-#ifndef TEST_SUPPORT_OPTIONS_H
-#define TEST_SUPPORT_OPTIONS_H
+#ifndef TOOLS_SUPPORT_OPTIONS_H
+#define TOOLS_SUPPORT_OPTIONS_H
 
 #include "support/tool.h"
 
@@ -30,7 +30,7 @@ struct tool_option {
 #define TOOL_TIMEOUT_OPTION                                                                        \
 	{                                                                                          \
 		TOOL_TIMEOUT_KEY, "SECONDS", "how long a peer may keep this end waiting (100)",    \
-			.number = &tool_patience, .min = 1, .max = 4000, .long_name = "timeout"    \
+			.number = &tool_timeout, .min = 1, .max = 4000, .long_name = "timeout"     \
 	}
 
 struct tool_syntax {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Types of our own, beside DAT's. */
+/* Two more kinds of thing to release: heap memory, and an EVD's unanswered requests. */
 #define MEMORY DAT_HANDLE_TYPE_EXTENSION_BASE
 #define BACKLOG DAT_HANDLE_TYPE_CR
 
@@ -83,7 +83,7 @@ static DAT_RETURN release(struct tool_scope *scope, const struct tool_owned *own
 
 DAT_RETURN tool_scope_close(struct tool_scope *scope)
 {
-	/* Each before what it uses. */
+	/* Each kind of object is freed before the kinds that it uses. */
 	static const DAT_HANDLE_TYPE order[] = {
 		DAT_HANDLE_TYPE_PSP,
 		DAT_HANDLE_TYPE_RSP,

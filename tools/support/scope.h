@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A protection zone and the objects and memory made in it, which are freed together. */
-#ifndef TEST_SUPPORT_SCOPE_H
-#define TEST_SUPPORT_SCOPE_H
+#ifndef TOOLS_SUPPORT_SCOPE_H
+#define TOOLS_SUPPORT_SCOPE_H
 
 #include "support/adapter.h"
 
@@ -43,7 +43,7 @@ DAT_RETURN tool_scope_close(struct tool_scope *scope);
 /* Closes the scope, then its adapter. */
 void tool_shut_down(struct tool_scope *scope);
 
-/* Takes charge of an object made elsewhere. */
+/* Adds an object that was made elsewhere, so that closing the scope frees it. */
 void tool_own(struct tool_scope *scope, DAT_HANDLE_TYPE type, DAT_HANDLE handle);
 /* Frees an object of any type but IA, CR and CSP, and returns the outcome. */
 DAT_RETURN tool_free_object(DAT_HANDLE_TYPE type, DAT_HANDLE handle);

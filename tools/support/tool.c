@@ -13,7 +13,7 @@ struct attempt {
 	struct tool_failure *failure;
 };
 
-long tool_patience = 100;
+long tool_timeout = 100;
 
 static _Thread_local struct attempt *innermost;
 static _Thread_local bool progress_shown;

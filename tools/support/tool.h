@@ -3,11 +3,11 @@
  * What every tool shares: failure, decoded names, time and progress.
  *
  * No tool_* function returns a failure unless it says so. It calls tool_fail(), which leaves the
- * thread's innermost tool_try(), or the process if there is none. Objects belong to a scope
+ * thread's innermost tool_try(), or ends the process if there is none. Objects belong to a scope
  * (scope.h), so nothing leaks on the way out.
  */
-#ifndef TEST_SUPPORT_TOOL_H
-#define TEST_SUPPORT_TOOL_H
+#ifndef TOOLS_SUPPORT_TOOL_H
+#define TOOLS_SUPPORT_TOOL_H
 
 #include <dat2/dat_ib_extensions.h>
 #include <dat2/udat.h>
@@ -25,7 +25,7 @@ struct tool_failure {
 };
 
 /* The seconds that a connected peer may keep us waiting; --timeout sets it. */
-extern long tool_patience;
+extern long tool_timeout;
 
 _Noreturn void tool_fail(const char *format, ...) TOOL_PRINTF(1);
 void tool_check(DAT_RETURN ret, const char *what);
@@ -37,7 +37,7 @@ const char *tool_strerror(DAT_RETURN ret);
 const char *tool_event_name(int number);
 const char *tool_status_name(DAT_DTO_COMPLETION_STATUS status);
 
-/* Zeroed memory, for free(). */
+/* Returns zeroed memory, which the caller frees. */
 void *tool_alloc(size_t count, size_t size);
 
 /* Microseconds on the monotonic clock. */

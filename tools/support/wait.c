@@ -6,7 +6,7 @@
 
 enum {
 	SPINS_PER_YIELD = 256,
-	NO_PULSE = 0xee,
+	HEARTBEAT_SEEN = 0xee,
 };
 
 double tool_spin(struct tool_spin *spin)
@@ -87,15 +87,15 @@ static bool is_disconnected(DAT_EP_HANDLE ep)
 	return state == DAT_EP_STATE_DISCONNECTED;
 }
 
-static bool has_pulse(uint8_t *pulse)
+static bool heartbeat_changed(uint8_t *heartbeat)
 {
-	return __atomic_exchange_n(pulse, NO_PULSE, __ATOMIC_RELAXED) != NO_PULSE;
+	return __atomic_exchange_n(heartbeat, HEARTBEAT_SEEN, __ATOMIC_RELAXED) != HEARTBEAT_SEEN;
 }
 
 DAT_EVENT tool_wait(struct tool_waiter *waiter, DAT_EVD_HANDLE evd, const char *what)
 {
-	double limit = (double)tool_patience + waiter->grace;
-	double slice = waiter->watch || waiter->pulse ? 0.25 : limit;
+	double limit = (double)tool_timeout + waiter->grace;
+	double slice = waiter->watch || waiter->heartbeat ? 0.25 : limit;
 	double quiet = 0;
 	bool ended = false;
 	DAT_EVENT event;
@@ -103,10 +103,11 @@ DAT_EVENT tool_wait(struct tool_waiter *waiter, DAT_EVD_HANDLE evd, const char *
 	while (!tool_wait_for(waiter, evd, slice, &event)) {
 		if (ended)
 			tool_fail("%s: the connection ended", what);
-		quiet = waiter->pulse && has_pulse(waiter->pulse) ? 0 : quiet + slice;
+		quiet = waiter->heartbeat && heartbeat_changed(waiter->heartbeat) ? 0
+										  : quiet + slice;
 		if (quiet >= limit)
 			tool_fail("%s: DAT_TIMEOUT_EXPIRED after %.0f s", what, limit);
-		/* One more turn takes what came just before the end. */
+		/* Wait once more, for an event that arrived just before the disconnect. */
 		ended = waiter->watch && is_disconnected(waiter->watch);
 	}
 	return event;
@@ -154,7 +155,7 @@ DAT_EVENT tool_complete_bytes(struct tool_waiter *waiter, DAT_EVD_HANDLE evd, si
 
 double tool_time_for(double operations, double bytes_each)
 {
-	/* A millisecond a turn and a megabyte a second, which even emulation manages. */
+	/* Allow a millisecond for each operation and a second for each megabyte. */
 	return operations * (1e-3 + bytes_each / 1e6);
 }
 

@@ -1,26 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Waiting for events, always within a limit. */
-#ifndef TEST_SUPPORT_WAIT_H
-#define TEST_SUPPORT_WAIT_H
+#ifndef TOOLS_SUPPORT_WAIT_H
+#define TOOLS_SUPPORT_WAIT_H
 
 #include "support/tool.h"
 
-/* As `grace`, for a server that has no client yet. */
+/* The `grace` of a server that has no client yet, and may wait for one indefinitely. */
 #define TOOL_FOREVER 1e12
 
-/* How to wait. Zeroed, it blocks in dat_evd_wait() for up to tool_patience. */
+/* How to wait. Zeroed, it blocks in dat_evd_wait() for up to tool_timeout. */
 struct tool_waiter {
 	bool poll;
 	/* Attached to the DTO EVDs, and waited on for them. */
 	DAT_CNO_HANDLE cno;
-	/* Seconds on top of tool_patience, while the peer is known to be busy. */
+	/* Seconds on top of tool_timeout, while the peer is known to be busy. */
 	double grace;
-	/* If set, a wait fails once this endpoint is disconnected. For waits that no flush would
-	 * end. */
+	/* If set, a wait fails once this endpoint is disconnected, even with nothing to flush. */
 	DAT_EP_HANDLE watch;
-	/* If set, a byte that a busy peer keeps writing. The limit then runs from its last write.
-	 */
-	uint8_t *pulse;
+	/* If set, a byte that a busy peer keeps writing. Each write restarts the timeout. */
+	uint8_t *heartbeat;
 	/* Counts the polls that found nothing. */
 	long empty_polls;
 };
@@ -31,7 +29,7 @@ struct tool_spin {
 	double start;
 };
 
-/* Call each time round. Returns the seconds spun so far, which it updates now and then. */
+/* Call after each empty poll. Now and then it yields and returns the seconds so far; else 0. */
 double tool_spin(struct tool_spin *spin);
 
 /* False if nothing came in time. */
