@@ -23,7 +23,7 @@ const char *split_arguments(char *text, size_t size, char **words, int *count)
 
 	*count = 0;
 	for (char *word = strtok_r(text, BLANKS, &rest); word; word = strtok_r(NULL, BLANKS, &rest))
-		/* A lone backslash comes along with a command pasted from a script. */
+		/* Ignore the backslash that continues a line, so that commands can be pasted in. */
 		if (strcmp(word, "\\") != 0)
 			words[(*count)++] = word;
 	words[*count] = NULL;

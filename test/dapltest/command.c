@@ -119,7 +119,7 @@ static const struct tool_syntax syntaxes[] = {
 	  EXIT_FAILURE },
 };
 
-/* The place of a word among choices such as "a|b", in any letter case. */
+/* Returns the index of a word among choices such as "a|b", ignoring letter case. */
 static int choose(const char *what, const char *word, const char *choices)
 {
 	const char *choice = choices;

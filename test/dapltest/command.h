@@ -39,13 +39,13 @@ struct command {
 	bool debug;
 
 	long iterations, threads, endpoints;
-	/* 0 is as deep as possible. */
+	/* The pipeline's depth. 0 means as deep as the adapter allows. */
 	long pipeline;
 	bool use_rsp, validate, poll;
 	long op_count;
 	struct op ops[MAX_OPS];
 
-	/* For L and F. */
+	/* These are for the limit test and the functional test. */
 	long maximum, width;
 	const char *feature;
 	char **operands;

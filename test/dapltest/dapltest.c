@@ -65,7 +65,7 @@ void post_op(DAT_EP_HANDLE ep, const struct op *op, const struct op_memory *memo
 			  DAT_COMPLETION_DEFAULT_FLAG);
 }
 
-/* One client must not be able to bring the out-of-memory killer down on a server. */
+/* Refuses a test so large that the kernel might kill the server for lack of memory. */
 static void check_memory(const struct command *command)
 {
 	double limit = (double)sysconf(_SC_PHYS_PAGES) * getpagesize() / 2;

@@ -14,7 +14,7 @@ struct session {
 	bool peer_is_little_endian;
 	/* The test's connections use the qualifiers from this one up. */
 	uint32_t first_qualifier;
-	/* Known to a client only. */
+	/* Only a client fills this in. */
 	union tool_address server;
 	/* The state of the transaction or performance test. */
 	void *test;
@@ -28,7 +28,7 @@ struct op_memory {
 	DAT_RMR_TRIPLET remote;
 };
 
-/* Makes a test's objects; a server's also listen. */
+/* These create a test's objects. On the server they also start listening. */
 void prepare_test(struct session *session);
 void run_test(struct session *session);
 
@@ -37,7 +37,7 @@ void run_transaction(struct session *session);
 void prepare_performance(struct session *session);
 void run_performance(struct session *session);
 
-/* Each tells whether its test passed, or fails through tool_fail(). */
+/* Each of these returns whether its test passed, or fails through tool_fail(). */
 bool run_server(const struct command *command);
 bool run_client(const struct command *command);
 bool run_limits(const struct command *command);

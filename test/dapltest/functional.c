@@ -21,7 +21,7 @@ struct check {
 	const char *feature;
 	const char *description;
 	void (*run)(struct fixture *f);
-	/* What a function that serves several checks is to work on. */
+	/* The argument for a function that several checks share. */
 	int subject;
 };
 
@@ -305,7 +305,7 @@ static void query_wrong_type(struct fixture *f)
 	       DAT_INVALID_HANDLE, "the query");
 }
 
-/* A case's number is its place within its feature. */
+/* Cases are numbered by their order within their feature. */
 static const struct check checks[] = {
 	{ "hwconn", "An IA opens and closes", open_and_close, 0 },
 	{ "hwconn", "Unknown names do not open", open_unknown_names, 0 },
@@ -374,7 +374,7 @@ static bool run_case(const struct command *command, const struct check *check, i
 	return passed || f.unsupported;
 }
 
-/* A bit for each case. */
+/* Returns a mask of the cases that the command line selects. */
 static unsigned chosen_cases(char **operands, int count)
 {
 	unsigned chosen = 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The limit test: how many of each object can be had. Only having none is a failure. */
+/* The limit test counts how many of each object can be created. It fails only if none can. */
 #include "dapltest/dapltest.h"
 #include "support/options.h"
 
@@ -172,7 +172,7 @@ static const struct limit limits[] = {
 	{ "limit_size_lmr", .probe = find_largest_region },
 };
 
-/* A bit for each limit. */
+/* Returns a mask of the limits that the command line selects. */
 static unsigned chosen_limits(char **operands)
 {
 	unsigned chosen = 0;
@@ -195,7 +195,7 @@ struct survey {
 	unsigned chosen;
 };
 
-/* Each limit starts afresh, so that what one leaves does not lower the next. */
+/* Each limit opens the IA anew, so that objects left by one do not lower the next. */
 static void probe(const struct limit *limit, const struct survey *survey)
 {
 	struct bench *end = survey->benches + survey->command->width;

@@ -16,8 +16,8 @@ struct series {
 struct performance {
 	struct tool_link link;
 	DAT_EVD_HANDLE requests;
-	/* A memory record one way, and as many bytes back. */
-	struct tool_buffer mail;
+	/* Holds the server's memory record and the client's closing message, of the same size. */
+	struct tool_buffer messages;
 	struct op_memory memory;
 	long depth;
 
@@ -25,21 +25,21 @@ struct performance {
 	struct series latency, post, reap;
 };
 
-static DAT_LMR_TRIPLET inbox(const struct performance *test)
+static DAT_LMR_TRIPLET receive_segment(const struct performance *test)
 {
-	return tool_local(&test->mail, 0, MEMORY_RECORD_SIZE);
+	return tool_local(&test->messages, 0, MEMORY_RECORD_SIZE);
 }
 
-static DAT_LMR_TRIPLET outbox(const struct performance *test)
+static DAT_LMR_TRIPLET send_segment(const struct performance *test)
 {
-	return tool_local(&test->mail, MEMORY_RECORD_SIZE, MEMORY_RECORD_SIZE);
+	return tool_local(&test->messages, MEMORY_RECORD_SIZE, MEMORY_RECORD_SIZE);
 }
 
-static void post_inbox(void *argument)
+static void post_receive(void *argument)
 {
 	const struct performance *test = argument;
 
-	tool_post_receive(test->link.ep, inbox(test), 0);
+	tool_post_receive(test->link.ep, receive_segment(test), 0);
 }
 
 static long pipeline_depth(const struct command *command, const DAT_IA_ATTR *limits)
@@ -59,21 +59,21 @@ void prepare_performance(struct session *session)
 
 	session->test = test;
 	test->depth = pipeline_depth(&session->command, &scope->adapter->attr);
-	test->mail = tool_buffer(scope, 2 * MEMORY_RECORD_SIZE);
+	test->messages = tool_buffer(scope, 2 * MEMORY_RECORD_SIZE);
 	test->memory = op_memory(scope, op);
 	test->link = tool_link(scope, &(struct tool_shape){
 					      .requests = session->is_server ? 1 : test->depth,
 					      .segments = op->segments,
 					      .reads = op->kind == RDMA_READ ? test->depth : 1,
 				      });
-	post_inbox(test);
+	post_receive(test);
 	if (session->is_server) {
 		test->requests = tool_evd(scope, 4, DAT_EVD_CR_FLAG);
 		tool_listen(scope, session->first_qualifier, test->requests, NULL);
 	}
 }
 
-/* Big-endian, unless both ends are little-endian. */
+/* Records are big-endian, unless both ends are little-endian. */
 static bool record_order(const struct session *session)
 {
 	return HOST_IS_LITTLE_ENDIAN && session->peer_is_little_endian;
@@ -85,11 +85,14 @@ static void serve(const struct session *session, struct performance *test)
 	DAT_CR_PARAM param;
 
 	tool_accept(&test->link, tool_request(&test->link.waiter, test->requests, &param), NULL, 0);
-	encode_memory(test->mail.data + MEMORY_RECORD_SIZE, tool_remote(&test->memory.buffer),
+	encode_memory(test->messages.data + MEMORY_RECORD_SIZE, tool_remote(&test->memory.buffer),
 		      record_order(session));
-	tool_send(&test->link, outbox(test), "sending our memory record");
+	tool_send(&test->link, send_segment(test), "sending our memory record");
 
-	/* Writes show that the client is at work. Reads leave no trace, so allow for them all. */
+	/*
+	 * The server can see the client's writes arrive, and so knows that it is alive. It cannot
+	 * see reads, so it allows time for all of them.
+	 */
 	bool writes = command->ops[0].kind == RDMA_WRITE;
 	test->link.waiter = (struct tool_waiter){
 		.heartbeat = writes ? test->memory.buffer.data : NULL,
@@ -100,7 +103,7 @@ static void serve(const struct session *session, struct performance *test)
 	test->link.waiter = (struct tool_waiter){ 0 };
 }
 
-/* Adds the time since *clock, and moves that on. */
+/* Adds the time since *clock to the series, and sets *clock to now. */
 static void lap(struct series *series, double *clock)
 {
 	double now = tool_now();
@@ -166,15 +169,15 @@ static void measure(const struct session *session, struct performance *test)
 
 	tool_connect(&test->link,
 		     &(struct tool_dest){ session->server, session->first_qualifier, command->qos,
-					  .repost = post_inbox, .argument = test });
+					  .repost = post_receive, .argument = test });
 	tool_receive(&test->link, MEMORY_RECORD_SIZE, "the server's memory record");
-	test->memory.remote = decode_memory(test->mail.data, size, record_order(session));
+	test->memory.remote = decode_memory(test->messages.data, size, record_order(session));
 
 	test->link.waiter.poll = command->poll;
 	test->link.waiter.grace = tool_time_for(1, (double)size);
 	measure_bandwidth(command, test);
 	measure_latency(command, test);
-	tool_post_send(test->link.ep, outbox(test));
+	tool_post_send(test->link.ep, send_segment(test));
 	tool_complete_last(&test->link, "sending the closing message");
 }
 

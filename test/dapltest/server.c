@@ -15,7 +15,7 @@ enum {
 struct visit {
 	struct session session;
 	struct server *server;
-	/* Null once it is answered. */
+	/* Null once the request has been accepted or rejected. */
 	DAT_CR_HANDLE request;
 	pthread_t thread;
 	atomic_bool finished;
@@ -42,10 +42,10 @@ static uint32_t take_qualifiers(struct server *server, unsigned count)
 static void hear_request(struct visit *visit, struct tool_link *control)
 {
 	struct session *session = &visit->session;
-	struct tool_buffer inbox = tool_buffer(&session->scope, 2 * MESSAGE_SIZE);
+	struct tool_buffer receive_segment = tool_buffer(&session->scope, 2 * MESSAGE_SIZE);
 
-	tool_post_receive(control->ep, tool_local(&inbox, 0, MESSAGE_SIZE), 0);
-	tool_post_receive(control->ep, tool_local(&inbox, MESSAGE_SIZE, MESSAGE_SIZE), 0);
+	tool_post_receive(control->ep, tool_local(&receive_segment, 0, MESSAGE_SIZE), 0);
+	tool_post_receive(control->ep, tool_local(&receive_segment, MESSAGE_SIZE, MESSAGE_SIZE), 0);
 	TOOL_CALL(dat_cr_accept, visit->request, control->ep, 0, NULL);
 	visit->request = DAT_HANDLE_NULL;
 	tool_established(control);
@@ -53,8 +53,9 @@ static void hear_request(struct visit *visit, struct tool_link *control)
 
 	tool_receive(control, MESSAGE_SIZE, "a client's Hello");
 	tool_receive(control, MESSAGE_SIZE, "a client's command");
-	const char *fault = decode_request(inbox.data, inbox.data + MESSAGE_SIZE, &session->command,
-					   &session->peer_is_little_endian);
+	const char *fault =
+		decode_request(receive_segment.data, receive_segment.data + MESSAGE_SIZE,
+			       &session->command, &session->peer_is_little_endian);
 	if (fault)
 		tool_fail("a client asked for %s", fault);
 	session->command.debug |= visit->server->command->debug;
@@ -62,10 +63,10 @@ static void hear_request(struct visit *visit, struct tool_link *control)
 
 static void reply(struct session *session, struct tool_link *control)
 {
-	struct tool_buffer outbox = tool_buffer(&session->scope, MESSAGE_SIZE);
+	struct tool_buffer reply = tool_buffer(&session->scope, MESSAGE_SIZE);
 
-	encode_reply(outbox.data, session->first_qualifier);
-	tool_post_send(control->ep, tool_local(&outbox, 0, MESSAGE_SIZE));
+	encode_reply(reply.data, session->first_qualifier);
+	tool_post_send(control->ep, tool_local(&reply, 0, MESSAGE_SIZE));
 	tool_complete_last(control, "replying to a client");
 	TOOL_CALL(dat_ep_disconnect, control->ep, DAT_CLOSE_GRACEFUL_FLAG);
 	tool_wait(&control->waiter, control->evds.connect, "disconnecting from a client");

@@ -15,18 +15,18 @@
 enum {
 	RECORDS_SIZE = MAX_OPS * MEMORY_RECORD_SIZE,
 	SIGNAL_SIZE = 64,
-	/* The layout of a connection's mail. */
+	/* The layout of a connection's buffer for control messages. */
 	OUR_RECORDS = 0,
 	PEER_RECORDS = OUR_RECORDS + RECORDS_SIZE,
 	OUR_SIGNAL = PEER_RECORDS + RECORDS_SIZE,
 	PEER_SIGNAL = OUR_SIGNAL + SIGNAL_SIZE,
-	MAIL_SIZE = PEER_SIGNAL + SIGNAL_SIZE,
+	MESSAGES_SIZE = PEER_SIGNAL + SIGNAL_SIZE,
 };
 
 struct connection {
 	struct tool_link link;
 	DAT_EVD_HANDLE requests;
-	struct tool_buffer mail;
+	struct tool_buffer messages;
 	struct op_memory *ops;
 };
 
@@ -61,8 +61,9 @@ static void post_opening_receives(void *argument)
 {
 	const struct connection *conn = argument;
 
-	tool_post_receive(conn->link.ep, tool_local(&conn->mail, PEER_RECORDS, RECORDS_SIZE), 0);
-	tool_post_receive(conn->link.ep, tool_local(&conn->mail, PEER_SIGNAL, SIGNAL_SIZE), 0);
+	tool_post_receive(conn->link.ep, tool_local(&conn->messages, PEER_RECORDS, RECORDS_SIZE),
+			  0);
+	tool_post_receive(conn->link.ep, tool_local(&conn->messages, PEER_SIGNAL, SIGNAL_SIZE), 0);
 }
 
 static void prepare_connection(struct session *session, struct connection *conn, long number)
@@ -72,7 +73,7 @@ static void prepare_connection(struct session *session, struct connection *conn,
 	struct tool_scope *scope = &session->scope;
 	double busy = 0;
 
-	conn->mail = tool_buffer(scope, MAIL_SIZE);
+	conn->messages = tool_buffer(scope, MESSAGES_SIZE);
 	conn->ops = tool_array(scope, command->op_count, sizeof(*conn->ops));
 	for (long i = 0; i < command->op_count; i++) {
 		conn->ops[i] = op_memory(scope, &command->ops[i]);
@@ -121,22 +122,22 @@ static uint64_t qualifier_of(const struct worker *worker, const struct connectio
 
 static void join_peer(const struct worker *worker, struct connection *conn)
 {
-	/* A constant of the protocol. */
-	static const char greeting[] = "DAPL and RDMA rule! Test 4321.";
-	const DAT_COUNT size = sizeof(greeting) - 1;
+	/* uDAPL 2.1's server expects exactly this private data. */
+	static const char private_data[] = "DAPL and RDMA rule! Test 4321.";
+	const DAT_COUNT size = sizeof(private_data) - 1;
 	DAT_CR_PARAM param;
 
 	if (!worker->session->is_server) {
-		tool_connect(&conn->link,
-			     &(struct tool_dest){ worker->session->server,
-						  qualifier_of(worker, conn), worker->command->qos,
-						  greeting, size, post_opening_receives, conn });
+		tool_connect(&conn->link, &(struct tool_dest){ worker->session->server,
+							       qualifier_of(worker, conn),
+							       worker->command->qos, private_data,
+							       size, post_opening_receives, conn });
 		return;
 	}
 
 	struct tool_waiter waiter = { .grace = conn->link.waiter.grace };
 	DAT_CR_HANDLE request = tool_request(&waiter, conn->requests, &param);
-	if (param.private_data_size < size || memcmp(param.private_data, greeting, size) != 0) {
+	if (param.private_data_size < size || memcmp(param.private_data, private_data, size) != 0) {
 		dat_cr_reject(request, 0, NULL);
 		tool_fail("a connection request has the wrong private data");
 	}
@@ -147,12 +148,12 @@ static void join_peer(const struct worker *worker, struct connection *conn)
 static void trade_memory(const struct worker *worker, struct connection *conn)
 {
 	const struct command *command = worker->command;
-	DAT_LMR_TRIPLET ours = tool_local(&conn->mail, OUR_RECORDS, RECORDS_SIZE);
+	DAT_LMR_TRIPLET ours = tool_local(&conn->messages, OUR_RECORDS, RECORDS_SIZE);
 
 	/* Records travel in the byte order of their reader. */
 	for (long i = 0; i < command->op_count; i++)
 		if (command->ops[i].kind != SEND_RECEIVE && !is_ours(worker, &command->ops[i]))
-			encode_memory(conn->mail.data + OUR_RECORDS + i * MEMORY_RECORD_SIZE,
+			encode_memory(conn->messages.data + OUR_RECORDS + i * MEMORY_RECORD_SIZE,
 				      tool_remote(&conn->ops[i].buffer),
 				      worker->session->peer_is_little_endian);
 
@@ -164,7 +165,7 @@ static void trade_memory(const struct worker *worker, struct connection *conn)
 
 	for (long i = 0; i < command->op_count; i++)
 		conn->ops[i].remote =
-			decode_memory(conn->mail.data + PEER_RECORDS + i * MEMORY_RECORD_SIZE,
+			decode_memory(conn->messages.data + PEER_RECORDS + i * MEMORY_RECORD_SIZE,
 				      op_size(&command->ops[i]), HOST_IS_LITTLE_ENDIAN);
 }
 
@@ -177,7 +178,7 @@ static void post_op_receive(const struct connection *conn, const struct op *op, 
 static void send_signals(const struct worker *worker, bool last)
 {
 	for (struct connection *conn = worker->begin; conn < worker->end; conn++)
-		tool_post_send(conn->link.ep, tool_local(&conn->mail, OUR_SIGNAL, SIGNAL_SIZE));
+		tool_post_send(conn->link.ep, tool_local(&conn->messages, OUR_SIGNAL, SIGNAL_SIZE));
 	for (struct connection *conn = worker->begin; conn < worker->end; conn++) {
 		if (last)
 			tool_complete_last(&conn->link, "sending the stop signal");
@@ -193,7 +194,7 @@ static void receive_signals(const struct worker *worker, const char *what)
 		tool_receive(&conn->link, SIGNAL_SIZE, what);
 }
 
-/* So that the threads run side by side. One that is slow only starts late. */
+/* Waits up to ten seconds for the other threads, so that they all run at the same time. */
 static void await_other_threads(const struct worker *worker)
 {
 	struct transaction *test = worker->test;
@@ -295,12 +296,12 @@ static void iterate(const struct worker *worker, long iteration)
 {
 	const struct command *command = worker->command;
 	bool last = iteration + 1 == command->iterations;
-	/* After this operation the peer is waiting for us, and our buffers are at rest. */
+	/* After this operation the peer waits for us, so our buffers can be checked safely. */
 	long checkpoint = validated_ops(command) + worker->session->is_server;
 
 	for (struct connection *conn = worker->begin; conn < worker->end && last; conn++)
-		tool_post_receive(conn->link.ep, tool_local(&conn->mail, PEER_SIGNAL, SIGNAL_SIZE),
-				  0);
+		tool_post_receive(conn->link.ep,
+				  tool_local(&conn->messages, PEER_SIGNAL, SIGNAL_SIZE), 0);
 
 	for (long i = 0; i < command->op_count; i++) {
 		take_op(worker, i, last);
@@ -348,7 +349,7 @@ static void *worker_thread(void *argument)
 	if (attempt(work, worker))
 		return NULL;
 
-	/* This is how the peer hears of it. */
+	/* Disconnecting is the only way to tell the peer that this end has failed. */
 	worker->test->failed = true;
 	for (struct connection *conn = worker->begin; conn < worker->end; conn++)
 		dat_ep_disconnect(conn->link.ep, DAT_CLOSE_ABRUPT_FLAG);

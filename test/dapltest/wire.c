@@ -7,7 +7,7 @@ enum {
 	VERSION = 6
 };
 
-/* Byte offsets. Every message but the quit command starts with the first two. */
+/* Byte offsets. Every message except the quit command starts with the first two fields. */
 enum {
 	VERSION_AT = 0,
 	LITTLE_ENDIAN_AT = 4,
@@ -95,7 +95,7 @@ static uint32_t get(const uint8_t *at)
 	return (uint32_t)tool_get(at, 4, true);
 }
 
-/* A count outside 1 to `limit` comes back as 0. */
+/* Returns 0 for a count that is not between 1 and `limit`. */
 static long get_count(const uint8_t *at, uint32_t limit)
 {
 	return get(at) <= limit ? (long)get(at) : 0;

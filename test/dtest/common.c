@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 enum {
-	CAPTION_SIZE = 32
+	LABEL_SIZE = 32
 };
 
 struct end self;
@@ -37,11 +37,11 @@ void end_open(bool side_channel)
 	tool_open(&self.adapter, self.ia_name, *server.name ? server.name : NULL);
 	tool_announce(&self.adapter, self.client);
 	if (*server.name && strcmp(server.name, self.adapter.name) != 0)
-		end_say("The server is on %s", server.name);
+		end_print("The server is on %s", server.name);
 	tool_scope_open(&self.scope, &self.adapter);
 }
 
-void end_meet(const char *ready, bool both_ways)
+void end_exchange_addresses(const char *ready, bool both_ways)
 {
 	if (!self.client)
 		self.channel = tool_channel_serve(TOOL_CHANNEL_PORT, ready);
@@ -57,7 +57,7 @@ const char *end_role(bool client)
 	return client ? "client" : "server";
 }
 
-void end_say(const char *format, ...)
+void end_print(const char *format, ...)
 {
 	va_list args;
 
@@ -71,7 +71,7 @@ void end_say(const char *format, ...)
 void end_step(const char *what)
 {
 	if (self.verbose)
-		end_say("%s", what);
+		end_print("%s", what);
 }
 
 static void print_time(bool with_pid, const char *object, const char *verb, double time, long count)
@@ -107,18 +107,19 @@ void end_print_times(bool with_pid, long endpoints)
 	}
 }
 
-const uint8_t *greeting(bool from_client)
+const uint8_t *private_data_of(bool from_client)
 {
-	static uint8_t counting[GREETING_SIZE + 1];
+	static uint8_t counting[PRIVATE_DATA_SIZE + 1];
 
 	for (size_t i = 0; i < sizeof(counting); i++)
 		counting[i] = (uint8_t)(i + 1);
 	return from_client ? counting : counting + 1;
 }
 
-void check_greeting(const void *data, DAT_COUNT size)
+void check_private_data(const void *data, DAT_COUNT size)
 {
-	if (size < GREETING_SIZE || memcmp(data, greeting(!self.client), GREETING_SIZE) != 0)
+	if (size < PRIVATE_DATA_SIZE ||
+	    memcmp(data, private_data_of(!self.client), PRIVATE_DATA_SIZE) != 0)
 		tool_fail("the peer's private data is wrong; is it the same program?");
 }
 
@@ -151,26 +152,27 @@ DAT_RMR_TRIPLET parse_triplet(const uint8_t *at, long size)
 	return triplet;
 }
 
-static size_t caption(char text[CAPTION_SIZE], bool client, const char *verb, size_t room)
+static size_t format_label(char text[LABEL_SIZE], bool client, const char *verb, size_t room)
 {
-	size_t size = snprintf(text, CAPTION_SIZE, "%s RDMA %s data...", end_role(client), verb);
+	size_t size = snprintf(text, LABEL_SIZE, "%s RDMA %s data...", end_role(client), verb);
 
 	return MIN(size, room);
 }
 
-void put_caption(const struct tool_buffer *buffer, const char *verb)
+void put_label(const struct tool_buffer *buffer, const char *verb)
 {
-	char text[CAPTION_SIZE] = "";
+	char text[LABEL_SIZE] = "";
 
-	caption(text, self.client, verb, buffer->size);
+	format_label(text, self.client, verb, buffer->size);
 	memcpy(buffer->data, text, MIN(sizeof(text), buffer->size));
 }
 
-void check_caption(const struct tool_buffer *buffer, const char *verb)
+void check_label(const struct tool_buffer *buffer, const char *verb)
 {
-	char text[CAPTION_SIZE];
+	char text[LABEL_SIZE];
 
-	/* uDAPL 2.1 has its own use for the last byte. */
-	if (memcmp(buffer->data, text, caption(text, !self.client, verb, buffer->size - 1)) != 0)
+	/* uDAPL 2.1's dtest overwrites the last byte of the buffer, so it is not compared. */
+	if (memcmp(buffer->data, text, format_label(text, !self.client, verb, buffer->size - 1)) !=
+	    0)
 		tool_fail("the data of the peer's RDMA %s did not arrive", verb);
 }

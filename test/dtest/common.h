@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the four dtest programs share: roles, meeting the peer, and two small messages. */
+/* What the four dtest programs share: their roles, the address exchange and two small messages. */
 #ifndef TEST_DTEST_COMMON_H
 #define TEST_DTEST_COMMON_H
 
@@ -9,7 +9,7 @@
 
 enum {
 	DTEST_QUALIFIER = 45248,
-	GREETING_SIZE = 48,
+	PRIVATE_DATA_SIZE = 48,
 	INDEX_SIZE = 4,
 	TRIPLET_SIZE = 16,
 	/* The first byte of a message. */
@@ -26,7 +26,7 @@ struct end {
 	struct tool_adapter adapter;
 	struct tool_scope scope;
 	union tool_address peer;
-	/* The side channel, from end_open() to end_meet(). */
+	/* The side channel, from end_open() to end_exchange_addresses(). */
 	int channel;
 };
 
@@ -38,35 +38,38 @@ extern struct end self;
 		{ 'P', "IA", "the adapter to use (the first that opens)", .text = &self.ia_name }, \
 		{ 'v', .help = "report each step", .flag = &self.verbose }, TOOL_TIMEOUT_OPTION
 
-/* Parses the command line and settles the role. */
+/* Parses the command line, which decides whether this end is the client or the server. */
 void end_parse(const char *synopsis, struct tool_option *options, int argc, char **argv);
-/* Opens the adapter and a scope. With a side channel, a client first learns the server's. */
+/*
+ * Opens the adapter and a scope. With a side channel, a client first receives the server's address
+ * and adapter name, so that it can open the adapter of the same name.
+ */
 void end_open(bool side_channel);
 /*
- * Finishes with the side channel, once this end listens. The server prints `ready` and waits for
- * its client. If `both_ways`, the client tells its address too.
+ * Exchanges addresses and closes the side channel. Call it once this end is listening. The server
+ * prints `ready` and waits for its client. If `both_ways`, the client sends its address too.
  */
-void end_meet(const char *ready, bool both_ways);
+void end_exchange_addresses(const char *ready, bool both_ways);
 
 const char *end_role(bool client);
-/* Lines that start with the process ID; a step is printed only with -v. */
-void end_say(const char *format, ...) TOOL_PRINTF(1);
+/* These two print a line that starts with the process ID. end_step() prints only with -v. */
+void end_print(const char *format, ...) TOOL_PRINTF(1);
 void end_step(const char *what);
-/* The time that opening, closing, creating and freeing took; for endpoints, the average. */
+/* Prints how long it took to open, close, create and free. For endpoints it is the average. */
 void end_print_times(bool with_pid, long endpoints);
 
 /* The private data of dtest and dtestcm. */
-const uint8_t *greeting(bool from_client);
-void check_greeting(const void *data, DAT_COUNT size);
+const uint8_t *private_data_of(bool from_client);
+void check_private_data(const void *data, DAT_COUNT size);
 /* The private data of dtestx and dtestsrq: the index of an endpoint. */
 uint32_t parse_index(const void *data, DAT_COUNT size, long limit);
 
 void put_triplet(uint8_t *at, DAT_RMR_TRIPLET triplet);
-/* Fails unless the peer's buffer has the size of ours. */
+/* Decodes the peer's triplet. The test fails unless its buffer is as large as ours. */
 DAT_RMR_TRIPLET parse_triplet(const uint8_t *at, long size);
 
 /* Starts a buffer with "ROLE RDMA VERB data...", as far as that fits. */
-void put_caption(const struct tool_buffer *buffer, const char *verb);
-void check_caption(const struct tool_buffer *buffer, const char *verb);
+void put_label(const struct tool_buffer *buffer, const char *verb);
+void check_label(const struct tool_buffer *buffer, const char *verb);
 
 #endif

@@ -60,17 +60,17 @@ static void parse(struct dtest *test, int argc, char **argv)
 	if (test->step > test->size)
 		tool_refuse("-i is larger than -b");
 
-	/* A uDAPL 2.1 peer with the same command line does these, and the two must agree. */
+	/* uDAPL 2.1's dtest makes the next two adjustments, and both ends must agree on them. */
 	test->capacity = test->size;
 	while (test->sweep && !test->step && !powerof2(test->capacity))
 		test->capacity += test->capacity & -test->capacity;
 	if (tool_given('B') && tool_given('B') < MAX(tool_given('W'), tool_given('D'))) {
 		test->count = DEFAULT_COUNT;
-		end_say("-B counts only after -W or -D; running %ld rounds", test->count);
+		end_print("-B counts only after -W or -D; running %ld rounds", test->count);
 	}
 }
 
-void settle_request(struct dtest *test)
+void complete_request(struct dtest *test)
 {
 	if (test->request_pending)
 		tool_complete(&test->link.waiter, test->link.evds.request, "sending to the peer");
@@ -84,7 +84,7 @@ static DAT_LMR_TRIPLET slot(const struct dtest *test, size_t index)
 
 void send_triplet(struct dtest *test)
 {
-	settle_request(test);
+	complete_request(test);
 	tool_post_send(test->link.ep, slot(test, TRIPLETS));
 	test->request_pending = true;
 }
@@ -140,16 +140,18 @@ static void accept_client(struct dtest *test)
 	DAT_CR_PARAM param;
 
 	tool_listen(&self.scope, DTEST_QUALIFIER, requests, NULL);
-	end_meet("Server is waiting for a client", false);
+	end_exchange_addresses("Server is waiting for a client", false);
 
-	/* The client has yet to register its memory. */
+	/*
+	 * The client registers its memory before it connects, which takes longer for large sizes.
+	 */
 	struct tool_waiter waiter = { .grace = (double)test->size / 1e7 };
 	DAT_CR_HANDLE request = tool_request(&waiter, requests, &param);
-	check_greeting(param.private_data, param.private_data_size);
+	check_private_data(param.private_data, param.private_data_size);
 	tool_sleep((double)test->accept_delay);
 
 	double start = tool_now();
-	tool_accept(&test->link, request, greeting(false), GREETING_SIZE);
+	tool_accept(&test->link, request, private_data_of(false), PRIVATE_DATA_SIZE);
 	test->connect_time = tool_now() - start;
 }
 
@@ -158,13 +160,13 @@ static void connect_to_server(struct dtest *test)
 	const struct tool_dest dest = {
 		.address = self.peer,
 		.qualifier = DTEST_QUALIFIER,
-		.data = greeting(true),
-		.size = GREETING_SIZE,
+		.data = private_data_of(true),
+		.size = PRIVATE_DATA_SIZE,
 		.repost = post_slots,
 		.argument = test,
 	};
 
-	end_meet(NULL, false);
+	end_exchange_addresses(NULL, false);
 	test->link.waiter.grace = (double)test->accept_delay;
 
 	double start = tool_now();
@@ -172,7 +174,7 @@ static void connect_to_server(struct dtest *test)
 		tool_connect(&test->link, &dest).event_data.connect_event_data;
 	test->connect_time = tool_now() - start;
 	test->link.waiter.grace = 0;
-	check_greeting(accepted.private_data, accepted.private_data_size);
+	check_private_data(accepted.private_data, accepted.private_data_size);
 }
 
 static void report_connection(const struct dtest *test)
@@ -180,7 +182,7 @@ static void report_connection(const struct dtest *test)
 	DAT_EP_PARAM param;
 
 	TOOL_CALL(dat_ep_query, test->link.ep, DAT_EP_FIELD_ALL, &param);
-	end_say("CONNECTED to %s", tool_address_text(param.remote_ia_address_ptr));
+	end_print("CONNECTED to %s", tool_address_text(param.remote_ia_address_ptr));
 }
 
 static void transfer(struct dtest *test)
@@ -213,10 +215,10 @@ static void run(void *argument)
 	report_connection(test);
 	transfer(test);
 
-	/* In every test the server has the last word. */
+	/* The server sends the last message of every test, and the client then disconnects. */
 	end_step("Disconnecting");
 	if (self.client)
-		settle_request(test);
+		complete_request(test);
 	else if (test->request_pending)
 		tool_complete_last(&test->link, "sending to the peer");
 	tool_disconnect(&test->link, self.client);
@@ -225,11 +227,11 @@ static void run(void *argument)
 	if (!test->print_times)
 		return;
 	if (test->read_time > 0)
-		end_say("RDMA read: Total=%10.2f usec, %d bursts, itime=%10.2f usec",
-			test->read_time, READS, test->read_time / READS);
+		end_print("RDMA read: Total=%10.2f usec, %d bursts, itime=%10.2f usec",
+			  test->read_time, READS, test->read_time / READS);
 	end_print_times(true, 1);
-	end_say("connect: %13.2f usec", test->connect_time);
-	end_say("TOTAL: %15.2f usec", tool_now() - start);
+	end_print("connect: %13.2f usec", test->connect_time);
+	end_print("TOTAL: %15.2f usec", tool_now() - start);
 }
 
 int main(int argc, char **argv)
@@ -237,6 +239,6 @@ int main(int argc, char **argv)
 	parse(&config, argc, argv);
 
 	bool passed = tool_try(run, &config, NULL);
-	end_say("DAPL Test Complete. %s", passed ? "PASSED" : "FAILED");
+	end_print("DAPL Test Complete. %s", passed ? "PASSED" : "FAILED");
 	return !passed;
 }

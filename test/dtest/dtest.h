@@ -25,13 +25,13 @@ struct dtest {
 	DAT_RMR_TRIPLET remote;
 	/* TRIPLETS slots for the peer's triplets, then one for ours. */
 	struct tool_buffer slots;
-	/* A request is reaped only before the next, so that a round trip has one wait. */
+	/* A completion is collected just before the next post, so a round trip waits only once. */
 	bool request_pending;
 
 	double connect_time, read_time;
 };
 
-void settle_request(struct dtest *test);
+void complete_request(struct dtest *test);
 void send_triplet(struct dtest *test);
 void receive_triplet(struct dtest *test);
 

@@ -8,13 +8,13 @@ static void print_ping_pong(const char *kind, long rounds, long size, double tim
 {
 	double latency = time / 2 / (double)rounds;
 
-	end_say("%s PingPong: (%ld x %ld) Total %.2f us: latency %.2f us, BW %.2f MB/s", kind,
-		rounds, size, time, latency, (double)size / latency);
+	end_print("%s PingPong: (%ld x %ld) Total %.2f us: latency %.2f us, BW %.2f MB/s", kind,
+		  rounds, size, time, latency, (double)size / latency);
 }
 
 static void send_message(struct dtest *test)
 {
-	settle_request(test);
+	complete_request(test);
 	tool_post_send(test->link.ep, tool_local(&test->local, 0, test->size));
 	test->request_pending = true;
 }
@@ -35,7 +35,7 @@ void echo_messages(struct dtest *test)
 	for (int i = 0; i < ROUND_TRIPS; i++)
 		tool_post_receive(test->link.ep, tool_local(&test->exposed, 0, test->size),
 				  TRIPLETS);
-	/* This pause is the exchange's only promise that the peer's receives are posted. */
+	/* The protocol has no message that says the peer's receives are posted, only this pause. */
 	tool_sleep(1);
 
 	double start = tool_now();
@@ -98,7 +98,10 @@ static void post_write(struct dtest *test, long size)
 	test->request_pending = true;
 }
 
-/* The write has to land unaided, so the library is called only once it is long overdue. */
+/*
+ * Spins until the peer's write arrives. That must happen without any DAT call, so the connect EVD
+ * is checked only after a second has passed.
+ */
 static void await_write(struct dtest *test, long size, uint8_t mark)
 {
 	const uint8_t *last = &test->exposed.data[size - 1];
@@ -116,7 +119,10 @@ static void await_write(struct dtest *test, long size, uint8_t mark)
 	}
 }
 
-/* Old data must not pass for the next write. The peer makes none until it has ours. */
+/*
+ * Clears the byte that await_write() watches, so that old data is not taken for the next write.
+ * This cannot race with that write, which the peer posts only after ours has arrived.
+ */
 static void expect_write(struct dtest *test, long size, uint8_t mark)
 {
 	if (size)
@@ -127,7 +133,7 @@ static void ping(struct dtest *test, long size, long round)
 {
 	uint8_t mark = (uint8_t)round;
 
-	settle_request(test);
+	complete_request(test);
 	if (test->check_data)
 		fill(test->local.data, size - 1, round);
 	test->local.data[size - 1] = mark;
@@ -142,7 +148,7 @@ static void pong(struct dtest *test, long size, long round, long following_size)
 {
 	uint8_t mark = (uint8_t)round;
 
-	settle_request(test);
+	complete_request(test);
 	await_write(test, size, mark);
 	if (test->check_data)
 		memcpy(test->local.data, test->exposed.data, size);

@@ -4,11 +4,11 @@
 
 enum {
 	LAST_WRITE_IMMEDIATE = 0x7777,
-	/* No caption starts with this. */
+	/* Fills the target of a read beforehand. No label starts with this byte. */
 	UNREAD = 0xee,
 };
 
-/* A lone stream of writes ends with immediate data, where there is such a thing. */
+/* With -w, the last write carries immediate data if the adapter supports that. */
 static bool ends_with_immediate(const struct dtest *test)
 {
 	return test->stream_only && self.adapter.attr.extension_supported == DAT_EXTENSION_IB;
@@ -31,7 +31,7 @@ static void post_write(struct dtest *test, long number, bool signalled)
 
 static void write_all(struct dtest *test)
 {
-	/* A full queue must hold a write that will complete. */
+	/* A full send queue must contain a signalled write, or it would never drain. */
 	long interval = MIN(test->signal_every, test->queue_depth);
 	long posted = 0;
 	long done = 0;
@@ -70,14 +70,14 @@ void stream_writes(struct dtest *test)
 	bool is_written = !self.client || !test->one_way;
 
 	end_step("Streaming RDMA writes");
-	put_caption(&test->local, "write");
-	settle_request(test);
+	put_label(&test->local, "write");
+	complete_request(test);
 	waiter->empty_polls = 0;
 
 	double start = tool_now();
 	if (writes)
 		write_all(test);
-	/* The target of a stream gets no event until it ends. */
+	/* The target of the writes gets no event until the end, so it watches its memory. */
 	waiter->heartbeat = &test->exposed.data[test->size - 1];
 	waiter->grace = tool_time_for(READS, (double)test->size);
 	if (is_written && ends_with_immediate(test))
@@ -89,29 +89,30 @@ void stream_writes(struct dtest *test)
 	waiter->heartbeat = NULL;
 
 	if (is_written)
-		check_caption(&test->exposed, "write");
-	put_caption(&test->exposed, "read");
+		check_label(&test->exposed, "write");
+	put_label(&test->exposed, "read");
 	if (!self.client)
 		send_triplet(test);
 
 	long total = test->one_way ? test->count : 2 * test->count;
 	if (writes)
-		end_say("RDMA write (%s-direction): Total=%.2f usec, itime=%.2f us, poll=%ld, %ld x %ld, %.2f MB/sec",
+		end_print(
+			"RDMA write (%s-direction): Total=%.2f usec, itime=%.2f us, poll=%ld, %ld x %ld, %.2f MB/sec",
 			test->one_way ? "uni" : "bi", time, time / (double)total,
 			waiter->empty_polls, total, test->size,
 			(double)total * (double)test->size / time);
 }
 
 /*
- * The peer may not yet have replaced what we wrote with its own caption, so a read is only known
- * to bring something.
+ * The peer's buffer holds either our last write or its own label, depending on timing. So this
+ * checks only that each read brings some data.
  */
 void stream_reads(struct dtest *test)
 {
 	DAT_LMR_TRIPLET sink = tool_local(&test->local, 0, test->size);
 
 	end_step("Reading by RDMA");
-	settle_request(test);
+	complete_request(test);
 
 	double start = tool_now();
 	for (int i = 0; i < READS; i++) {

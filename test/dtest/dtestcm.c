@@ -44,9 +44,10 @@ static void create_endpoints(void)
 
 static void connect_all(void)
 {
-	struct tool_dest dest = { self.peer, .data = greeting(true), .size = GREETING_SIZE };
+	struct tool_dest dest = { self.peer, .data = private_data_of(true),
+				  .size = PRIVATE_DATA_SIZE };
 
-	end_meet(NULL, false);
+	end_exchange_addresses(NULL, false);
 	test.link.waiter.grace = (double)(test.accept_delay * test.batch);
 
 	double start = tool_now();
@@ -62,14 +63,14 @@ static void connect_all(void)
 			DAT_CONNECTION_EVENT_DATA accepted =
 				tool_established(&test.link).event_data.connect_event_data;
 
-			check_greeting(accepted.private_data, accepted.private_data_size);
+			check_private_data(accepted.private_data, accepted.private_data_size);
 			tool_progress("Connections", ++test.established, test.count);
 		}
 	}
 	test.connect_time = tool_now() - start;
 }
 
-/* One endpoint may be disconnected before another is known to be connected. */
+/* One endpoint's disconnect event may arrive before another's established event. */
 static void take_event(void)
 {
 	const char *what = test.established < test.count ? "connecting" : "disconnecting";
@@ -92,16 +93,16 @@ static void accept_all(void)
 
 	for (long i = 0; i < (test.many_qualifiers ? test.batch : 1); i++)
 		tool_listen(&self.scope, test.qualifier + i, requests, NULL);
-	end_meet("Conn server waiting for client", false);
+	end_exchange_addresses("Conn server waiting for client", false);
 
 	for (long i = 0; i < test.count; i++) {
 		DAT_CR_HANDLE request = tool_request(&test.link.waiter, requests, &param);
 
-		check_greeting(param.private_data, param.private_data_size);
+		check_private_data(param.private_data, param.private_data_size);
 		if (test.accept_delay)
 			tool_sleep((double)test.accept_delay);
-		TOOL_CALL(dat_cr_accept, request, test.eps[i], GREETING_SIZE,
-			  (void *)greeting(false));
+		TOOL_CALL(dat_cr_accept, request, test.eps[i], PRIVATE_DATA_SIZE,
+			  (void *)private_data_of(false));
 		tool_progress("Connections", i + 1, test.count);
 	}
 	while (test.established < test.count)

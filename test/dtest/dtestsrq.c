@@ -80,7 +80,9 @@ static void post_receive(long slot)
 		tool_post_receive(test.connections[slot / test.burst].ep, segment, slot);
 }
 
-/* Only the first connect is ever repeated, and a refusal leaves an SRQ alone. */
+/*
+ * Only the first connect is ever retried. Its refusal flushes receives, unless they are on an SRQ.
+ */
 static void repost_first(void *unused)
 {
 	(void)unused;
@@ -232,7 +234,7 @@ static void receive_burst(bool last)
 static void exchange_bursts(void)
 {
 	end_step("Exchanging messages");
-	/* A disconnect flushes nothing from an SRQ. */
+	/* A disconnect flushes nothing from an SRQ, so the wait checks the endpoint's state. */
 	test.link.waiter.watch = test.datagrams ? NULL : test.connections[0].ep;
 	test.link.waiter.grace = tool_time_for((double)test.slots, (double)test.size);
 	for (long i = 1; i <= test.bursts; i++) {

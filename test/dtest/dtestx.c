@@ -68,7 +68,7 @@ DAT_EVD_HANDLE listen_and_meet(const struct dtestx *test)
 		tool_listen(&self.scope, self.client ? CLIENT_QUALIFIER : SERVER_QUALIFIER,
 			    requests, NULL);
 	}
-	end_meet("Server is waiting to snd addr", true);
+	end_exchange_addresses("Server is waiting to snd addr", true);
 	return requests;
 }
 

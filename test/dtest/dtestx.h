@@ -15,7 +15,7 @@ struct dtestx {
 	bool datagrams, use_all, print_counters;
 };
 
-/* Listens on this end's qualifier, if it has a use for one, then meets the peer. */
+/* Listens on this end's qualifier if the test needs that, and exchanges addresses with the peer. */
 DAT_EVD_HANDLE listen_and_meet(const struct dtestx *test);
 void print_counters(const struct dtestx *test, DAT_HANDLE handle, int all);
 

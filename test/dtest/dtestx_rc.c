@@ -2,18 +2,19 @@
 /*
  * dtestx on a connection: immediate data, compare-and-swap and fetch-and-add.
  *
- * No message marks the steps, and a uDAPL 2.1 peer takes them by the clock. We watch its word and
- * ours instead, which suits that peer and cannot be upset by a slow one.
+ * No message separates the steps, and uDAPL 2.1's dtestx simply sleeps between them. We instead
+ * wait for the expected values in the peer's word and in our own, which works with that program and
+ * also with a slow peer.
  */
 #include "dtest/dtestx.h"
 
 #include <inttypes.h>
 
-/* What one end does. The client's swap finds its value and the server's does not. */
+/* The operands of one end. The client's compare matches, and the server's does not. */
 struct part {
 	uint32_t immediate;
 	uint64_t before_swap, compare, swap, after_swap;
-	/* An end adds its peer's starting value to that, twice. */
+	/* The word's value before fetch-and-add. The peer adds this same value to it twice. */
 	uint64_t before_add;
 };
 
@@ -55,7 +56,7 @@ static void join(const struct dtestx *test, struct connection *conn)
 		parse_index(param.private_data, param.private_data_size, 1);
 		tool_accept(&conn->link, request, index, INDEX_SIZE);
 	}
-	end_say("CONNECTED");
+	end_print("CONNECTED");
 
 	put_triplet(conn->local.data, tool_remote(&conn->exposed));
 	tool_send(&conn->link, tool_local(&conn->local, 0, TRIPLET_SIZE), "sending our address");
@@ -81,7 +82,7 @@ static void write_immediate(struct connection *conn)
 	size_t size = conn->local.size;
 	DAT_LMR_TRIPLET source = tool_local(&conn->local, 0, size);
 
-	put_caption(&conn->local, "write");
+	put_label(&conn->local, "write");
 	tool_check(dat_ib_post_rdma_write_immed(conn->link.ep, 1, &source, tool_cookie(0),
 						&conn->remote, conn->ours->immediate,
 						DAT_COMPLETION_DEFAULT_FLAG),
@@ -108,7 +109,7 @@ static uint64_t own_word(struct connection *conn)
 	return load(&conn->exposed);
 }
 
-/* A read, as an adapter's atomic could undo a store that the peer makes meanwhile. */
+/* Uses an RDMA read, because an atomic operation could undo a store that the peer's CPU makes. */
 static uint64_t peer_word(struct connection *conn)
 {
 	DAT_LMR_TRIPLET sink = tool_local(&conn->local, 0, sizeof(uint64_t));
@@ -152,7 +153,7 @@ static void compare_and_swap(struct connection *conn)
 
 	set_own_word(conn, conn->ours->before_swap);
 	await_word(conn, peer_word, conn->theirs->before_swap);
-	/* Only the completion may bring the old value. */
+	/* Change the buffer, so that the check passes only if the operation returns the value. */
 	conn->local.data[0] = (uint8_t)~conn->local.data[0];
 	tool_check(dat_ib_post_cmp_and_swap(conn->link.ep, conn->ours->compare, conn->ours->swap,
 					    &result, tool_cookie(0), &conn->remote,
@@ -160,7 +161,7 @@ static void compare_and_swap(struct connection *conn)
 		   "dat_ib_post_cmp_and_swap");
 	complete_atomic(conn, DAT_IB_CMP_AND_SWAP, conn->theirs->before_swap);
 
-	/* The server's next step is the only sign that it has made its attempt. */
+	/* The server's swap changes nothing, so only its next step shows that it has finished. */
 	if (self.client && tool_supports(&self.adapter, DAT_IB_ATTR_FETCH_AND_ADD))
 		await_word(conn, peer_word, server_part.before_add);
 	await_word(conn, own_word, conn->ours->after_swap);
@@ -184,8 +185,8 @@ static void fetch_and_add(struct connection *conn)
 	printf(" FETCH_ADD test - PASSED\n");
 }
 
-/* Disconnecting at once could flush the completion of the peer's last operation. */
-static void part_ways(struct connection *conn)
+/* Gives the peer a second to finish, since a disconnect would flush its last operation. */
+static void disconnect(struct connection *conn)
 {
 	DAT_EVENT event;
 
@@ -216,7 +217,7 @@ void test_connected(const struct dtestx *test)
 		fetch_and_add(&conn);
 
 	end_step("Disconnecting");
-	part_ways(&conn);
+	disconnect(&conn);
 	print_counters(test, conn.link.ep, DCNT_EP_ALL_COUNTERS);
 	print_counters(test, conn.link.evds.receive, DCNT_EVD_ALL_COUNTERS);
 	print_counters(test, conn.link.evds.request, DCNT_EVD_ALL_COUNTERS);

@@ -76,7 +76,7 @@ static void note_address(struct exchange *x, const DAT_EVENT *event)
 		dat_ib_ud_cm_free(ep, data.context);
 }
 
-/* The first may be early, so it goes alone and is repeated if need be. */
+/* The server may not be listening yet, so the client retries its first connect before the rest. */
 static void connect_all(struct exchange *x)
 {
 	uint8_t index[INDEX_SIZE] = { 0 };
@@ -118,7 +118,7 @@ static void resolve_addresses(struct exchange *x)
 {
 	long count = x->test->endpoints;
 
-	/* The client's first request shows that it listens. */
+	/* The server waits for the client's first request, which shows that the client listens. */
 	if (!self.client)
 		accept_one(x);
 	connect_all(x);
@@ -132,7 +132,7 @@ static void resolve_addresses(struct exchange *x)
 	}
 	if (x->resolved != count)
 		tool_fail("%ld of %ld addresses were resolved", x->resolved, count);
-	end_say("CONNECTED, with %ld address handles", count);
+	end_print("CONNECTED, with %ld address handles", count);
 }
 
 static void send_and_receive(struct exchange *x)

@@ -1,5 +1,5 @@
 check_PROGRAMS += %D%/bad_client %D%/fuzz_record %D%/fuzz_request %D%/fuzz_arguments
-check_LTLIBRARIES += %D%/spoil.la
+check_LTLIBRARIES += %D%/corrupt.la
 TESTS += %D%/options.sh %D%/dtest.sh %D%/dapltest.sh %D%/examples.sh %D%/corpus.sh
 EXTRA_DIST += %D%/options.sh %D%/dtest.sh %D%/dapltest.sh %D%/examples.sh %D%/corpus.sh \
 	%D%/common.sh %D%/corpus
@@ -9,7 +9,7 @@ test_tools_bad_client_LDADD = $(TOOL_LDADD)
 test_tools_bad_client_LDFLAGS = -no-install
 
 # -rpath makes libtool build a shared object.
-test_tools_spoil_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
+test_tools_corrupt_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
 
 test_tools_fuzz_record_SOURCES = %D%/fuzz_record.c test/harness/replay.c
 test_tools_fuzz_record_LDADD = $(TOOL_LDADD)

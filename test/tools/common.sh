@@ -85,9 +85,9 @@ figures() {
 		END { exit !(NR && $3) }" || fail "the figures of '$2' break $3"
 }
 
-# spoiling TOOL ARGUMENT...: runs it with faulty RDMA writes. The preload must not reach a shell,
+# corrupting TOOL ARGUMENT...: runs it with faulty RDMA writes. The preload must not reach a shell,
 # so this goes past libtool's wrapper.
-spoiling() {
+corrupting() {
 	ASAN_OPTIONS=${ASAN_OPTIONS:-}:verify_asan_link_order=0 LD_LIBRARY_PATH=$BUILD/.libs \
-		LD_PRELOAD=$BUILD/test/tools/.libs/spoil.so exec "$BUILD/.libs/$1" "${@:2}"
+		LD_PRELOAD=$BUILD/test/tools/.libs/corrupt.so exec "$BUILD/.libs/$1" "${@:2}"
 }

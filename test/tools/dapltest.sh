@@ -44,7 +44,7 @@ run 0 dapltest -f arguments
 says client 'Total Send +: +0.08 MB'
 
 echo "# Failures end one test only"
-run 1 spoiling dapltest -T T "${to[@]}" -V client RW client SR server SR
+run 1 corrupting dapltest -T T "${to[@]}" -V client RW client SR server SR
 never_says client 'Total WQE'
 will_say server 'Validation Error :: RDMA_WRITE'
 run 1 dapltest -T T "${to[@]}" client SR 16 256 server SR

@@ -115,11 +115,11 @@ says server '32 bytes where 64 were due'
 says client 'the connection ended'
 
 serve dtest -w -u -b 64 -B 2
-run 1 spoiling dtest -w -u -b 64 -B 2 -h 127.0.0.1
+run 1 corrupting dtest -w -u -b 64 -B 2 -h 127.0.0.1
 both_fail
 says server 'RDMA write did not arrive'
 
-start server spoiling dtest -D -b 64
+start server corrupting dtest -D -b 64
 run 1 dtest -D -b 64 -h 127.0.0.1
 says client 'round 1 of 64 bytes came back changed'
 both_fail
