@@ -2,32 +2,32 @@
 noinst_LTLIBRARIES += libdaplcore.la
 
 libdaplcore_la_SOURCES = \
-	%D%/acceptor.c %D%/acceptor.h \
-	%D%/api.h \
+	dapl/common/conn/listener.c %D%/acceptor.h \
+	dapl/common/object/calls.h \
 	%D%/cm.h \
-	%D%/cno.c %D%/cno.h \
+	dapl/common/queue/cno.c dapl/common/queue/cno.h \
 	%D%/complete.h \
-	%D%/conn.c %D%/conn.h \
-	%D%/counters.c %D%/counters.h \
-	%D%/cr.c \
-	%D%/ep.c %D%/ep.h %D%/ep_config.c \
-	%D%/evd.c %D%/evd.h %D%/evd_queue.c %D%/evd_wait.c \
-	%D%/extension.c \
-	%D%/ia.c %D%/ia.h %D%/ia_query.c \
-	%D%/keys.c %D%/keys.h \
-	%D%/lmr.c %D%/memory.h %D%/pz.c %D%/rmr.c \
-	%D%/object.c %D%/object.h \
-	%D%/peer.c %D%/peer.h \
-	%D%/place.h \
-	%D%/post.c %D%/post.h \
-	%D%/provider.c \
+	dapl/common/conn/connect.c dapl/common/conn/conn.h \
+	dapl/common/api/counters.c %D%/counters.h \
+	dapl/common/conn/cr.c \
+	dapl/common/conn/ep.c %D%/ep.h dapl/common/conn/ep_config.c \
+	dapl/common/queue/evd.c dapl/common/queue/queue.h dapl/common/queue/evd_dequeue.c dapl/common/queue/evd_wait.c \
+	dapl/common/api/extension.c \
+	dapl/common/api/ia.c %D%/ia.h dapl/common/api/ia_query.c \
+	dapl/soft/keys.c dapl/soft/keys.h \
+	dapl/common/api/lmr.c %D%/memory.h dapl/common/api/pz.c dapl/common/api/rmr.c \
+	dapl/common/object/object.c dapl/common/object/object.h \
+	dapl/common/conn/ah.c %D%/peer.h \
+	dapl/soft/segments.h \
+	dapl/common/api/post.c dapl/common/api/api.h \
+	dapl/common/api/entry.c \
 	%D%/rnr.h \
-	%D%/service.c %D%/service.h \
-	%D%/source.c %D%/source.h \
-	%D%/sp.c \
-	%D%/srq.c %D%/srq.h \
-	%D%/transport.h \
-	%D%/work.c %D%/work.h
+	dapl/common/object/service.c %D%/service.h \
+	dapl/common/queue/channel.c %D%/source.h \
+	dapl/common/conn/sp.c \
+	dapl/common/queue/srq.c %D%/srq.h \
+	dapl/common/provider.h \
+	dapl/common/queue/wq.c %D%/work.h
 libdaplcore_la_CFLAGS = $(LIBRARY_CFLAGS)
 libdaplcore_la_LIBADD = libdaplbase.la
 

@@ -4,7 +4,7 @@
 #define DAPL_CM_H
 
 #include "base/address.h"
-#include "common/object.h"
+#include "common/object/object.h"
 #include "common/service.h"
 
 #define DAPL_MAX_PRIVATE_DATA 256

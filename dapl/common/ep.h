@@ -7,7 +7,7 @@
 #define DAPL_EP_H
 
 #include "common/cm.h"
-#include "common/evd.h"
+#include "common/queue/queue.h"
 #include "common/srq.h"
 
 #include <dat2/dat_ng_extensions.h>

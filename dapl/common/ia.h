@@ -9,7 +9,7 @@
 
 #include "base/address.h"
 #include "base/settings.h"
-#include "common/object.h"
+#include "common/object/object.h"
 #include "common/service.h"
 
 #include <dat2/dat_ib_extensions.h>

@@ -3,7 +3,7 @@
 #ifndef DAPL_MEMORY_H
 #define DAPL_MEMORY_H
 
-#include "common/object.h"
+#include "common/object/object.h"
 
 #include <dat2/dat_ib_extensions.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing the fabric. */
 #include "base/log.h"
-#include "common/transport.h"
+#include "common/provider.h"
 #include "ofi/ofi.h"
 
 #include <stdio.h>

@@ -4,7 +4,7 @@
  * locked. A link reads nothing behind a handshake frame until the core has heard of it, so no data
  * overtakes a connection event.
  */
-#include "common/conn.h"
+#include "common/conn/conn.h"
 #include "ofi/ofi.h"
 
 #include <rdma/fi_cm.h>

@@ -13,7 +13,7 @@
 
 #include "common/complete.h"
 #include "common/ia.h"
-#include "common/keys.h"
+#include "soft/keys.h"
 #include "ofi/library.h"
 #include "ofi/sockets.h"
 #include "ofi/wire.h"

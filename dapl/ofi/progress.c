@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The lock, and the turning of libfabric's crank: it moves no byte unless its queue is read. */
-#include "common/transport.h"
+#include "common/provider.h"
 #include "ofi/ofi.h"
 
 enum {

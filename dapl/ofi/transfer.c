@@ -3,7 +3,7 @@
  * The consumer's memory. A transfer pins each key before it resolves it, so whoever revokes a key
  * either is seen by the transfer or sees the pin, and needs our lock only in the second case.
  */
-#include "common/place.h"
+#include "soft/segments.h"
 #include "ofi/ofi.h"
 
 #include <string.h>

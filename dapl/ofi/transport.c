@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The data path's side of the seam. */
-#include "common/transport.h"
+#include "common/provider.h"
 #include "ofi/ofi.h"
 
 OFI_OUT_OF_LINE DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work,

@@ -3,7 +3,7 @@
 #include "openib_cma/cma.h"
 
 #include "base/log.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #define OPENIB_COMMON_OBJECTS_H
 
 #include "common/complete.h"
-#include "common/transport.h"
+#include "common/provider.h"
 #include "openib_common/verbs.h"
 
 /* A request's id is its work slot, or for a marker its endpoint, plus one of these. */

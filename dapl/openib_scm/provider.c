@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing an scm adapter. */
 #include "base/log.h"
-#include "common/transport.h"
+#include "common/provider.h"
 #include "openib_scm/scm.h"
 
 #include <errno.h>

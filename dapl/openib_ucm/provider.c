@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Joins the state machine to the core above it, and to the mailbox and the locator below it. */
-#include "common/transport.h"
+#include "common/provider.h"
 #include "openib_common/route_adapter.h"
 #include "openib_ucm/locator.h"
 #include "openib_ucm/machine.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing the adapter, and the tables by which the core knows this transport. */
-#include "common/transport.h"
+#include "common/provider.h"
 #include "shm/direct.h"
 
 #include <errno.h>

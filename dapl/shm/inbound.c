@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Carrying out the peer's requests, in order, and telling it of our receives. */
-#include "common/transport.h"
+#include "common/provider.h"
 #include "shm/direct.h"
 #include "shm/ring.h"
 #include "shm/segments.h"

@@ -5,7 +5,7 @@
  * known to have a receive that it fits. A direct transfer waits for the ring to empty, so passes
  * nothing.
  */
-#include "common/transport.h"
+#include "common/provider.h"
 #include "shm/direct.h"
 #include "shm/ring.h"
 #include "shm/segments.h"

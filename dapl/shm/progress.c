@@ -3,7 +3,7 @@
  * Which links a poll looks at. One that has had news lately is hot, and is looked at every time.
  * The rest are cold, and cost nothing until their peer rings their bell on the adapter's board.
  */
-#include "common/transport.h"
+#include "common/provider.h"
 #include "shm/direct.h"
 #include "shm/ring.h"
 #include "shm/socket.h"

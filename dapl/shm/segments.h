@@ -3,7 +3,7 @@
 #ifndef SHM_SEGMENTS_H
 #define SHM_SEGMENTS_H
 
-#include "common/place.h"
+#include "soft/segments.h"
 #include "shm/shm.h"
 
 /* Where a segment lies, or NULL. No rights at all means that it is inline, and has no key. */

@@ -10,7 +10,7 @@
 #define SHM_WIRE_H
 
 #include "common/cm.h"
-#include "common/keys.h"
+#include "soft/keys.h"
 
 #define SHM_VERSION 1
 #define SHM_LINE 64

@@ -7,7 +7,7 @@
  * The first byte picks a reliable or a datagram endpoint. Then each step is a byte, which is odd
  * for a post of ours and even for a frame, whose header follows.
  */
-#include "common/conn.h"
+#include "common/conn/conn.h"
 #include "ofi/ofi.h"
 
 #include <dat2/dat_registry.h>

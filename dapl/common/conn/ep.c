@@ -2,11 +2,11 @@
 /* An endpoint's life: making, attaching, stopping, resetting and freeing it. */
 #include "common/ep.h"
 
-#include "common/api.h"
-#include "common/conn.h"
+#include "common/object/calls.h"
+#include "common/conn/conn.h"
 #include "common/ia.h"
 #include "common/peer.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "common/srq.h"
 
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/ia.h"
-#include "common/post.h"
-#include "common/transport.h"
+#include "common/api/api.h"
+#include "common/provider.h"
 
 #include <stdlib.h>
 

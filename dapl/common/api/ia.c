@@ -3,10 +3,10 @@
 #include "common/ia.h"
 
 #include "base/log.h"
-#include "common/api.h"
-#include "common/cno.h"
-#include "common/conn.h"
-#include "common/transport.h"
+#include "common/object/calls.h"
+#include "common/queue/cno.h"
+#include "common/conn/conn.h"
+#include "common/provider.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/cno.h"
+#include "common/queue/cno.h"
 
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/ia.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Service points: public, reserved and common. They differ only in how they are asked for. */
-#include "common/api.h"
-#include "common/conn.h"
+#include "common/object/calls.h"
+#include "common/conn/conn.h"
 #include "common/ia.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 /* Qualifiers of our choosing map to ports below the kernel's ephemeral range. */
 enum {

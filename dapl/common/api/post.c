@@ -3,11 +3,11 @@
  * Posting. Every request goes begin(), its own fields, commit(). The usual case runs straight
  * through; anything else leaves for a cold function.
  */
-#include "common/post.h"
+#include "common/api/api.h"
 
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/peer.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 #define REQUEST_FLAGS (DAPL_WORK_SUPPRESS | DAPL_WORK_SOLICIT | DAPL_WORK_QUIET | DAPL_WORK_FENCE)
 #define TOO_LONG DAT_ERROR(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* An endpoint's zone, EVDs and attributes: checking, applying, reporting and changing them. */
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/ep.h"
 #include "common/ia.h"
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* dat_extension_op(): takes each operation's arguments off the list, in order. */
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/counters.h"
 #include "common/peer.h"
-#include "common/post.h"
+#include "common/api/api.h"
 
 static DAT_RETURN post_atomic(DAT_EP_HANDLE ep, DAT_IB_DTOS operation, va_list args)
 {

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Making, changing and freeing EVDs. */
-#include "common/evd.h"
+#include "common/queue/queue.h"
 
-#include "common/api.h"
-#include "common/cno.h"
+#include "common/object/calls.h"
+#include "common/queue/cno.h"
 #include "common/ia.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 #include <unistd.h>
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Local memory regions. Nothing here takes the IA's lock: see lmr_fini() in transport.h. */
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/ia.h"
 #include "common/memory.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 #include <string.h>
 

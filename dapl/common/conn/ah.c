@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "common/peer.h"
 
-#include "common/conn.h"
-#include "common/transport.h"
+#include "common/conn/conn.h"
+#include "common/provider.h"
 
 #include <string.h>
 

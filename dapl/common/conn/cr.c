@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Connection requests, from their arrival to the consumer's answer. */
-#include "common/api.h"
-#include "common/conn.h"
+#include "common/object/calls.h"
+#include "common/conn/conn.h"
 #include "common/ia.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 #include <string.h>
 

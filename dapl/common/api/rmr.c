@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Remote memory regions: windows on an LMR that are bound, and rebound, by posted requests. */
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/ia.h"
-#include "common/post.h"
-#include "common/transport.h"
+#include "common/api/api.h"
+#include "common/provider.h"
 
 #include <string.h>
 

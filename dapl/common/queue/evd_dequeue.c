@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Putting events on an EVD's list, and taking them off. */
 #include "base/log.h"
-#include "common/api.h"
-#include "common/cno.h"
+#include "common/object/calls.h"
+#include "common/queue/cno.h"
 #include "common/complete.h"
 #include "common/ia.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 #include <stdlib.h>
 

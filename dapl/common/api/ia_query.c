@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What dat_ia_query() reports. */
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/cm.h"
 #include "common/ia.h"
-#include "common/keys.h"
-#include "common/transport.h"
+#include "soft/keys.h"
+#include "common/provider.h"
 
 #include <ctype.h>
 #include <dat2/dat_ng_extensions.h>

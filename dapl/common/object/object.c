@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/object.h"
+#include "common/object/object.h"
 
 #include "base/lock.h"
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/ia.h"
 
 #include <pthread.h>

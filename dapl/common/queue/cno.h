@@ -10,7 +10,7 @@
 #ifndef DAPL_CNO_H
 #define DAPL_CNO_H
 
-#include "common/evd.h"
+#include "common/queue/queue.h"
 
 struct dapl_cno {
 	struct dapl_object obj;

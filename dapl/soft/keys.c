@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/keys.h"
+#include "soft/keys.h"
 
 #include "common/ep.h"
 #include "common/ia.h"

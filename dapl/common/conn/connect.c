@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The endpoint state machine from connect or accept to disconnect, and its timers. */
-#include "common/conn.h"
+#include "common/conn/conn.h"
 
 #include "base/log.h"
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/ia.h"
 #include "common/peer.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 #include <stdlib.h>
 #include <string.h>

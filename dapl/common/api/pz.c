@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Protection zones. */
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/ia.h"
 #include "common/memory.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 DAT_RETURN dapl_pz_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE *out)
 {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* dat_evd_wait(): look, spin for about as long as a wake-up costs, then sleep. */
-#include "common/api.h"
-#include "common/evd.h"
+#include "common/object/calls.h"
+#include "common/queue/queue.h"
 #include "common/ia.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The library's face to the registry: one table for each entry that names it. */
-#include "common/api.h"
+#include "common/object/calls.h"
 #include "common/ia.h"
 
 #include <stdlib.h>

@@ -7,7 +7,7 @@
 
 #include "common/ep.h"
 #include "common/ia.h"
-#include "common/transport.h"
+#include "common/provider.h"
 
 #include <inttypes.h>
 
