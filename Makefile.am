@@ -25,6 +25,7 @@ AM_TESTS_ENVIRONMENT = \
 include base/automake.mk
 include dat/automake.mk
 include dapl/common/automake.mk
+include dapl/soft/automake.mk
 include dapl/shm/automake.mk
 if HAVE_VERBS
 include dapl/openib_common/automake.mk

@@ -37,6 +37,15 @@ bool dapl_address_means_this_host(const union dapl_address *address)
 	       (address->sa.sa_family == AF_INET && address->in.sin_addr.s_addr == INADDR_ANY);
 }
 
+const char *dapl_address_text(const union dapl_address *address, char text[INET6_ADDRSTRLEN])
+{
+	bool ipv4 = address->sa.sa_family == AF_INET;
+
+	return inet_ntop(ipv4 ? AF_INET : AF_INET6,
+			 ipv4 ? (const void *)&address->in.sin_addr : &address->in6.sin6_addr, text,
+			 INET6_ADDRSTRLEN);
+}
+
 void dapl_address_gid(const union dapl_address *address, uint8_t gid[16])
 {
 	const uint32_t mapped[] = { 0, 0, htonl(0xffff), address->in.sin_addr.s_addr };

@@ -24,6 +24,9 @@ socklen_t dapl_address_size(const union dapl_address *address);
  */
 bool dapl_address_means_this_host(const union dapl_address *address);
 
+/* The address in figures, without its port. Returns `text`. */
+const char *dapl_address_text(const union dapl_address *address, char text[INET6_ADDRSTRLEN]);
+
 /* The GID that RoCE gives an address: itself, mapped into IPv6. */
 void dapl_address_gid(const union dapl_address *address, uint8_t gid[16]);
 

@@ -3,10 +3,11 @@ noinst_LTLIBRARIES += libdaplbase.la
 
 libdaplbase_la_SOURCES = \
 	%D%/address.c %D%/address.h \
+	%D%/compat.h \
 	%D%/heap.c %D%/heap.h \
 	%D%/list.h \
 	%D%/lock.c %D%/lock.h \
 	%D%/log.c %D%/log.h \
-	%D%/settings.c %D%/settings.def %D%/settings.h \
+	%D%/settings.c %D%/settings.h \
 	%D%/util.c %D%/util.h
 libdaplbase_la_CFLAGS = $(LIBRARY_CFLAGS)

@@ -12,6 +12,10 @@ struct dapl_lock {
 	atomic_uint held;
 };
 
+/* It can tell only that some thread holds the lock. */
+#define dapl_assert_locked(lock)                                                                   \
+	dapl_assert(atomic_load_explicit(&(lock)->held, memory_order_relaxed))
+
 void dapl_lock_contended(struct dapl_lock *lock);
 
 /* One step of waiting for another thread: spins at first, then yields, then naps. */

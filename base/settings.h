@@ -1,46 +1,71 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The environment, read through the table in settings.def. Setuid programs get the defaults. */
+/*
+ * Environment variables, read through tables. Each part of the library has a settings.c with its
+ * table, which ends with a zeroed entry, and a structure that the table fills. Those files depend
+ * on nothing else, so that datinfo can link them all. Setuid programs get the defaults.
+ */
 #ifndef DAPL_SETTINGS_H
 #define DAPL_SETTINGS_H
 
 #include "base/util.h"
 
-/* Text is NULL if unset, and points into the environment: use it during the open. */
-struct dapl_settings {
-#define NUMBER(field, ...) int64_t field;
-#define TEXT(field, ...) const char *field;
-#define IGNORED(name)
-#include "base/settings.def"
-#undef NUMBER
-#undef TEXT
-#undef IGNORED
+enum dapl_setting_type {
+	/* An int64_t. A number outside its range is clamped, with one warning. */
+	DAPL_SETTING_TUNING,
+	/* An int64_t that picks a partition, a device or a route. Another would be wrong. */
+	DAPL_SETTING_CHOICE,
+	/* A const char *, NULL if unset. It points into the environment: use it during the open. */
+	DAPL_SETTING_TEXT,
+	/* A struct dapl_port_range, written LOW-HIGH. */
+	DAPL_SETTING_PORTS,
+	/* A variable of uDAPL 2.1 that has no job here. */
+	DAPL_SETTING_IGNORED,
 };
 
-enum dapl_setting_type {
-	DAPL_SETTING_NUMBER,
-	DAPL_SETTING_TEXT,
-	DAPL_SETTING_IGNORED,
+/* Both are 0 if the variable is unset. */
+struct dapl_port_range {
+	uint16_t first, last;
 };
 
 struct dapl_setting {
 	const char *name;
-	const char *readers;
-	const char *meaning;
 	enum dapl_setting_type type;
 	size_t offset;
+	const char *readers; /* "registry", "providers" for all of them, or a list of their names */
+	const char *meaning;
 	int64_t preset, minimum, maximum;
 };
 
-extern const struct dapl_setting dapl_setting_table[];
-extern const size_t dapl_setting_count;
+enum dapl_setting_verdict {
+	DAPL_SETTING_GOOD,
+	DAPL_SETTING_CLAMPED,
+	DAPL_SETTING_BAD,
+};
 
-/* Accepts a decimal, octal or hexadecimal integer within the setting's range. */
-bool dapl_setting_parse(const struct dapl_setting *setting, const char *text, int64_t *value);
+/* Room for a setting of any type. */
+union dapl_setting_value {
+	int64_t number;
+	const char *text;
+	struct dapl_port_range ports;
+};
+
+#define DAPL_SETTING_PROBLEM_SIZE 96
 
 /*
- * Fills every field, from the environment if `reader` ("registry" or a provider's name) reads it.
- * Each bad value is named on standard error, keeps its default, and makes the result false.
+ * Numbers are decimal, octal or hexadecimal, as in C. Unless the verdict is good, `problem` says
+ * what was expected and, for a clamped number, what is used.
  */
-bool dapl_settings_read(struct dapl_settings *settings, const char *reader);
+enum dapl_setting_verdict dapl_setting_parse(const struct dapl_setting *setting, const char *text,
+					     union dapl_setting_value *value,
+					     char problem[DAPL_SETTING_PROBLEM_SIZE]);
+
+/* Whether "registry", or the provider of this name, reads the setting. */
+bool dapl_setting_is_read_by(const struct dapl_setting *setting, const char *reader);
+
+/*
+ * Fills every field of `settings`, from the environment if `reader` reads it. Each bad value is
+ * named on standard error, keeps its default, and makes the result false.
+ */
+bool dapl_settings_read(const struct dapl_setting *table, const char *reader, void *settings);
 
 #endif

@@ -4,8 +4,9 @@
 #include "base/log.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
-#include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -32,6 +33,11 @@ int dapl_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
 	int error = pthread_create(thread, NULL, run, argument);
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	/* This is also how a stack that cannot be mapped is reported. */
+	if (error == EAGAIN)
+		dapl_warn_once(
+			"cannot start a thread: raise the limit on processes with 'ulimit -u' "
+			"or on address space with 'ulimit -v', or lower 'ulimit -s'");
 	return error;
 }
 
@@ -42,6 +48,17 @@ uint32_t dapl_random(void)
 
 	(void)!getrandom(&value, sizeof(value), GRND_NONBLOCK);
 	return value;
+}
+
+/* A batch system's limit is the likeliest reason why memory or a thread cannot be had. */
+static void name_memory_limit(const char *call)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur != RLIM_INFINITY)
+		dapl_warn_once("%s: out of memory, with the address space limited to %" PRIu64
+			       " KiB; raise the limit with 'ulimit -v'",
+			       call, (uint64_t)limit.rlim_cur / 1024);
 }
 
 DAT_RETURN dapl_errno_status(int error, const char *call, DAT_RETURN_SUBTYPE resource)
@@ -55,7 +72,13 @@ DAT_RETURN dapl_errno_status(int error, const char *call, DAT_RETURN_SUBTYPE res
 		dapl_warn_once("%s: out of file descriptors; raise the limit with 'ulimit -n'",
 			       call);
 		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, resource);
+	case EFBIG:
+		dapl_warn_once("%s: the file size limit is too low; raise it with 'ulimit -f'",
+			       call);
+		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, resource);
 	case ENOMEM:
+		name_memory_limit(call);
+		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, resource);
 	case ENOBUFS:
 	case ENOSPC:
 	case EAGAIN:

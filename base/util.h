@@ -3,6 +3,12 @@
 #ifndef DAPL_UTIL_H
 #define DAPL_UTIL_H
 
+#ifdef HAVE_CONFIG_H
+#include "config.h"
+#endif
+
+#include "base/compat.h"
+
 #include <dat2/udat.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -15,7 +21,17 @@
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define DAPL_COLD __attribute__((cold, noinline))
 #define DAPL_INLINE static inline __attribute__((always_inline))
+/* On the definition of a function that link-time optimisation should inline into other files. */
+#define DAPL_HOT inline __attribute__((always_inline))
 #define DAPL_EXPORT __attribute__((visibility("default")))
+
+/* Checked only in test builds (configure --enable-asserts): the library must not end a program. */
+#ifdef DAPL_ASSERTS
+#include <assert.h>
+#define dapl_assert(condition) assert(condition)
+#else
+#define dapl_assert(condition) ((void)sizeof(!(condition)))
+#endif
 
 #define ARRAY_SIZE(a) (sizeof(a) / sizeof((a)[0]))
 #define container_of(p, type, member) ((type *)(void *)((char *)(p)-offsetof(type, member)))
@@ -59,8 +75,34 @@ static inline void *dapl_pointer(uint64_t address)
 	return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
 }
 
-/* Set and clear an eventfd. Unlike libc's calls these are no cancellation points: locks may be
- * held. */
+/* Whether [address, address + length) lies in [base, base + size), without overflow. */
+static inline bool dapl_within(uint64_t address, uint64_t length, uint64_t base, uint64_t size)
+{
+	return address >= base && length <= size && address - base <= size - length;
+}
+
+/* How a thread can be cancelled. */
+struct dapl_cancel {
+	int state, type;
+};
+
+/* The type matters too: glibc acts on a signal that is under way if the type is asynchronous. */
+static inline struct dapl_cancel dapl_cancel_disable(void)
+{
+	struct dapl_cancel saved;
+
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &saved.type);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved.state);
+	return saved;
+}
+
+static inline void dapl_cancel_restore(struct dapl_cancel saved)
+{
+	pthread_setcancelstate(saved.state, NULL);
+	pthread_setcanceltype(saved.type, NULL);
+}
+
+/* These are not cancellation points, as write() and read() are, so locks may be held. */
 void dapl_eventfd_set(int fd);
 void dapl_eventfd_clear(int fd);
 

@@ -21,6 +21,7 @@ libdatcatalog_la_SOURCES = \
 	%D%/discover.c %D%/discover.h \
 	%D%/interface.c %D%/interface.h \
 	%D%/library.c %D%/library.h \
+	%D%/settings.c %D%/settings.h \
 	%D%/sysfs.c %D%/sysfs.h
 libdatcatalog_la_CPPFLAGS = $(AM_CPPFLAGS) -DSYSCONFDIR='"$(sysconfdir)"'
 libdatcatalog_la_CFLAGS = $(LIBRARY_CFLAGS)

@@ -286,7 +286,7 @@ static void modernise(struct datr_catalog *catalog)
 	}
 }
 
-static struct datr_catalog *read_catalog(const struct dapl_settings *settings,
+static struct datr_catalog *read_catalog(const struct datr_settings *settings,
 					 const struct datr_places *places, bool for_1_2)
 {
 	char providers[PATH_MAX];
@@ -314,13 +314,13 @@ static struct datr_catalog *read_catalog(const struct dapl_settings *settings,
 	return NULL;
 }
 
-struct datr_catalog *datr_catalog_read(const struct dapl_settings *settings,
+struct datr_catalog *datr_catalog_read(const struct datr_settings *settings,
 				       const struct datr_places *places)
 {
 	return read_catalog(settings, places, false);
 }
 
-struct datr_catalog *datr_catalog_read_1_2(const struct dapl_settings *settings,
+struct datr_catalog *datr_catalog_read_1_2(const struct datr_settings *settings,
 					   const struct datr_places *places)
 {
 	return read_catalog(settings, places, true);

@@ -3,8 +3,8 @@
 #ifndef DAT_CATALOG_H
 #define DAT_CATALOG_H
 
-#include "base/settings.h"
 #include "conf.h"
+#include "dat/settings.h"
 
 #include <limits.h>
 
@@ -30,14 +30,14 @@ struct datr_catalog {
 };
 
 /* Returns NULL if memory runs out, and prints nothing. `places` is NULL for the real ones. */
-struct datr_catalog *datr_catalog_read(const struct dapl_settings *settings,
+struct datr_catalog *datr_catalog_read(const struct datr_settings *settings,
 				       const struct datr_places *places);
 
 /*
  * The same for a DAT 1.2 program. This catalog adds the lines of Red Hat's separate file and the
  * OpenIB-* names, and its DAT 1.2 entries name the libraries that serve them now.
  */
-struct datr_catalog *datr_catalog_read_1_2(const struct dapl_settings *settings,
+struct datr_catalog *datr_catalog_read_1_2(const struct datr_settings *settings,
 					   const struct datr_places *places);
 
 void datr_catalog_free(struct datr_catalog *catalog);

@@ -81,11 +81,11 @@ static const struct datr_catalog *catalog_of(bool for_1_2)
 {
 	static bool have_override;
 	struct datr_catalog *catalog = catalogs[for_1_2];
-	struct dapl_settings settings;
+	struct datr_settings settings;
 
 	if (catalog)
 		return catalog;
-	dapl_settings_read(&settings, "registry");
+	dapl_settings_read(datr_setting_table, "registry", &settings);
 	datr_report_configure(settings.registry_log_mask, settings.registry_log_to);
 	const char *adapter = secure_getenv("DAT_ADAPTER");
 

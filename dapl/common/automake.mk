@@ -2,32 +2,50 @@
 noinst_LTLIBRARIES += libdaplcore.la
 
 libdaplcore_la_SOURCES = \
-	dapl/common/conn/listener.c %D%/acceptor.h \
-	dapl/common/object/calls.h \
-	%D%/cm.h \
-	dapl/common/queue/cno.c dapl/common/queue/cno.h \
-	%D%/complete.h \
-	dapl/common/conn/connect.c dapl/common/conn/conn.h \
-	dapl/common/api/counters.c %D%/counters.h \
-	dapl/common/conn/cr.c \
-	dapl/common/conn/ep.c %D%/ep.h dapl/common/conn/ep_config.c \
-	dapl/common/queue/evd.c dapl/common/queue/queue.h dapl/common/queue/evd_dequeue.c dapl/common/queue/evd_wait.c \
-	dapl/common/api/extension.c \
-	dapl/common/api/ia.c %D%/ia.h dapl/common/api/ia_query.c \
-	dapl/soft/keys.c dapl/soft/keys.h \
-	dapl/common/api/lmr.c %D%/memory.h dapl/common/api/pz.c dapl/common/api/rmr.c \
-	dapl/common/object/object.c dapl/common/object/object.h \
-	dapl/common/conn/ah.c %D%/peer.h \
-	dapl/soft/segments.h \
-	dapl/common/api/post.c dapl/common/api/api.h \
-	dapl/common/api/entry.c \
-	%D%/rnr.h \
-	dapl/common/object/service.c %D%/service.h \
-	dapl/common/queue/channel.c %D%/source.h \
-	dapl/common/conn/sp.c \
-	dapl/common/queue/srq.c %D%/srq.h \
-	dapl/common/provider.h \
-	dapl/common/queue/wq.c %D%/work.h
+	%D%/provider.h \
+	%D%/object/adapter.c \
+	%D%/object/calls.h \
+	%D%/object/object.c %D%/object/object.h \
+	%D%/object/report.c \
+	%D%/object/service.c \
+	%D%/object/settings.c %D%/object/settings.h \
+	%D%/object/types.h \
+	%D%/object/window.c \
+	%D%/queue/channel.c \
+	%D%/queue/cno.c %D%/queue/cno.h \
+	%D%/queue/completion.c \
+	%D%/queue/evd.c \
+	%D%/queue/evd_dequeue.c \
+	%D%/queue/evd_list.c \
+	%D%/queue/evd_wait.c \
+	%D%/queue/queue.h \
+	%D%/queue/srq.c \
+	%D%/queue/watermark.c \
+	%D%/queue/wq.c \
+	%D%/queue/yield.c \
+	%D%/conn/ah.c \
+	%D%/conn/conn.c %D%/conn/conn.h \
+	%D%/conn/connect.c \
+	%D%/conn/cr.c \
+	%D%/conn/disconnect.c \
+	%D%/conn/ep.c \
+	%D%/conn/ep_config.c \
+	%D%/conn/ep_state.c \
+	%D%/conn/handshake.c \
+	%D%/conn/listener.c \
+	%D%/conn/sp.c \
+	%D%/api/api.h \
+	%D%/api/counters.c \
+	%D%/api/entry.c \
+	%D%/api/extension.c \
+	%D%/api/fork.c \
+	%D%/api/handle.c \
+	%D%/api/ia.c \
+	%D%/api/ia_query.c \
+	%D%/api/lmr.c \
+	%D%/api/post.c \
+	%D%/api/pz.c \
+	%D%/api/rmr.c
 libdaplcore_la_CFLAGS = $(LIBRARY_CFLAGS)
 libdaplcore_la_LIBADD = libdaplbase.la
 

@@ -113,13 +113,13 @@ static DAT_RETURN start(struct ofi_ia *ia)
 		return dapl_errno_status(-error, "opening the fabric", DAT_RESOURCE_DEVICE);
 
 	DAT_RETURN ret =
-		dapl_keys_init(&ia->keys, ia->core, calloc(1, DAPL_KEY_TABLE_SIZE), ofi_revoked);
+		soft_keys_init(&ia->soft.keys, calloc(1, SOFT_KEY_TABLE_SIZE), SOFT_KEY_COUNT);
 
-	ia->pins = calloc(DAPL_KEY_COUNT, sizeof(*ia->pins));
+	ia->pins = calloc(SOFT_KEY_COUNT, sizeof(*ia->pins));
 	ia->sink = malloc(OFI_PIECE);
-	if (ret != DAT_SUCCESS || !ia->keys.table || !ia->pins || !ia->sink)
+	if (ret != DAT_SUCCESS || !ia->soft.keys.table || !ia->pins || !ia->sink)
 		return DAPL_NO_MEMORY;
-	ret = dapl_source_init(&ia->source, ia->core, ia->queues.set, &ofi_source_ops);
+	ret = dapl_channel_init(&ia->source, ia->core, ia->queues.set, &ofi_source_ops);
 	if (ret == DAT_SUCCESS)
 		enlist(ia);
 	return ret;
@@ -141,7 +141,7 @@ static void say_farewell(struct ofi_ia *ia)
 	}
 	ofi_leave(ia);
 
-	dapl_source_listen(&ia->source, 1);
+	dapl_channel_subscribe(&ia->source, 1);
 	while (ia->link_count && dapl_now() < deadline)
 		dapl_service_step(ia->core, deadline);
 
@@ -163,7 +163,7 @@ static void close_adapter(struct dapl_ia *core)
 		say_farewell(ia);
 	dapl_task_cancel(core, &ia->watchdog.start);
 	dapl_timer_cancel(core, &ia->watchdog.tick);
-	dapl_source_fini(&ia->source);
+	dapl_channel_fini(&ia->source);
 	ofi_events_close(&ia->events);
 	ofi_queues_close(ia);
 	if (ia->domain)
@@ -171,8 +171,8 @@ static void close_adapter(struct dapl_ia *core)
 	if (ia->fabric)
 		fi_close(&ia->fabric->fid);
 	ia->library->freeinfo(ia->info);
-	dapl_keys_fini(&ia->keys);
-	free(ia->keys.table);
+	soft_keys_fini(&ia->soft.keys);
+	free(ia->soft.keys.table);
 	free(ia->pins);
 	free(ia->sink);
 }

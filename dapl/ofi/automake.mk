@@ -18,13 +18,14 @@ libdaplfabric_la_SOURCES = \
 	%D%/queue.c \
 	%D%/requester.c \
 	%D%/responder.c \
+	%D%/settings.c %D%/settings.h \
 	%D%/sockets.c %D%/sockets.h \
 	%D%/transfer.c \
 	%D%/transport.c \
 	%D%/watchdog.c \
 	%D%/wire.c %D%/wire.h
 libdaplfabric_la_CFLAGS = $(LIBRARY_CFLAGS) $(FABRIC_CFLAGS)
-libdaplfabric_la_LIBADD = $(PROVIDER_LIBADD)
+libdaplfabric_la_LIBADD = libdaplsoft.la $(PROVIDER_LIBADD)
 
 libdaplofi_la_SOURCES =
 libdaplofi_la_LIBADD = libdaplfabric.la

@@ -4,7 +4,7 @@
  * locked. A link reads nothing behind a handshake frame until the core has heard of it, so no data
  * overtakes a connection event.
  */
-#include "common/conn/conn.h"
+#include "common/provider.h"
 #include "ofi/ofi.h"
 
 #include <rdma/fi_cm.h>
@@ -48,8 +48,8 @@ static bool make_bounce(struct ofi_transfer *transfer, DAT_COUNT segments)
 
 static bool join(struct ofi_link *link, struct dapl_ep *ep)
 {
-	DAT_COUNT out = ep->requests.max_segments;
-	DAT_COUNT in = ep->srq ? ep->srq->max_segments : ep->receives.max_segments;
+	DAT_COUNT out = ep->sq.max_segments;
+	DAT_COUNT in = ep->srq ? ep->srq->max_segments : ep->rq.max_segments;
 
 	if (ep->datagram) {
 		ofi_datagram_enrol(ep);
@@ -153,7 +153,7 @@ static void on_connect(struct ofi_link *link)
 	const struct ofi_header *header = &link->header;
 	struct ofi_ia *ia = link->ia;
 	struct dapl_sp *sp = dapl_sp_find(ia->core, header->address);
-	struct dapl_request request = {
+	struct dapl_conn_request request = {
 		.cm = link,
 		.datagram = header->flags & OFI_UNRELIABLE,
 		.data = link->in + OFI_HEADER_SIZE,
@@ -260,7 +260,7 @@ static void on_notice(struct dapl_task *task)
 	bool ended = link->ended;
 	if (ended) {
 		if (link->fid && link->state == OFI_OPEN &&
-		    ofi_socket_timed_out(link->socket, ia->core->settings.tcp_timeout_ms))
+		    ofi_socket_timed_out(link->socket, ia->settings.tcp_timeout_ms))
 			link->cause = DAPL_CM_BROKEN;
 		/* What came before the end still counts. */
 		ofi_queue_drain(link);

@@ -30,13 +30,13 @@ void ofi_datagram_drop_user(struct ofi_link *link)
 	ofi_link_notify(link);
 }
 
-static struct dapl_work *take_oldest(struct ofi_ep *own)
+static struct dapl_wqe *take_oldest(struct ofi_ep *own)
 {
-	struct dapl_work *work = own->oldest;
+	struct dapl_wqe *wqe = own->oldest;
 
-	own->oldest = work->after;
+	own->oldest = wqe->next;
 	own->queued--;
-	return work;
+	return wqe;
 }
 
 void ofi_datagram_withdraw(struct dapl_ep *ep)
@@ -50,23 +50,23 @@ void ofi_datagram_withdraw(struct dapl_ep *ep)
 }
 
 /* A datagram for a peer that is gone is lost without a word, as on any network. */
-static void send_one(struct ofi_link *link, struct dapl_work *work)
+static void send_one(struct ofi_link *link, struct dapl_wqe *wqe)
 {
 	struct ofi_header header = {
 		.type = OFI_DATAGRAM,
-		.flags = work->node.flags & DAPL_WORK_SOLICIT ? OFI_SOLICITED : 0,
-		.length = work->dto.transfered_length,
-		.key = work->datagram.qpn,
+		.flags = wqe->node.flags & DAPL_WQE_SOLICIT ? OFI_SOLICITED : 0,
+		.length = wqe->dto.transfered_length,
+		.key = wqe->datagram.qpn,
 	};
 
 	if (!link->ended) {
-		if (!ofi_load(link, work)) {
-			dapl_work_failed(work, DAT_DTO_ERR_LOCAL_PROTECTION);
+		if (!ofi_load(link, wqe)) {
+			dapl_wqe_failed(wqe, DAT_DTO_ERR_LOCAL_PROTECTION);
 			return;
 		}
 		ofi_send_frame(link, &header);
 	}
-	dapl_request_done(work);
+	dapl_request_done(wqe);
 }
 
 static void send_queued(struct ofi_ep *own)
@@ -83,15 +83,15 @@ static void send_queued(struct ofi_ep *own)
 	}
 }
 
-void ofi_datagram_post(struct dapl_ep *ep, struct dapl_work *work)
+void ofi_datagram_post(struct dapl_ep *ep, struct dapl_wqe *wqe)
 {
 	struct ofi_ep *own = ofi_ep(ep);
-	struct ofi_link *link = work->datagram.ah;
+	struct ofi_link *link = wqe->datagram.ah;
 
 	ofi_catch_up(link);
 	link->users++;
 	if (!own->queued++)
-		own->oldest = work;
+		own->oldest = wqe;
 	send_queued(own);
 }
 
@@ -102,13 +102,13 @@ void ofi_datagram_wake(struct ofi_link *link)
 			container_of(dapl_list_pop(&link->senders), struct ofi_ep, sender_link));
 }
 
-static struct dapl_work *claim_at(struct ofi_ia *ia, uint32_t qpn)
+static struct dapl_wqe *claim_at(struct ofi_ia *ia, uint32_t qpn)
 {
 	dapl_list_for_each(item, bucket_of(ia, qpn)) {
 		struct dapl_ep *ep = container_of(item, struct ofi_ep, bucket_link)->core;
 
 		if (ep->obj.id == qpn)
-			return dapl_recv_claim(ep);
+			return soft_recv_claim(soft_ep(ep));
 	}
 	return NULL;
 }
@@ -117,23 +117,23 @@ void ofi_datagram_deliver(struct ofi_link *link)
 {
 	static const unsigned char prefix[PREFIX];
 	const struct ofi_header *header = &link->header;
-	struct dapl_work *work = claim_at(link->ia, header->key);
+	struct dapl_wqe *wqe = claim_at(link->ia, header->key);
 	uint32_t length = PREFIX + header->length;
 
-	if (!work)
+	if (!wqe)
 		return;
-	if (length > work->dto.transfered_length) {
-		dapl_work_failed(work, DAT_DTO_ERR_LOCAL_LENGTH);
+	if (length > wqe->dto.transfered_length) {
+		dapl_wqe_failed(wqe, DAT_DTO_ERR_LOCAL_LENGTH);
 		return;
 	}
-	if (!ofi_pin_work(&link->rx, work, length, DAT_MEM_PRIV_LOCAL_WRITE_FLAG)) {
-		dapl_work_failed(work, DAT_DTO_ERR_LOCAL_PROTECTION);
+	if (!ofi_pin_work(&link->rx, wqe, length, DAT_MEM_PRIV_LOCAL_WRITE_FLAG)) {
+		dapl_wqe_failed(wqe, DAT_DTO_ERR_LOCAL_PROTECTION);
 		return;
 	}
 	ofi_scatter(&link->rx, 0, prefix, PREFIX);
 	ofi_scatter(&link->rx, PREFIX, link->in + OFI_HEADER_SIZE, header->length);
 	ofi_unpin(link->ia, &link->rx);
 	if (header->flags & OFI_SOLICITED)
-		dapl_recv_set_solicited(work);
-	dapl_recv_done(work, length);
+		dapl_recv_set_solicited(wqe);
+	dapl_recv_done(wqe, length);
 }

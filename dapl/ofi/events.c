@@ -55,7 +55,7 @@ bool ofi_events_take(struct ofi_events *events)
 
 	ofi_queue_heat(events->ia, link->queue);
 	if (kind == FI_CONNECTED)
-		ofi_socket_limit(link->socket, events->ia->core->settings.tcp_timeout_ms);
+		ofi_socket_limit(link->socket, events->ia->settings.tcp_timeout_ms);
 	if (kind == FI_SHUTDOWN) {
 		ofi_link_end(link,
 			     link->state == OFI_DIALLING ? DAPL_CM_REFUSED : DAPL_CM_DISCONNECTED);

@@ -114,5 +114,5 @@ void ofi_link_leave(struct ofi_link *link)
 	if (dialling || link->ended || link->rx.count || link->tx.count)
 		ofi_link_close(link, DAPL_CM_DISCONNECTED);
 	else
-		ofi_link_limit(link, link->ia->core->settings.tcp_timeout_ms);
+		ofi_link_limit(link, link->ia->settings.tcp_timeout_ms);
 }

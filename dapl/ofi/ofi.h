@@ -11,12 +11,12 @@
 #ifndef OFI_OFI_H
 #define OFI_OFI_H
 
-#include "common/complete.h"
-#include "common/ia.h"
-#include "soft/keys.h"
+#include "common/provider.h"
 #include "ofi/library.h"
+#include "ofi/settings.h"
 #include "ofi/sockets.h"
 #include "ofi/wire.h"
+#include "soft/soft.h"
 
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -62,6 +62,8 @@ struct ofi_queues {
 };
 
 struct ofi_ia {
+	struct soft_ia soft;
+	struct ofi_settings settings;
 	struct dapl_ia *core;
 	struct dapl_lock lock;
 	atomic_int waiters; /* pollers stand back for them */
@@ -74,11 +76,10 @@ struct ofi_ia {
 	struct fid_domain *domain;
 	struct ofi_queues queues;
 	struct ofi_events events;
-	struct dapl_source source;
+	struct dapl_channel source;
 	size_t inject_size;
 	unsigned inject_run; /* frames that a link may send before it asks for a completion */
 
-	struct dapl_keys keys;
 	_Atomic(uint32_t) *pins; /* by key index: the transfers that are using it */
 	void *sink;              /* where unwanted bodies go */
 
@@ -86,7 +87,7 @@ struct ofi_ia {
 	size_t link_count;
 	struct dapl_list owing; /* links with an acknowledgement that waits for a ride */
 	int64_t owing_until;
-	bool one_sided; /* see dapl_source_ops.serve */
+	bool one_sided; /* see dapl_channel_ops.serve */
 	struct dapl_list datagram_eps[OFI_DATAGRAM_BUCKETS];
 
 	struct {
@@ -105,16 +106,22 @@ struct ofi_starved {
 	struct dapl_list links;
 };
 
+struct ofi_srq {
+	struct soft_srq soft;
+	struct ofi_starved starved;
+};
+
 struct ofi_ep {
+	struct soft_ep soft;
 	struct ofi_link *link;
 	struct ofi_starved starved;
-	struct dapl_work *receive; /* claimed, and not yet completed */
+	struct dapl_wqe *receive; /* claimed, and not yet completed */
 
 	/* Of a datagram endpoint. */
 	struct dapl_ep *core;
 	struct dapl_list bucket_link;
 	struct dapl_list sender_link;
-	struct dapl_work *oldest;
+	struct dapl_wqe *oldest;
 	unsigned queued;
 };
 
@@ -160,7 +167,7 @@ struct ofi_link {
 
 	/* Our requests: done <= sent <= posted. */
 	uint32_t done, sent, posted;
-	struct dapl_work *oldest, *unsent;
+	struct dapl_wqe *oldest, *unsent;
 	unsigned reads; /* sent and not answered */
 	bool halted;    /* one has failed, or the peer's has */
 	bool paused;    /* the peer has no receive */
@@ -216,16 +223,16 @@ static inline struct ofi_ep *ofi_ep(struct dapl_ep *ep)
 
 static inline struct ofi_starved *ofi_starved(struct dapl_ep *ep)
 {
-	return ep->srq ? (struct ofi_starved *)ep->srq->xport : &ofi_ep(ep)->starved;
+	return ep->srq ? &((struct ofi_srq *)ep->srq->xport)->starved : &ofi_ep(ep)->starved;
 }
 
-static inline bool ofi_work_is_answered(const struct dapl_work *work)
+static inline bool ofi_work_is_answered(const struct dapl_wqe *wqe)
 {
-	return !dapl_work_is_outbound(work) && work->dto.operation != DAT_DTO_BIND_MW;
+	return !dapl_wqe_is_outbound(wqe) && wqe->dto.operation != DAT_DTO_BIND_MW;
 }
 
 /* progress.c */
-extern const struct dapl_source_ops ofi_source_ops;
+extern const struct dapl_channel_ops ofi_source_ops;
 void ofi_enter(struct ofi_ia *ia);
 bool ofi_try_enter(struct ofi_ia *ia);
 void ofi_leave(struct ofi_ia *ia);
@@ -271,7 +278,7 @@ static inline void ofi_watchdog_note(struct ofi_ia *ia)
 }
 
 /* transfer.c. The pins fail, holding nothing, if a key does not allow the access. */
-bool ofi_pin_work(struct ofi_transfer *transfer, const struct dapl_work *work, uint32_t length,
+bool ofi_pin_work(struct ofi_transfer *transfer, const struct dapl_wqe *wqe, uint32_t length,
 		  uint32_t rights);
 bool ofi_pin_range(struct ofi_transfer *transfer, struct dapl_ep *ep, uint32_t key,
 		   uint64_t address, uint32_t length, uint32_t rights);
@@ -281,7 +288,7 @@ void ofi_gather(const struct ofi_transfer *transfer, size_t offset, void *to, si
 void ofi_scatter(const struct ofi_transfer *transfer, size_t offset, const void *from, size_t size);
 /* Sets `piece` and `bounced` for the next part of the body, and returns its segments. */
 size_t ofi_next_piece(struct ofi_transfer *transfer, struct iovec iov[OFI_IOV_LIMIT]);
-dapl_revoked_fn ofi_revoked;
+void ofi_revoked(struct dapl_ia *core, uint32_t key);
 
 /*
  * link.c. These two need the IA locked as well. A failure is a negative errno; it leaves
@@ -313,7 +320,7 @@ static inline void ofi_link_check(struct ofi_link *link, ssize_t error)
 void ofi_pump(struct ofi_link *link);
 void ofi_owe(struct ofi_link *link, enum ofi_frame_type type);
 /* On a free link: readies the data of a send or a write. False if a local key is bad. */
-bool ofi_load(struct ofi_link *link, const struct dapl_work *work);
+bool ofi_load(struct ofi_link *link, const struct dapl_wqe *wqe);
 /* On a free link: sends a frame, and then its body. link->tx holds the payload, if it has pins. */
 void ofi_send_frame(struct ofi_link *link, struct ofi_header *header);
 void ofi_sent(struct ofi_link *link);
@@ -325,7 +332,7 @@ void ofi_expect_frame(struct ofi_link *link);
 void ofi_received(struct ofi_link *link, size_t size);
 
 /* requester.c */
-void ofi_request_post(struct ofi_link *link, struct dapl_work *work);
+void ofi_request_post(struct ofi_link *link, struct dapl_wqe *wqe);
 bool ofi_request_send(struct ofi_link *link);
 void ofi_request_fail(struct ofi_link *link, DAT_DTO_COMPLETION_STATUS status);
 /* These act on link->header. False means that the peer broke the protocol. */
@@ -344,7 +351,7 @@ void ofi_feed(struct ofi_ia *ia, struct ofi_starved *starved);
 /* datagram.c */
 void ofi_datagram_enrol(struct dapl_ep *ep);
 void ofi_datagram_withdraw(struct dapl_ep *ep);
-void ofi_datagram_post(struct dapl_ep *ep, struct dapl_work *work);
+void ofi_datagram_post(struct dapl_ep *ep, struct dapl_wqe *wqe);
 void ofi_datagram_wake(struct ofi_link *link);
 void ofi_datagram_deliver(struct ofi_link *link);
 void ofi_datagram_drop_user(struct ofi_link *link);

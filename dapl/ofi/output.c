@@ -54,13 +54,13 @@ static void send_with_body(struct ofi_link *link, size_t size)
 		ofi_socket_cork(link->socket, false);
 }
 
-bool ofi_load(struct ofi_link *link, const struct dapl_work *work)
+bool ofi_load(struct ofi_link *link, const struct dapl_wqe *wqe)
 {
-	uint32_t length = work->dto.transfered_length;
+	uint32_t length = wqe->dto.transfered_length;
 
-	if (!dapl_work_is_inline(work))
-		return ofi_pin_work(&link->tx, work, length, DAT_MEM_PRIV_LOCAL_READ_FLAG);
-	memcpy(link->out + OFI_HEADER_SIZE, dapl_pointer(work->iov[0].virtual_address), length);
+	if (!dapl_wqe_is_inline(wqe))
+		return ofi_pin_work(&link->tx, wqe, length, DAT_MEM_PRIV_LOCAL_READ_FLAG);
+	memcpy(link->out + OFI_HEADER_SIZE, dapl_pointer(wqe->iov[0].virtual_address), length);
 	return true;
 }
 
@@ -117,7 +117,7 @@ static bool send_owed(struct ofi_link *link, unsigned types)
 	link->owed &= ~(1U << header.type);
 	ofi_send_frame(link, &header);
 	if (header.type == OFI_FAULT && link->ep)
-		dapl_ep_fail(link->ep);
+		dapl_ep_break(link->ep, NULL);
 	return true;
 }
 

@@ -38,7 +38,7 @@ void ofi_enter(struct ofi_ia *ia)
 /* Whether a thread sleeps on the descriptor. If not, one is sure to arm it within two ticks. */
 static bool watched(const struct ofi_ia *ia)
 {
-	return ia->source.state == DAPL_SOURCE_WATCHING || ia->source.sleepers;
+	return ia->source.state == DAPL_CHANNEL_WATCHING || ia->source.sleepers;
 }
 
 void ofi_acknowledge_soon(struct ofi_link *link)
@@ -98,7 +98,7 @@ OFI_OUT_OF_LINE void xport_poll(struct dapl_evd *evd)
 {
 	struct ofi_ia *ia = ofi_ia(evd->obj.ia);
 
-	dapl_source_attend(&ia->source);
+	dapl_channel_polled(&ia->source);
 	/* Whoever is inside completes work for every EVD. */
 	if (unlikely(atomic_load_explicit(&ia->waiters, memory_order_relaxed) ||
 		     !ofi_try_enter(ia))) {
@@ -122,7 +122,7 @@ OFI_OUT_OF_LINE void xport_poll(struct dapl_evd *evd)
 	ofi_leave(ia);
 }
 
-static void arm(struct dapl_source *source, bool eager)
+static void arm(struct dapl_channel *source, bool eager)
 {
 	struct ofi_ia *ia = container_of(source, struct ofi_ia, source);
 
@@ -132,7 +132,7 @@ static void arm(struct dapl_source *source, bool eager)
 	ofi_leave(ia);
 }
 
-static bool serve(struct dapl_source *source)
+static bool serve(struct dapl_channel *source)
 {
 	struct ofi_ia *ia = container_of(source, struct ofi_ia, source);
 
@@ -146,4 +146,4 @@ static bool serve(struct dapl_source *source)
 	return one_sided;
 }
 
-const struct dapl_source_ops ofi_source_ops = { .arm = arm, .serve = serve, .tick = DAPL_MS };
+const struct dapl_channel_ops ofi_source_ops = { .arm = arm, .serve = serve, .tick = DAPL_MS };

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Our requests, from the post to the peer's acknowledgement, answer or verdict. */
-#include "common/rnr.h"
 #include "ofi/ofi.h"
+#include "soft/soft.h"
 
 #include <endian.h>
 #include <string.h>
 
-void ofi_request_post(struct ofi_link *link, struct dapl_work *work)
+void ofi_request_post(struct ofi_link *link, struct dapl_wqe *wqe)
 {
 	if (link->done == link->posted) {
-		link->oldest = work;
-		link->unsent = work;
+		link->oldest = wqe;
+		link->unsent = wqe;
 	}
 	link->posted++;
 	ofi_watchdog_note(link->ia);
@@ -18,37 +18,36 @@ void ofi_request_post(struct ofi_link *link, struct dapl_work *work)
 	ofi_pump(link);
 }
 
-static struct dapl_work *take_oldest(struct ofi_link *link)
+static struct dapl_wqe *take_oldest(struct ofi_link *link)
 {
-	struct dapl_work *work = link->oldest;
+	struct dapl_wqe *wqe = link->oldest;
 
-	link->oldest = work->after;
+	link->oldest = wqe->next;
 	link->done++;
-	return work;
+	return wqe;
 }
 
 void ofi_request_fail(struct ofi_link *link, DAT_DTO_COMPLETION_STATUS status)
 {
 	link->halted = true;
-	dapl_work_failed(take_oldest(link), status);
+	dapl_wqe_failed(take_oldest(link), status);
 	/* The consumer has its buffer back. */
 	if (link->tx.count)
 		ofi_link_close(link, DAPL_CM_BROKEN);
 }
 
-static struct ofi_header describe(struct ofi_link *link, const struct dapl_work *work)
+static struct ofi_header describe(struct ofi_link *link, const struct dapl_wqe *wqe)
 {
-	struct ofi_header header = { .sequence = link->sent,
-				     .length = work->dto.transfered_length };
-	unsigned operation = work->dto.operation;
-	uint8_t solicited = work->node.flags & DAPL_WORK_SOLICIT ? OFI_SOLICITED : 0;
+	struct ofi_header header = { .sequence = link->sent, .length = wqe->dto.transfered_length };
+	unsigned operation = wqe->dto.operation;
+	uint8_t solicited = wqe->node.flags & DAPL_WQE_SOLICIT ? OFI_SOLICITED : 0;
 
 	if (operation == DAT_DTO_SEND) {
 		header.type = OFI_SEND;
 		header.flags = solicited;
-		if (work->node.flags & DAPL_WORK_INVALIDATE) {
+		if (wqe->node.flags & DAPL_WQE_INVALIDATE) {
 			header.flags |= OFI_INVALIDATE;
-			header.key = work->remote.key;
+			header.key = wqe->remote.key;
 		}
 		return header;
 	}
@@ -57,8 +56,8 @@ static struct ofi_header describe(struct ofi_link *link, const struct dapl_work 
 		return header;
 	}
 
-	header.key = work->remote.key;
-	header.address = work->remote.address;
+	header.key = wqe->remote.key;
+	header.address = wqe->remote.address;
 	if (operation == DAT_DTO_RDMA_READ) {
 		header.type = OFI_READ;
 	} else if (operation == DAT_DTO_RDMA_WRITE) {
@@ -66,10 +65,10 @@ static struct ofi_header describe(struct ofi_link *link, const struct dapl_work 
 	} else if (operation == DAT_IB_DTO_RDMA_WRITE_IMMED) {
 		header.type = OFI_WRITE;
 		header.flags = OFI_IMMEDIATE | solicited;
-		header.immediate = work->immediate;
+		header.immediate = wqe->immediate;
 	} else {
-		const uint64_t operands[] = { htole64(work->remote.operand),
-					      htole64(work->remote.swap) };
+		const uint64_t operands[] = { htole64(wqe->remote.operand),
+					      htole64(wqe->remote.swap) };
 
 		header.type = operation == DAT_IB_DTO_FETCH_ADD ? OFI_FETCH_ADD : OFI_COMPARE_SWAP;
 		header.length = sizeof(operands);
@@ -83,22 +82,22 @@ bool ofi_request_send(struct ofi_link *link)
 	if (link->sent == link->posted || link->halted || link->paused)
 		return false;
 
-	struct dapl_work *work = link->unsent;
+	struct dapl_wqe *wqe = link->unsent;
 
 	if (unlikely(link->reads) &&
-	    (work->node.flags & DAPL_WORK_FENCE || link->reads == OFI_MAX_READS))
+	    (wqe->node.flags & DAPL_WQE_FENCE || link->reads == OFI_MAX_READS))
 		return false;
-	if (dapl_work_is_outbound(work) && !ofi_load(link, work)) {
+	if (dapl_wqe_is_outbound(wqe) && !ofi_load(link, wqe)) {
 		/* It fails in its turn. */
 		if (link->done == link->sent)
 			ofi_request_fail(link, DAT_DTO_ERR_LOCAL_PROTECTION);
 		return false;
 	}
 
-	struct ofi_header header = describe(link, work);
+	struct ofi_header header = describe(link, wqe);
 
-	link->reads += ofi_work_is_answered(work);
-	link->unsent = work->after;
+	link->reads += ofi_work_is_answered(wqe);
+	link->unsent = wqe->next;
 	link->sent++;
 	ofi_send_frame(link, &header);
 	return true;
@@ -113,24 +112,24 @@ bool ofi_request_acknowledged(struct ofi_link *link)
 	if (ack - link->done > link->sent - link->done)
 		return false;
 
-	struct dapl_evd *evd = link->ep->requests.evd;
+	struct dapl_evd *evd = link->ep->sq.evd;
 
-	dapl_evd_begin(evd);
+	dapl_evd_lock(evd);
 	while (link->done != ack && !ofi_work_is_answered(link->oldest))
 		dapl_request_done_locked(evd, take_oldest(link));
-	dapl_evd_end(evd);
+	dapl_evd_unlock(evd);
 	return link->done == ack;
 }
 
 static bool begin_answer(struct ofi_link *link)
 {
-	struct dapl_work *work = link->oldest;
-	uint32_t length = work->dto.transfered_length;
-	bool is_read = work->dto.operation == DAT_DTO_RDMA_READ;
+	struct dapl_wqe *wqe = link->oldest;
+	uint32_t length = wqe->dto.transfered_length;
+	bool is_read = wqe->dto.operation == DAT_DTO_RDMA_READ;
 
-	if (!ofi_work_is_answered(work) || link->header.length != (is_read ? length : 0))
+	if (!ofi_work_is_answered(wqe) || link->header.length != (is_read ? length : 0))
 		return false;
-	link->taking = ofi_pin_work(&link->rx, work, length, DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
+	link->taking = ofi_pin_work(&link->rx, wqe, length, DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
 	if (!link->taking)
 		ofi_request_fail(link, DAT_DTO_ERR_LOCAL_PROTECTION);
 	else if (!is_read)
@@ -146,7 +145,7 @@ void ofi_request_answered(struct ofi_link *link)
 
 static void pause_requests(struct ofi_link *link)
 {
-	int64_t patience = dapl_rnr_patience(&link->ia->core->settings);
+	int64_t patience = soft_rnr_timeout(&link->ia->core->settings);
 
 	link->paused = true;
 	link->sent = link->done;
@@ -172,7 +171,7 @@ bool ofi_request_news(struct ofi_link *link)
 		return false;
 	if (header->type == OFI_FAULT) {
 		while (earlier--)
-			dapl_work_failed(take_oldest(link), DAT_DTO_ERR_FLUSHED);
+			dapl_wqe_failed(take_oldest(link), DAT_DTO_ERR_FLUSHED);
 		ofi_request_fail(link, header->immediate == OFI_FAULT_ACCESS
 					       ? DAT_DTO_ERR_REMOTE_ACCESS
 					       : DAT_DTO_ERR_REMOTE_RESPONDER);

@@ -27,16 +27,16 @@ static bool claim(struct dapl_ep *ep)
 	struct ofi_ep *own = ofi_ep(ep);
 
 	if (!own->receive)
-		own->receive = dapl_recv_claim(ep);
+		own->receive = soft_recv_claim(soft_ep(ep));
 	return own->receive;
 }
 
-static struct dapl_work *take_receive(struct dapl_ep *ep)
+static struct dapl_wqe *take_receive(struct dapl_ep *ep)
 {
-	struct dapl_work *work = ofi_ep(ep)->receive;
+	struct dapl_wqe *wqe = ofi_ep(ep)->receive;
 
 	ofi_ep(ep)->receive = NULL;
-	return work;
+	return wqe;
 }
 
 /* Pairs with the exchange in ofi_feed(): we see the new receive, or its poster sees the flag. */
@@ -81,14 +81,14 @@ static bool begin_send(struct ofi_link *link)
 	if (!find_receive(link))
 		return false;
 
-	struct dapl_work *work = ofi_ep(link->ep)->receive;
-	bool fits = link->header.length <= work->dto.transfered_length;
+	struct dapl_wqe *wqe = ofi_ep(link->ep)->receive;
+	bool fits = link->header.length <= wqe->dto.transfered_length;
 
-	if (likely(fits && ofi_pin_work(&link->rx, work, link->header.length,
+	if (likely(fits && ofi_pin_work(&link->rx, wqe, link->header.length,
 					DAT_MEM_PRIV_LOCAL_WRITE_FLAG)))
 		return true;
-	dapl_work_failed(take_receive(link->ep),
-			 fits ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_LOCAL_LENGTH);
+	dapl_wqe_failed(take_receive(link->ep),
+			fits ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_LOCAL_LENGTH);
 	fault(link, OFI_FAULT_INVALID);
 	return false;
 }
@@ -162,12 +162,12 @@ static bool invalidate(struct ofi_link *link)
 	struct dapl_ep *ep = link->ep;
 	uint32_t key = link->header.key;
 
-	if (dapl_keys_invalidate(link->ia->keys.table, key,
-				 (struct dapl_accessor){ ep->pz->obj.id, ep->obj.id })) {
+	if (soft_keys_invalidate(&link->ia->soft.keys, key,
+				 (struct soft_accessor){ ep->pz->obj.id, ep->obj.id })) {
 		dapl_recv_set_invalidated(ofi_ep(ep)->receive, key);
 		return true;
 	}
-	dapl_work_failed(take_receive(ep), DAT_DTO_ERR_LOCAL_PROTECTION);
+	dapl_wqe_failed(take_receive(ep), DAT_DTO_ERR_LOCAL_PROTECTION);
 	fault(link, OFI_FAULT_ACCESS);
 	return false;
 }
@@ -185,13 +185,13 @@ void ofi_respond_finish(struct ofi_link *link)
 		return;
 	}
 
-	struct dapl_work *work = take_receive(link->ep);
+	struct dapl_wqe *wqe = take_receive(link->ep);
 
 	if (header->flags & OFI_IMMEDIATE)
-		dapl_recv_set_immediate(work, header->immediate, true);
+		dapl_recv_set_immediate(wqe, header->immediate, true);
 	if (header->flags & OFI_SOLICITED)
-		dapl_recv_set_solicited(work);
-	dapl_recv_done(work, header->length);
+		dapl_recv_set_solicited(wqe);
+	dapl_recv_done(wqe, header->length);
 }
 
 bool ofi_respond_send(struct ofi_link *link)

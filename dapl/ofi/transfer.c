@@ -3,14 +3,14 @@
  * The consumer's memory. A transfer pins each key before it resolves it, so whoever revokes a key
  * either is seen by the transfer or sees the pin, and needs our lock only in the second case.
  */
-#include "soft/segments.h"
 #include "ofi/ofi.h"
+#include "soft/soft.h"
 
 #include <string.h>
 
 static _Atomic(uint32_t) *pins_of(struct ofi_ia *ia, uint32_t key)
 {
-	return &ia->pins[key % DAPL_KEY_COUNT];
+	return &ia->pins[key % SOFT_KEY_COUNT];
 }
 
 void ofi_unpin(struct ofi_ia *ia, struct ofi_transfer *transfer)
@@ -20,7 +20,7 @@ void ofi_unpin(struct ofi_ia *ia, struct ofi_transfer *transfer)
 	transfer->count = 0;
 }
 
-static bool add(struct ofi_transfer *transfer, struct dapl_ep *ep, struct dapl_accessor by,
+static bool add(struct ofi_transfer *transfer, struct dapl_ep *ep, struct soft_accessor by,
 		const DAT_LMR_TRIPLET *segment, uint32_t rights)
 {
 	struct ofi_ia *ia = ofi_ia(ep->obj.ia);
@@ -30,8 +30,9 @@ static bool add(struct ofi_transfer *transfer, struct dapl_ep *ep, struct dapl_a
 		return true;
 	atomic_fetch_add(pins_of(ia, key), 1);
 
-	uint64_t address = dapl_key_resolve(ia->keys.table, key, by, segment->virtual_address,
-					    segment->segment_length, rights);
+	uint64_t address =
+		soft_key_resolve(ia->soft.keys.table, SOFT_KEY_COUNT, key, by,
+				 segment->virtual_address, segment->segment_length, rights);
 
 	transfer->keys[transfer->count] = key;
 	transfer->iov[transfer->count++] =
@@ -41,15 +42,15 @@ static bool add(struct ofi_transfer *transfer, struct dapl_ep *ep, struct dapl_a
 	return address;
 }
 
-bool ofi_pin_work(struct ofi_transfer *transfer, const struct dapl_work *work, uint32_t length,
+bool ofi_pin_work(struct ofi_transfer *transfer, const struct dapl_wqe *wqe, uint32_t length,
 		  uint32_t rights)
 {
-	struct dapl_ep *ep = dapl_work_ep(work);
-	const struct dapl_pz *pz = ep->srq && dapl_work_is_receive(work) ? ep->srq->pz : ep->pz;
-	const struct dapl_accessor by = { pz->obj.id, ep->obj.id };
+	struct dapl_ep *ep = dapl_wqe_ep(wqe);
+	const struct dapl_pz *pz = ep->srq && dapl_wqe_is_receive(wqe) ? ep->srq->pz : ep->pz;
+	const struct soft_accessor by = { pz->obj.id, ep->obj.id };
 
-	for (DAT_COUNT i = 0; i < work->segments && length; i++) {
-		DAT_LMR_TRIPLET segment = work->iov[i];
+	for (DAT_COUNT i = 0; i < wqe->segments && length; i++) {
+		DAT_LMR_TRIPLET segment = wqe->iov[i];
 
 		segment.segment_length = DAPL_MIN(segment.segment_length, length);
 		length -= segment.segment_length;
@@ -62,7 +63,7 @@ bool ofi_pin_work(struct ofi_transfer *transfer, const struct dapl_work *work, u
 bool ofi_pin_range(struct ofi_transfer *transfer, struct dapl_ep *ep, uint32_t key,
 		   uint64_t address, uint32_t length, uint32_t rights)
 {
-	return add(transfer, ep, (struct dapl_accessor){ ep->pz->obj.id, ep->obj.id },
+	return add(transfer, ep, (struct soft_accessor){ ep->pz->obj.id, ep->obj.id },
 		   &(DAT_LMR_TRIPLET){ address, length, key }, rights);
 }
 
@@ -103,7 +104,7 @@ void ofi_scatter(const struct ofi_transfer *transfer, size_t offset, const void 
 	const unsigned char *next = from;
 
 	for (size_t i = 0; i < count; i++) {
-		dapl_place(parts[i].iov_base, next, parts[i].iov_len);
+		soft_place(parts[i].iov_base, next, parts[i].iov_len);
 		next += parts[i].iov_len;
 	}
 }

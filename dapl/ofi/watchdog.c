@@ -30,7 +30,7 @@ static void on_tick(struct dapl_timer *timer);
 static void schedule(struct ofi_ia *ia)
 {
 	dapl_timer_set(ia->core, &ia->watchdog.tick,
-		       dapl_now() + ia->core->settings.tcp_timeout_ms * DAPL_MS / TICKS, on_tick);
+		       dapl_now() + ia->settings.tcp_timeout_ms * DAPL_MS / TICKS, on_tick);
 }
 
 static void on_tick(struct dapl_timer *timer)

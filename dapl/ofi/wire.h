@@ -12,7 +12,7 @@
 #ifndef OFI_WIRE_H
 #define OFI_WIRE_H
 
-#include "common/cm.h"
+#include "common/provider.h"
 
 /* The fabric's connection data, whose last byte is the version. */
 #define OFI_MAGIC "DAPL-NG\001"

@@ -162,7 +162,8 @@ static void on_request(struct verbs_id *id, const struct rdma_cm_event *event)
 	self->state = CMA_ASKED;
 	verbs_id_adopt(&self->id, event->id, self->service->handle);
 
-	struct dapl_request request = { .cm = self, .datagram = self->service == &cma_datagram };
+	struct dapl_conn_request request = { .cm = self,
+					     .datagram = self->service == &cma_datagram };
 
 	if (dapl_address_copy(&request.remote, rdma_get_peer_addr(event->id)) &&
 	    self->service->asked(self, event, &request)) {
@@ -215,12 +216,12 @@ static int resolve_address(struct cma_conn *self)
 		return EAFNOSUPPORT;
 	dapl_address_set_port(&remote, port_of(conn->qualifier));
 	return verbs_id_resolve(&self->id, &cma_ia(ia)->channel, ia->address, remote,
-				(int)ia->settings.arp_timeout_ms);
+				(int)verbs_ia(ia)->settings.arp_timeout_ms);
 }
 
 static int resolve_route(struct cma_conn *self)
 {
-	const struct dapl_settings *settings = &self->ia->settings;
+	const struct verbs_settings *settings = &verbs_ia(self->ia)->settings;
 	uint8_t tos = (uint8_t)settings->tos;
 
 	if (tos &&
@@ -236,7 +237,7 @@ static void on_resolving_event(struct verbs_id *id, const struct rdma_cm_event *
 
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		self->tries = self->ia->settings.route_retries;
+		self->tries = verbs_ia(self->ia)->settings.route_retries;
 		error = resolve_route(self);
 		break;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
@@ -272,7 +273,7 @@ static DAT_RETURN cma_connect(struct dapl_conn *conn, const void *data, size_t s
 	self->ia = conn->ia;
 	self->conn = conn;
 	self->state = CMA_ASKING;
-	self->tries = conn->ia->settings.arp_retries;
+	self->tries = verbs_ia(conn->ia)->settings.arp_retries;
 	self->size = (uint8_t)size;
 	memcpy(self->data, data, size);
 

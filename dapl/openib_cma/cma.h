@@ -6,7 +6,7 @@
 #ifndef OPENIB_CMA_CMA_H
 #define OPENIB_CMA_CMA_H
 
-#include "common/cm.h"
+#include "common/provider.h"
 #include "openib_cma/header.h"
 #include "openib_common/channel.h"
 #include "openib_common/verbs.h"
@@ -41,7 +41,7 @@ struct cma_service {
 	int (*ask)(struct cma_conn *self);
 	/* Fills in the data of `request`; or returns false, to refuse or having answered. */
 	bool (*asked)(struct cma_conn *self, const struct rdma_cm_event *event,
-		      struct dapl_request *request);
+		      struct dapl_conn_request *request);
 	/* Any later event. */
 	verbs_id_fn *handle;
 	int (*accept)(struct cma_conn *self, const void *data, size_t size);

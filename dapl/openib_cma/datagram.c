@@ -185,7 +185,7 @@ static bool is_gid_of(const uint8_t gid[16], const union dapl_address *address)
 }
 
 static bool asked(struct cma_conn *self, const struct rdma_cm_event *event,
-		  struct dapl_request *request)
+		  struct dapl_conn_request *request)
 {
 	const uint8_t *message = event->param.ud.private_data;
 
@@ -230,7 +230,7 @@ static int way_back(struct cma_conn *self, struct ibv_ah_attr *address)
 	memcpy(address->grh.dgid.raw, request->gid, sizeof(request->gid));
 	address->grh.sgid_index = (uint8_t)own.gid_index;
 	address->grh.hop_limit = UINT8_MAX;
-	address->grh.traffic_class = (uint8_t)self->ia->settings.tos;
+	address->grh.traffic_class = (uint8_t)verbs_ia(self->ia)->settings.tos;
 	return error;
 }
 

@@ -62,7 +62,7 @@ static int ready_qp(struct cma_conn *self)
 		.receive_psn = receive.rq_psn,
 		.reads_in = receive.max_dest_rd_atomic,
 		.reads_out = send.max_rd_atomic,
-		.ack_timeout = (uint8_t)self->ia->settings.ack_timer,
+		.ack_timeout = (uint8_t)verbs_ia(self->ia)->settings.ack_timer,
 	};
 
 	return verbs_ep_connect(self->conn->ep, &link);
@@ -81,7 +81,7 @@ static int ask(struct cma_conn *self)
 }
 
 static bool asked(struct cma_conn *self, const struct rdma_cm_event *event,
-		  struct dapl_request *request)
+		  struct dapl_conn_request *request)
 {
 	const struct rdma_conn_param *param = &event->param.conn;
 

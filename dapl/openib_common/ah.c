@@ -84,10 +84,8 @@ void verbs_ah_free_idle(struct dapl_pz *pz)
 
 static bool datagrams_in_flight(struct dapl_ia *ia, const struct dapl_pz *pz)
 {
-	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_EP]) {
-		struct dapl_ep *ep = container_of(link, struct dapl_ep, obj.link);
-
-		if (ep->datagram && ep->pz == pz && !dapl_queue_idle(&ep->requests))
+	for (struct dapl_ep *ep = NULL; (ep = dapl_ia_next_ep(ia, ep));) {
+		if (ep->datagram && ep->pz == pz && !dapl_wq_idle(&ep->sq))
 			return true;
 	}
 	return false;

@@ -71,18 +71,16 @@ static void qp_event(struct dapl_ia *ia, struct dapl_ep *ep, enum ibv_event_type
 	} else {
 		dapl_count(ia, DCNT_IA_ASYNC_QP_ERROR);
 	}
-	if (!ep->stopping)
+	if (!dapl_ep_is_closing(ep))
 		verbs_ep_trouble(ep);
 }
 
 /* Completions are lost with a CQ or an SRQ, so only a flush can return its endpoints' work. */
 static void fail_users(struct dapl_ia *ia, const void *object)
 {
-	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_EP]) {
-		struct dapl_ep *ep = container_of(link, struct dapl_ep, obj.link);
-
-		if (ep->attached && !ep->stopping &&
-		    (ep->requests.evd == object || ep->receives.evd == object || ep->srq == object))
+	for (struct dapl_ep *ep = NULL; (ep = dapl_ia_next_ep(ia, ep));) {
+		if (ep->attached && !dapl_ep_is_closing(ep) &&
+		    (ep->sq.evd == object || ep->rq.evd == object || ep->srq == object))
 			verbs_ep_trouble(ep);
 	}
 }

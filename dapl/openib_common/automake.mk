@@ -13,6 +13,7 @@ libdaplverbs_la_SOURCES = \
 	%D%/objects.h \
 	%D%/post.c \
 	%D%/qp.c \
+	%D%/settings.c %D%/settings.h \
 	%D%/srq.c \
 	%D%/verbs.h
 libdaplverbs_la_CFLAGS = $(LIBRARY_CFLAGS) $(VERBS_CFLAGS)

@@ -6,7 +6,7 @@
 #ifndef OPENIB_COMMON_CHANNEL_H
 #define OPENIB_COMMON_CHANNEL_H
 
-#include "common/ia.h"
+#include "common/provider.h"
 
 #include <rdma/rdma_cma.h>
 

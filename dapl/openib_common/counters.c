@@ -109,7 +109,7 @@ void verbs_sample_counters(struct dapl_ia *ia, DAT_IA_COUNTER_TYPE type, bool st
 		uint64_t value = read_counter(verbs, sources[i].file);
 
 		if (!start && value > verbs->samples[i])
-			ia->counters[sources[i].counter] += value - verbs->samples[i];
+			dapl_count_add(ia, sources[i].counter, value - verbs->samples[i]);
 		verbs->samples[i] = value;
 	}
 }

@@ -66,40 +66,40 @@ static struct dapl_ep **find_sharer(struct dapl_evd *evd, uint32_t qpn)
  */
 static void marker_done(struct dapl_evd *evd, struct dapl_ep *ep)
 {
-	while (dapl_work_state(ep->requests.oldest) == DAPL_WORK_POSTED)
-		dapl_request_done_locked(evd, ep->requests.oldest);
+	while (dapl_wqe_state(ep->sq.oldest) == DAPL_WQE_POSTED)
+		dapl_request_done_locked(evd, ep->sq.oldest);
 }
 
 /*
  * Soft-iWARP completes a send or a write ahead of an earlier read. A fence would stop that, but
  * also its answers to the peer's reads. So the outcome waits in its slot for those before it.
  */
-static void complete_in_turn(struct dapl_evd *evd, struct dapl_work *work,
+static void complete_in_turn(struct dapl_evd *evd, struct dapl_wqe *wqe,
 			     DAT_DTO_COMPLETION_STATUS outcome)
 {
 	const unsigned known = 1U << 16; /* a post clears it with the rest of the status */
 	bool failed = false;
 
-	if (dapl_work_state(work) != DAPL_WORK_POSTED)
+	if (dapl_wqe_state(wqe) != DAPL_WQE_POSTED)
 		return;
 
-	struct dapl_ep *ep = dapl_work_ep(work);
+	struct dapl_ep *ep = dapl_wqe_ep(wqe);
 
 	/* It also blames the endpoint for a request that our own disconnect cut off. */
-	if (outcome == DAT_DTO_ERR_LOCAL_EP && ep->stopping)
+	if (outcome == DAT_DTO_ERR_LOCAL_EP && dapl_ep_is_closing(ep))
 		outcome = DAT_DTO_ERR_FLUSHED;
-	work->dto.status = outcome | known;
+	wqe->dto.status = outcome | known;
 
 	for (;;) {
-		work = ep->requests.oldest;
-		if (dapl_work_state(work) != DAPL_WORK_POSTED || !(work->dto.status & known))
+		wqe = ep->sq.oldest;
+		if (dapl_wqe_state(wqe) != DAPL_WQE_POSTED || !(wqe->dto.status & known))
 			return;
-		work->dto.status = failed ? DAT_DTO_ERR_FLUSHED : work->dto.status & ~known;
-		failed = work->dto.status != DAT_DTO_SUCCESS;
+		wqe->dto.status = failed ? DAT_DTO_ERR_FLUSHED : wqe->dto.status & ~known;
+		failed = wqe->dto.status != DAT_DTO_SUCCESS;
 		if (failed)
-			dapl_work_failed_locked(evd, work, work->dto.status);
+			dapl_wqe_failed_locked(evd, wqe, wqe->dto.status);
 		else
-			dapl_request_done_locked(evd, work);
+			dapl_request_done_locked(evd, wqe);
 	}
 }
 
@@ -114,15 +114,14 @@ static bool invalidated(struct dapl_ia *ia, const struct ibv_wc *wc)
 	return wc->wc_flags & (soft_roce ? KERNEL_WITH_INV : IBV_WC_WITH_INV);
 }
 
-static void complete_receive(struct dapl_evd *evd, struct dapl_work *work, const struct ibv_wc *wc)
+static void complete_receive(struct dapl_evd *evd, struct dapl_wqe *wqe, const struct ibv_wc *wc)
 {
 	/* The value is not swapped, in either direction, as uDAPL 2.1 does not swap it. */
 	if (wc->wc_flags & IBV_WC_WITH_IMM)
-		dapl_recv_set_immediate(work, wc->imm_data,
-					wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM);
-	else if (invalidated(dapl_work_ep(work)->obj.ia, wc))
-		dapl_recv_set_invalidated(work, wc->invalidated_rkey);
-	dapl_recv_done_locked(evd, work, wc->byte_len);
+		dapl_recv_set_immediate(wqe, wc->imm_data, wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM);
+	else if (invalidated(dapl_wqe_ep(wqe)->obj.ia, wc))
+		dapl_recv_set_invalidated(wqe, wc->invalidated_rkey);
+	dapl_recv_done_locked(evd, wqe, wc->byte_len);
 }
 
 /* Of a failed completion only the id, the status and the queue pair's number mean anything. */
@@ -130,7 +129,7 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 {
 	enum verbs_tag tag = wc->wr_id & VERBS_TAG_MASK;
 	void *subject = dapl_pointer(wc->wr_id - tag);
-	struct dapl_work *work = subject;
+	struct dapl_wqe *wqe = subject;
 
 	if (tag == VERBS_MARKER) {
 		if (subject)
@@ -138,8 +137,8 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 		return;
 	}
 	if (tag == VERBS_OVERTAKEN ||
-	    (tag == VERBS_REQUEST && verbs_ep(dapl_work_ep(work))->unordered)) {
-		complete_in_turn(evd, work, dat_status(wc->status));
+	    (tag == VERBS_REQUEST && verbs_ep(dapl_wqe_ep(wqe))->unordered)) {
+		complete_in_turn(evd, wqe, dat_status(wc->status));
 		return;
 	}
 	if (tag == VERBS_SHARED) {
@@ -147,26 +146,26 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 
 		if (!ep)
 			return;
-		dapl_srq_claim(ep, work);
+		dapl_srq_consume(ep, wqe);
 	}
 
 	if (wc->status == IBV_WC_SUCCESS) {
-		complete_receive(evd, work, wc);
-	} else if (dapl_work_state(work) == DAPL_WORK_POSTED) {
-		struct dapl_ep *ep = dapl_work_ep(work);
+		complete_receive(evd, wqe, wc);
+	} else if (dapl_wqe_state(wqe) == DAPL_WQE_POSTED) {
+		struct dapl_ep *ep = dapl_wqe_ep(wqe);
 
-		if (ep->datagram && !ep->stopping)
+		if (ep->datagram && !dapl_ep_is_closing(ep))
 			verbs_ep_trouble(ep);
-		dapl_work_failed_locked(evd, work, dat_status(wc->status));
+		dapl_wqe_failed_locked(evd, wqe, dat_status(wc->status));
 	}
 }
 
 /* Unless reads are overtaken, whatever is ahead of a completion was suppressed and is done. */
-DAPL_INLINE bool is_in_turn(struct dapl_work *request)
+DAPL_INLINE bool is_in_turn(struct dapl_wqe *request)
 {
-	struct dapl_ep *ep = dapl_work_ep(request);
+	struct dapl_ep *ep = dapl_wqe_ep(request);
 
-	return likely(ep->requests.oldest == request) || !verbs_ep(ep)->unordered;
+	return likely(ep->sq.oldest == request) || !verbs_ep(ep)->unordered;
 }
 
 DAPL_INLINE void complete(struct dapl_evd *evd, const struct ibv_wc *wc)
@@ -205,43 +204,42 @@ DAPL_INLINE void collect_locked(struct dapl_evd *evd)
 	} while (unlikely(wc == batch + BATCH));
 }
 
-void xport_poll_locked(struct dapl_evd *evd)
+void verbs_poll_locked(struct dapl_evd *evd)
 {
-	/* No look first, as dapl_source_attend() takes: the lock has claimed this memory anyway. */
-	atomic_store_explicit(&verbs_evd(evd)->source.attended, true, memory_order_relaxed);
+	dapl_channel_polled(&verbs_evd(evd)->source);
 	collect_locked(evd);
 }
 
 void xport_poll(struct dapl_evd *evd)
 {
-	dapl_evd_begin(evd);
-	xport_poll_locked(evd);
-	dapl_evd_end(evd);
+	dapl_evd_lock(evd);
+	verbs_poll_locked(evd);
+	dapl_evd_unlock(evd);
 }
 
 void verbs_collect(struct dapl_evd *evd)
 {
 	if (!evd)
 		return;
-	dapl_evd_begin(evd);
+	dapl_evd_lock(evd);
 	collect_locked(evd);
-	dapl_evd_end(evd);
+	dapl_evd_unlock(evd);
 }
 
-static struct dapl_evd *evd_of(struct dapl_source *source)
+static struct dapl_evd *evd_of(struct dapl_channel *source)
 {
 	return container_of(container_of(source, struct verbs_evd, source), struct dapl_evd, xport);
 }
 
 /* Arming for solicited completions is also the way to hear of failures alone, on most devices. */
-static void arm(struct dapl_source *source, bool eager)
+static void arm(struct dapl_channel *source, bool eager)
 {
 	struct dapl_evd *evd = evd_of(source);
 	struct verbs_evd *queue = verbs_evd(evd);
 	bool failures_only = !eager && verbs_ia(evd->obj.ia)->failures_solicit;
 	/* Arming for everything cannot be undone, so it waits for the first queue to set the mode.
 	 */
-	bool solicited_only = !evd->streams || dapl_evd_solicited_only(evd);
+	bool solicited_only = evd->solicited_queues == evd->queues;
 
 	ibv_req_notify_cq(queue->cq, !queue->tight && (failures_only || solicited_only));
 	verbs_collect(evd);
@@ -258,7 +256,7 @@ static void silence(int fd)
 	close(quiet);
 }
 
-static bool serve(struct dapl_source *source)
+static bool serve(struct dapl_channel *source)
 {
 	struct dapl_evd *evd = evd_of(source);
 	struct verbs_evd *queue = verbs_evd(evd);
@@ -273,7 +271,7 @@ static bool serve(struct dapl_source *source)
 
 	/* Only the announcement tells that a receive was solicited, so such a CQ is always armed.
 	 */
-	if (announced && evd->solicited_streams) {
+	if (announced && evd->solicited_queues) {
 		arm(source, false);
 		dapl_evd_solicit(evd);
 	} else {
@@ -284,7 +282,7 @@ static bool serve(struct dapl_source *source)
 
 static DAT_RETURN create_queue(struct dapl_evd *evd)
 {
-	static const struct dapl_source_ops ops = { arm, serve, 100 * DAPL_MS };
+	static const struct dapl_channel_ops ops = { arm, serve, 100 * DAPL_MS };
 	struct verbs_ia *verbs = verbs_ia(evd->obj.ia);
 	struct verbs_evd *queue = verbs_evd(evd);
 	int size = verbs->resizes_cqs ? FIRST_SIZE : DAPL_MAX(evd->length, FIXED_SIZE);
@@ -298,7 +296,7 @@ static DAT_RETURN create_queue(struct dapl_evd *evd)
 				  queue->channel, 0);
 	if (!queue->cq)
 		return verbs_pin_failure(errno, "ibv_create_cq", 0, DAT_RESOURCE_TEVD);
-	return dapl_source_init(&queue->source, evd->obj.ia, queue->channel->fd, &ops);
+	return dapl_channel_init(&queue->source, evd->obj.ia, queue->channel->fd, &ops);
 }
 
 DAT_RETURN verbs_evd_init(struct dapl_evd *evd)
@@ -306,7 +304,7 @@ DAT_RETURN verbs_evd_init(struct dapl_evd *evd)
 	DAT_RETURN ret = create_queue(evd);
 
 	if (ret == DAT_SUCCESS)
-		evd->source = &verbs_evd(evd)->source;
+		evd->channel = &verbs_evd(evd)->source;
 	else
 		verbs_evd_fini(evd);
 	return ret;
@@ -316,7 +314,7 @@ void verbs_evd_fini(struct dapl_evd *evd)
 {
 	struct verbs_evd *queue = verbs_evd(evd);
 
-	dapl_source_fini(&queue->source);
+	dapl_channel_fini(&queue->source);
 	/* On a removed device the CQ cannot be destroyed, and so holds on to the channel. */
 	if (queue->cq && ibv_destroy_cq(queue->cq))
 		close(queue->channel->fd);
@@ -348,15 +346,15 @@ DAT_RETURN verbs_evd_reserve(struct dapl_evd *evd, int64_t change)
 	bool tight = needed > queue->cq->cqe;
 
 	if (atomic_exchange(&queue->tight, tight) != tight)
-		dapl_source_listen(&queue->source, tight ? 1 : -1);
+		dapl_channel_subscribe(&queue->source, tight ? 1 : -1);
 	if (change >= 0)
-		arm(&queue->source, queue->source.sleepers || queue->source.listeners);
+		arm(&queue->source, dapl_channel_is_eager(&queue->source));
 	return DAT_SUCCESS;
 }
 
 DAT_RETURN verbs_evd_add_sharer(struct dapl_ep *ep)
 {
-	struct dapl_evd *evd = ep->receives.evd;
+	struct dapl_evd *evd = ep->rq.evd;
 	struct verbs_evd *queue = verbs_evd(evd);
 
 	if (!queue->by_qpn)
@@ -364,9 +362,9 @@ DAT_RETURN verbs_evd_add_sharer(struct dapl_ep *ep)
 	if (!queue->by_qpn)
 		return DAPL_NO_MEMORY;
 
-	dapl_lock(&evd->lock);
+	dapl_evd_lock(evd);
 	*find_sharer(evd, verbs_ep(ep)->qpn) = ep;
-	dapl_unlock(&evd->lock);
+	dapl_evd_unlock(evd);
 	queue->sharers++;
 
 	DAT_RETURN ret = verbs_evd_reserve(evd, 0);
@@ -378,10 +376,10 @@ DAT_RETURN verbs_evd_add_sharer(struct dapl_ep *ep)
 
 void verbs_evd_remove_sharer(struct dapl_ep *ep)
 {
-	struct dapl_evd *evd = ep->receives.evd;
+	struct dapl_evd *evd = ep->rq.evd;
 
-	dapl_lock(&evd->lock);
+	dapl_evd_lock(evd);
 	*find_sharer(evd, verbs_ep(ep)->qpn) = verbs_ep(ep)->next_by_qpn;
-	dapl_unlock(&evd->lock);
+	dapl_evd_unlock(evd);
 	verbs_evd(evd)->sharers--;
 }

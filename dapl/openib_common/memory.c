@@ -122,18 +122,18 @@ static int rebind_type_2(struct ibv_qp *qp, struct ibv_mw *mw, const struct ibv_
 	return error;
 }
 
-int verbs_post_bind(struct ibv_qp *qp, struct dapl_work *work, unsigned send_flags)
+int verbs_post_bind(struct ibv_qp *qp, struct dapl_wqe *wqe, unsigned send_flags)
 {
-	struct dapl_rmr *rmr = work->bind.rmr;
+	struct dapl_rmr *rmr = wqe->bind.rmr;
 	struct ibv_mw *mw = verbs_rmr(rmr)->mw;
 	struct ibv_mr *before = bound_region(rmr);
-	const struct dapl_range *range = &work->bind.range;
+	const struct dapl_range *range = &wqe->bind.range;
 	/* Soft-RoCE wants a region even to unbind. */
-	struct ibv_mw_bind bind = { (uintptr_t)work, send_flags, { .mr = before } };
+	struct ibv_mw_bind bind = { (uintptr_t)wqe, send_flags, { .mr = before } };
 
-	if (work->bind.lmr)
+	if (wqe->bind.lmr)
 		bind.bind_info =
-			(struct ibv_mw_bind_info){ verbs_lmr(work->bind.lmr)->mr, range->address,
+			(struct ibv_mw_bind_info){ verbs_lmr(wqe->bind.lmr)->mr, range->address,
 						   range->length,
 						   remote_access(rmr->obj.ia, range->rights) };
 	else if (!before)

@@ -3,7 +3,6 @@
 #ifndef OPENIB_COMMON_OBJECTS_H
 #define OPENIB_COMMON_OBJECTS_H
 
-#include "common/complete.h"
 #include "common/provider.h"
 #include "openib_common/verbs.h"
 
@@ -21,10 +20,10 @@ enum verbs_tag {
 /* A completion follows its post, which ThreadSanitizer cannot see through the device. */
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
-#define VERBS_NOTE_POST(work) __tsan_release(work)
+#define VERBS_NOTE_POST(wqe) __tsan_release(wqe)
 #define VERBS_NOTE_COMPLETION(id) __tsan_acquire(dapl_pointer((id) & ~(uint64_t)VERBS_TAG_MASK))
 #else
-#define VERBS_NOTE_POST(work) ((void)0)
+#define VERBS_NOTE_POST(wqe) ((void)0)
 #define VERBS_NOTE_COMPLETION(id) ((void)0)
 #endif
 
@@ -43,7 +42,7 @@ struct verbs_pz {
 
 struct verbs_evd {
 	struct ibv_cq *cq;
-	struct dapl_source source;
+	struct dapl_channel source;
 	struct ibv_comp_channel *channel;
 	int64_t depth;     /* of the attached queues, SRQs apart */
 	atomic_bool tight; /* they could overrun the CQ, so the service thread keeps it drained */
@@ -107,7 +106,7 @@ DAT_RETURN verbs_lmr_fini(struct dapl_lmr *lmr);
 DAT_RETURN verbs_rmr_init(struct dapl_rmr *rmr);
 void verbs_rmr_fini(struct dapl_rmr *rmr);
 /* Posts a bind or an unbind. Returns 0 or an errno. */
-DAPL_COLD int verbs_post_bind(struct ibv_qp *qp, struct dapl_work *work, unsigned send_flags);
+DAPL_COLD int verbs_post_bind(struct ibv_qp *qp, struct dapl_wqe *wqe, unsigned send_flags);
 
 /* ah.c */
 struct verbs_ah {
@@ -128,6 +127,7 @@ DAT_RETURN verbs_evd_reserve(struct dapl_evd *evd, int64_t change);
 /* Lets completions from an SRQ find this endpoint. */
 DAT_RETURN verbs_evd_add_sharer(struct dapl_ep *ep);
 void verbs_evd_remove_sharer(struct dapl_ep *ep);
+void verbs_poll_locked(struct dapl_evd *evd);
 /* As xport_poll(), but no sign that a consumer is about. Accepts NULL. */
 void verbs_collect(struct dapl_evd *evd);
 
@@ -136,7 +136,7 @@ int verbs_post_nothing(struct ibv_qp *qp, uint64_t id, unsigned send_flags);
 
 /* qp.c */
 DAT_RETURN verbs_ep_attach(struct dapl_ep *ep);
-void verbs_ep_detach(struct dapl_ep *ep);
+void verbs_ep_detach(struct dapl_ep *ep, bool used);
 void verbs_ep_drain(struct dapl_ep *ep);
 /* The queue pair may be in an error state. Callable under any lock. */
 void verbs_ep_trouble(struct dapl_ep *ep);

@@ -53,72 +53,72 @@ DAPL_INLINE DAT_RETURN post_status(int result)
 }
 
 /* A suppressed request's slot comes back only with a later completion, so some signal unseen. */
-DAPL_INLINE unsigned send_flags(struct verbs_ep *pair, const struct dapl_work *work)
+DAPL_INLINE unsigned send_flags(struct verbs_ep *pair, const struct dapl_wqe *wqe)
 {
-	unsigned flags = work->node.flags;
+	unsigned flags = wqe->node.flags;
 	unsigned send = IBV_SEND_SIGNALED;
 
-	if (likely(!(flags & (DAPL_WORK_SUPPRESS | DAPL_WORK_SOLICIT | DAPL_WORK_FENCE))))
+	if (likely(!(flags & (DAPL_WQE_SUPPRESS | DAPL_WQE_SOLICIT | DAPL_WQE_FENCE))))
 		return send;
-	if (flags & DAPL_WORK_SUPPRESS) {
+	if (flags & DAPL_WQE_SUPPRESS) {
 		if (pair->until_signal--)
 			send = 0;
 		else
 			pair->until_signal = pair->signal_period - 1;
 	}
-	return send | (flags & DAPL_WORK_SOLICIT ? IBV_SEND_SOLICITED : 0) |
-	       (flags & DAPL_WORK_FENCE ? IBV_SEND_FENCE : 0);
+	return send | (flags & DAPL_WQE_SOLICIT ? IBV_SEND_SOLICITED : 0) |
+	       (flags & DAPL_WQE_FENCE ? IBV_SEND_FENCE : 0);
 }
 
-DAPL_INLINE void aim_rdma(struct ibv_send_wr *wr, const struct dapl_work *work,
+DAPL_INLINE void aim_rdma(struct ibv_send_wr *wr, const struct dapl_wqe *wqe,
 			  enum ibv_wr_opcode opcode)
 {
 	wr->opcode = opcode;
-	wr->wr.rdma.remote_addr = work->remote.address;
-	wr->wr.rdma.rkey = work->remote.key;
+	wr->wr.rdma.remote_addr = wqe->remote.address;
+	wr->wr.rdma.rkey = wqe->remote.key;
 }
 
-DAPL_INLINE void aim_atomic(struct ibv_send_wr *wr, const struct dapl_work *work,
+DAPL_INLINE void aim_atomic(struct ibv_send_wr *wr, const struct dapl_wqe *wqe,
 			    enum ibv_wr_opcode opcode)
 {
 	wr->opcode = opcode;
-	wr->wr.atomic.remote_addr = work->remote.address;
-	wr->wr.atomic.rkey = work->remote.key;
-	wr->wr.atomic.compare_add = work->remote.operand;
-	wr->wr.atomic.swap = work->remote.swap;
+	wr->wr.atomic.remote_addr = wqe->remote.address;
+	wr->wr.atomic.rkey = wqe->remote.key;
+	wr->wr.atomic.compare_add = wqe->remote.operand;
+	wr->wr.atomic.swap = wqe->remote.swap;
 }
 
 /* Sets the opcode, and only the fields that go with it. */
-DAPL_INLINE void aim(struct ibv_send_wr *wr, const struct dapl_work *work, unsigned operation)
+DAPL_INLINE void aim(struct ibv_send_wr *wr, const struct dapl_wqe *wqe, unsigned operation)
 {
 	switch (operation) {
 	case DAT_DTO_SEND:
 		wr->opcode = IBV_WR_SEND;
-		if (unlikely(work->node.flags & DAPL_WORK_INVALIDATE)) {
+		if (unlikely(wqe->node.flags & DAPL_WQE_INVALIDATE)) {
 			wr->opcode = IBV_WR_SEND_WITH_INV;
-			wr->invalidate_rkey = work->remote.key;
+			wr->invalidate_rkey = wqe->remote.key;
 		}
 		break;
 	case DAT_DTO_RDMA_WRITE:
-		aim_rdma(wr, work, IBV_WR_RDMA_WRITE);
+		aim_rdma(wr, wqe, IBV_WR_RDMA_WRITE);
 		break;
 	case DAT_DTO_RDMA_READ:
-		aim_rdma(wr, work, IBV_WR_RDMA_READ);
+		aim_rdma(wr, wqe, IBV_WR_RDMA_READ);
 		break;
 	case DAT_IB_DTO_RDMA_WRITE_IMMED:
-		aim_rdma(wr, work, IBV_WR_RDMA_WRITE_WITH_IMM);
-		wr->imm_data = work->immediate;
+		aim_rdma(wr, wqe, IBV_WR_RDMA_WRITE_WITH_IMM);
+		wr->imm_data = wqe->immediate;
 		break;
 	case DAT_IB_DTO_FETCH_ADD:
-		aim_atomic(wr, work, IBV_WR_ATOMIC_FETCH_AND_ADD);
+		aim_atomic(wr, wqe, IBV_WR_ATOMIC_FETCH_AND_ADD);
 		break;
 	case DAT_IB_DTO_CMP_SWAP:
-		aim_atomic(wr, work, IBV_WR_ATOMIC_CMP_AND_SWP);
+		aim_atomic(wr, wqe, IBV_WR_ATOMIC_CMP_AND_SWP);
 		break;
 	default:
 		wr->opcode = IBV_WR_SEND;
-		wr->wr.ud.ah = ((const struct verbs_ah *)work->datagram.ah)->ah;
-		wr->wr.ud.remote_qpn = work->datagram.qpn;
+		wr->wr.ud.ah = ((const struct verbs_ah *)wqe->datagram.ah)->ah;
+		wr->wr.ud.remote_qpn = wqe->datagram.qpn;
 		wr->wr.ud.remote_qkey = VERBS_QKEY;
 		break;
 	}
@@ -131,28 +131,28 @@ static DAPL_COLD DAT_RETURN request_refused(struct verbs_ep *pair, int result)
 	return refused(result);
 }
 
-DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_work *work,
+DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_wqe *wqe,
 				     const DAT_LMR_TRIPLET *iov, unsigned operation)
 {
-	bool outbound = operation == DAT_DTO_SEND || dapl_work_is_outbound(work);
+	bool outbound = operation == DAT_DTO_SEND || dapl_wqe_is_outbound(wqe);
 	struct ibv_send_wr *bad;
 	struct ibv_send_wr wr; /* not cleared: of its 128 bytes a driver reads few */
 
-	wr.wr_id = (uintptr_t)work + VERBS_REQUEST;
+	wr.wr_id = (uintptr_t)wqe + VERBS_REQUEST;
 	wr.next = NULL;
 	wr.sg_list = as_sges(iov);
-	wr.num_sge = work->segments;
-	wr.send_flags = send_flags(pair, work);
+	wr.num_sge = wqe->segments;
+	wr.send_flags = send_flags(pair, wqe);
 	/* A fenced request may be meant to carry what an earlier read has yet to bring. */
-	if (outbound && work->dto.transfered_length <= pair->inline_size &&
+	if (outbound && wqe->dto.transfered_length <= pair->inline_size &&
 	    !(wr.send_flags & IBV_SEND_FENCE))
 		wr.send_flags |= IBV_SEND_INLINE;
 	if (operation == DAT_DTO_RDMA_READ && unlikely(pair->unordered)) {
-		wr.wr_id = (uintptr_t)work + VERBS_OVERTAKEN;
+		wr.wr_id = (uintptr_t)wqe + VERBS_OVERTAKEN;
 		/* Soft-iWARP fails a fenced read, but serves reads in turn anyway. */
 		wr.send_flags &= ~IBV_SEND_FENCE;
 	}
-	aim(&wr, work, operation);
+	aim(&wr, wqe, operation);
 
 	int result = ibv_post_send(pair->qp, &wr, &bad);
 
@@ -160,23 +160,23 @@ DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_work *wo
 }
 
 /* Apart, so that a send carries none of this. */
-static __attribute__((noinline)) DAT_RETURN
-post_other(struct verbs_ep *pair, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+static __attribute__((noinline)) DAT_RETURN post_other(struct verbs_ep *pair, struct dapl_wqe *wqe,
+						       const DAT_LMR_TRIPLET *iov)
 {
-	if (likely(work->dto.operation != DAT_DTO_BIND_MW))
-		return post_transfer(pair, work, iov, work->dto.operation);
+	if (likely(wqe->dto.operation != DAT_DTO_BIND_MW))
+		return post_transfer(pair, wqe, iov, wqe->dto.operation);
 
-	int result = verbs_post_bind(pair->qp, work, send_flags(pair, work) & ~IBV_SEND_SOLICITED);
+	int result = verbs_post_bind(pair->qp, wqe, send_flags(pair, wqe) & ~IBV_SEND_SOLICITED);
 
 	return result ? request_refused(pair, result) : DAT_SUCCESS;
 }
 
-DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
-	VERBS_NOTE_POST(work);
-	if (likely(work->dto.operation == DAT_DTO_SEND))
-		return post_transfer(verbs_ep(ep), work, iov, DAT_DTO_SEND);
-	return post_other(verbs_ep(ep), work, iov);
+	VERBS_NOTE_POST(wqe);
+	if (likely(wqe->dto.operation == DAT_DTO_SEND))
+		return post_transfer(verbs_ep(ep), wqe, iov, DAT_DTO_SEND);
+	return post_other(verbs_ep(ep), wqe, iov);
 }
 
 int verbs_post_nothing(struct ibv_qp *qp, uint64_t id, unsigned send_flags)
@@ -192,45 +192,44 @@ int verbs_post_nothing(struct ibv_qp *qp, uint64_t id, unsigned send_flags)
 void verbs_ep_greet(struct dapl_ep *ep)
 {
 	if (post_status(verbs_post_nothing(verbs_ep(ep)->qp, VERBS_MARKER, 0)) != DAT_SUCCESS)
-		dapl_ep_fail(ep);
+		dapl_ep_break(ep, NULL);
 }
 
 /* `queue` is an SRQ if the tag says so, or else a queue pair. */
-DAPL_INLINE int post_receive(void *queue, enum verbs_tag tag, struct dapl_work *work,
+DAPL_INLINE int post_receive(void *queue, enum verbs_tag tag, struct dapl_wqe *wqe,
 			     const DAT_LMR_TRIPLET *iov, int count)
 {
-	struct ibv_recv_wr wr = { (uintptr_t)work + tag, NULL, as_sges(iov), count };
+	struct ibv_recv_wr wr = { (uintptr_t)wqe + tag, NULL, as_sges(iov), count };
 	struct ibv_recv_wr *bad;
 
-	VERBS_NOTE_POST(work);
+	VERBS_NOTE_POST(wqe);
 	return tag == VERBS_SHARED ? ibv_post_srq_recv(queue, &wr, &bad)
 				   : ibv_post_recv(queue, &wr, &bad);
 }
 
 /* Soft-iWARP wants a segment, if only an empty one. To some devices that would mean 2 GiB. */
-static DAPL_COLD DAT_RETURN receive_refused(void *queue, enum verbs_tag tag, struct dapl_work *work,
+static DAPL_COLD DAT_RETURN receive_refused(void *queue, enum verbs_tag tag, struct dapl_wqe *wqe,
 					    int result)
 {
 	static const DAT_LMR_TRIPLET empty;
 
-	if (!work->segments && abs(result) == EINVAL)
-		result = post_receive(queue, tag, work, &empty, 1);
+	if (!wqe->segments && abs(result) == EINVAL)
+		result = post_receive(queue, tag, wqe, &empty, 1);
 	return post_status(result);
 }
 
-DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
-	int result = post_receive(verbs_ep(ep)->qp, VERBS_RECEIVE, work, iov, work->segments);
+	int result = post_receive(verbs_ep(ep)->qp, VERBS_RECEIVE, wqe, iov, wqe->segments);
 
 	return likely(!result) ? DAT_SUCCESS
-			       : receive_refused(verbs_ep(ep)->qp, VERBS_RECEIVE, work, result);
+			       : receive_refused(verbs_ep(ep)->qp, VERBS_RECEIVE, wqe, result);
 }
 
-DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_work *work,
-			     const DAT_LMR_TRIPLET *iov)
+DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	struct ibv_srq *shared = verbs_srq(srq)->srq;
-	int result = post_receive(shared, VERBS_SHARED, work, iov, work->segments);
+	int result = post_receive(shared, VERBS_SHARED, wqe, iov, wqe->segments);
 
-	return likely(!result) ? DAT_SUCCESS : receive_refused(shared, VERBS_SHARED, work, result);
+	return likely(!result) ? DAT_SUCCESS : receive_refused(shared, VERBS_SHARED, wqe, result);
 }

@@ -19,10 +19,10 @@ struct ibv_qp *verbs_ep_qp(struct dapl_ep *ep)
 
 static bool is_sharer(const struct dapl_ep *ep)
 {
-	return ep->srq && ep->receives.evd;
+	return ep->srq && ep->rq.evd;
 }
 
-static struct ibv_cq *cq_of(struct dapl_ep *ep, const struct dapl_queue *queue)
+static struct ibv_cq *cq_of(struct dapl_ep *ep, const struct dapl_wq *queue)
 {
 	return queue->evd ? verbs_evd(queue->evd)->cq : verbs_ia(ep->obj.ia)->idle_cq;
 }
@@ -30,7 +30,7 @@ static struct ibv_cq *cq_of(struct dapl_ep *ep, const struct dapl_queue *queue)
 static uint32_t send_depth(struct dapl_ep *ep)
 {
 	struct dapl_ia *ia = ep->obj.ia;
-	DAT_COUNT depth = ep->requests.depth;
+	DAT_COUNT depth = ep->sq.depth;
 	DAT_COUNT rebinds = ia->port.ep_windows && !ep->datagram ? DAPL_MIN(depth, REBIND_ROOM) : 0;
 
 	return DAPL_MIN(depth + rebinds + VERBS_SPARE_SENDS, verbs_ia(ia)->device.max_qp_wr);
@@ -40,18 +40,19 @@ static uint32_t send_depth(struct dapl_ep *ep)
 static DAT_RETURN create_qp(struct dapl_ep *ep)
 {
 	struct verbs_ep *pair = verbs_ep(ep);
-	uint32_t size = (uint32_t)DAPL_MAX(ep->obj.ia->settings.max_inline, DAPL_INLINE_SIZE);
+	uint32_t size =
+		(uint32_t)DAPL_MAX(verbs_ia(ep->obj.ia)->settings.max_inline, DAPL_INLINE_SIZE);
 
 	for (;;) {
 		struct ibv_qp_init_attr init = {
 			.qp_context = ep,
-			.send_cq = cq_of(ep, &ep->requests),
-			.recv_cq = cq_of(ep, &ep->receives),
+			.send_cq = cq_of(ep, &ep->sq),
+			.recv_cq = cq_of(ep, &ep->rq),
 			.srq = is_sharer(ep) ? verbs_srq(ep->srq)->srq : NULL,
 			.cap = { .max_send_wr = pair->send_depth,
-				 .max_recv_wr = is_sharer(ep) ? 0 : DAPL_MAX(ep->receives.depth, 1),
-				 .max_send_sge = ep->requests.max_segments,
-				 .max_recv_sge = is_sharer(ep) ? 0 : ep->receives.max_segments,
+				 .max_recv_wr = is_sharer(ep) ? 0 : DAPL_MAX(ep->rq.depth, 1),
+				 .max_send_sge = ep->sq.max_segments,
+				 .max_recv_sge = is_sharer(ep) ? 0 : ep->rq.max_segments,
 				 .max_inline_data = size },
 			.qp_type = ep->datagram ? IBV_QPT_UD : IBV_QPT_RC,
 		};
@@ -101,14 +102,14 @@ static int prepare_qp(struct dapl_ep *ep)
 static DAT_RETURN reserve_cqs(struct dapl_ep *ep)
 {
 	int64_t sends = verbs_ep(ep)->send_depth;
-	DAT_RETURN ret = verbs_evd_reserve(ep->requests.evd, sends);
+	DAT_RETURN ret = verbs_evd_reserve(ep->sq.evd, sends);
 
 	if (ret != DAT_SUCCESS)
 		return ret;
 	ret = is_sharer(ep) ? verbs_evd_add_sharer(ep)
-			    : verbs_evd_reserve(ep->receives.evd, ep->receives.depth);
+			    : verbs_evd_reserve(ep->rq.evd, ep->rq.depth);
 	if (ret != DAT_SUCCESS)
-		verbs_evd_reserve(ep->requests.evd, -sends);
+		verbs_evd_reserve(ep->sq.evd, -sends);
 	return ret;
 }
 
@@ -125,8 +126,7 @@ DAT_RETURN verbs_ep_attach(struct dapl_ep *ep)
 	 * Every datagram signals, so that it is known when an address handle may go. So does every
 	 * request for which a later completion cannot speak.
 	 */
-	pair->signal_period =
-		ep->datagram || pair->unordered ? 1 : DAPL_MAX(ep->requests.depth / 2, 1);
+	pair->signal_period = ep->datagram || pair->unordered ? 1 : DAPL_MAX(ep->sq.depth / 2, 1);
 	pair->until_signal = pair->signal_period - 1;
 
 	DAT_RETURN ret = create_qp(ep);
@@ -160,7 +160,7 @@ int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link)
 			DAPL_MIN(DAPL_MAX(link->reads_out, 1), ia->attr.max_rdma_read_per_ep_out),
 		.min_rnr_timer = (uint8_t)ia->settings.rnr_timer,
 		.rnr_retry = (uint8_t)ia->settings.rnr_retry,
-		.retry_cnt = (uint8_t)ia->settings.ack_retry,
+		.retry_cnt = (uint8_t)verbs_ia(ia)->settings.ack_retry,
 		.timeout = link->ack_timeout ? DAPL_MAX(link->ack_timeout, delay) : 0,
 	};
 	int error = ibv_modify_qp(qp, &attr,
@@ -175,7 +175,7 @@ int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link)
 	if (ibv_modify_qp(qp, &attr,
 			  IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
 				  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC))
-		dapl_ep_fail(ep);
+		dapl_ep_break(ep, NULL);
 	return 0;
 }
 
@@ -197,7 +197,7 @@ static void repair(struct dapl_task *task)
 
 	if (verbs_qp_resume(pair->qp) == IBV_QPS_RTS)
 		return;
-	dapl_ep_stop(ep);
+	dapl_datagram_ep_fail(ep);
 	dapl_ia_async_event(ep->obj.ia, DAT_ASYNC_ERROR_EP_BROKEN, ep, DAT_EP_OTHER_ERROR);
 }
 
@@ -206,24 +206,24 @@ void verbs_ep_trouble(struct dapl_ep *ep)
 	if (ep->datagram)
 		dapl_defer(ep->obj.ia, &verbs_ep(ep)->repair_task, repair);
 	else
-		dapl_ep_fail(ep);
+		dapl_ep_break(ep, NULL);
 }
 
 /* Whether the last request that the device was given may finish without a word. */
 static bool ends_unsignalled(struct dapl_ep *ep)
 {
-	struct dapl_queue *queue = &ep->requests;
+	struct dapl_wq *queue = &ep->sq;
 	bool suppressed = false;
 
 	if (!queue->evd || verbs_ep(ep)->signal_period == 1)
 		return false;
-	dapl_lock(&queue->evd->lock);
-	const struct dapl_work *work = queue->oldest;
-	for (DAT_COUNT i = 0; i < queue->depth && dapl_work_state(work) == DAPL_WORK_POSTED; i++) {
-		suppressed = work->node.flags & DAPL_WORK_SUPPRESS;
-		work = work->after;
+	dapl_evd_lock(queue->evd);
+	const struct dapl_wqe *wqe = queue->oldest;
+	for (DAT_COUNT i = 0; i < queue->depth && dapl_wqe_state(wqe) == DAPL_WQE_POSTED; i++) {
+		suppressed = wqe->node.flags & DAPL_WQE_SUPPRESS;
+		wqe = wqe->next;
 	}
-	dapl_unlock(&queue->evd->lock);
+	dapl_evd_unlock(queue->evd);
 	return suppressed;
 }
 
@@ -234,15 +234,15 @@ void verbs_ep_drain(struct dapl_ep *ep)
 				   IBV_SEND_SIGNALED);
 }
 
-static bool device_has_requests(struct dapl_queue *queue)
+static bool device_has_requests(struct dapl_wq *queue)
 {
 	if (!queue->evd)
 		return false;
 	verbs_collect(queue->evd);
 
-	dapl_lock(&queue->evd->lock);
-	bool posted = dapl_work_state(queue->oldest) == DAPL_WORK_POSTED;
-	dapl_unlock(&queue->evd->lock);
+	dapl_evd_lock(queue->evd);
+	bool posted = dapl_wqe_state(queue->oldest) == DAPL_WQE_POSTED;
+	dapl_evd_unlock(queue->evd);
 	return posted;
 }
 
@@ -252,33 +252,32 @@ static void settle_requests(struct dapl_ep *ep, int64_t patience)
 	int64_t deadline = dapl_now() + patience;
 
 	verbs_ep_drain(ep);
-	for (unsigned rounds = 0; device_has_requests(&ep->requests) && dapl_now() < deadline;)
+	for (unsigned rounds = 0; device_has_requests(&ep->sq) && dapl_now() < deadline;)
 		dapl_backoff(&rounds);
 }
 
-static bool flush_could_overrun(struct dapl_queue *queue)
+static bool flush_could_overrun(struct dapl_wq *queue)
 {
 	if (!queue->evd || !verbs_evd(queue->evd)->tight)
 		return false;
 
-	dapl_lock(&queue->lock);
-	DAT_COUNT held = dapl_queue_count(queue);
-	dapl_unlock(&queue->lock);
+	DAT_COUNT held = dapl_wq_count(queue);
+
 	/* The CQ may be the other queue's too, and other endpoints go on. */
 	return held > verbs_evd(queue->evd)->cq->cqe / 4;
 }
 
 static void collect_both(struct dapl_ep *ep)
 {
-	verbs_collect(ep->requests.evd);
-	verbs_collect(ep->receives.evd);
+	verbs_collect(ep->sq.evd);
+	verbs_collect(ep->rq.evd);
 }
 
 static void quiesce(struct dapl_ep *ep)
 {
 	struct ibv_qp *qp = verbs_ep(ep)->qp;
 
-	if (flush_could_overrun(&ep->requests) || flush_could_overrun(&ep->receives)) {
+	if (flush_could_overrun(&ep->sq) || flush_could_overrun(&ep->rq)) {
 		/* Destroying a queue pair completes nothing, and the core flushes what is left. */
 		settle_requests(ep, SETTLE_WAIT);
 	} else if (set_state(qp, IBV_QPS_ERR, 0) == 0) {
@@ -289,13 +288,13 @@ static void quiesce(struct dapl_ep *ep)
 	}
 }
 
-void verbs_ep_detach(struct dapl_ep *ep)
+void verbs_ep_detach(struct dapl_ep *ep, bool used)
 {
 	struct dapl_ia *ia = ep->obj.ia;
 	struct verbs_ep *pair = verbs_ep(ep);
 
 	collect_both(ep);
-	if ((ep->started || ep->datagram) && !verbs_ia(ia)->lost)
+	if (used && !verbs_ia(ia)->lost)
 		quiesce(ep);
 
 	/* Some drivers discard a queue pair's completions along with it, and some leave them. */
@@ -306,9 +305,9 @@ void verbs_ep_detach(struct dapl_ep *ep)
 
 	if (is_sharer(ep))
 		verbs_evd_remove_sharer(ep);
-	else if (ep->receives.depth)
-		verbs_evd_reserve(ep->receives.evd, -ep->receives.depth);
-	verbs_evd_reserve(ep->requests.evd, -(int64_t)pair->send_depth);
+	else if (ep->rq.depth)
+		verbs_evd_reserve(ep->rq.evd, -ep->rq.depth);
+	verbs_evd_reserve(ep->sq.evd, -(int64_t)pair->send_depth);
 	dapl_task_cancel(ia, &pair->arrival_task);
 	dapl_task_cancel(ia, &pair->repair_task);
 }

@@ -119,7 +119,7 @@ enum ibv_mtu route_mtu(const struct route_port *port, uint8_t offered)
 struct ibv_ah_attr route_address(const struct route_port *port, const struct route_gid *from,
 				 uint16_t lid, const uint8_t gid[16])
 {
-	const struct dapl_settings *settings = port->settings;
+	const struct verbs_settings *settings = port->settings;
 	struct ibv_ah_attr address;
 
 	memset(&address, 0, sizeof(address));

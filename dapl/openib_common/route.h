@@ -6,7 +6,7 @@
 #ifndef OPENIB_COMMON_ROUTE_H
 #define OPENIB_COMMON_ROUTE_H
 
-#include "base/settings.h"
+#include "openib_common/settings.h"
 #include "openib_common/verbs.h"
 #include "openib_common/wire.h"
 
@@ -22,7 +22,7 @@ struct route_gid {
 };
 
 struct route_port {
-	const struct dapl_settings *settings;
+	const struct verbs_settings *settings;
 	uint8_t number;
 	bool ethernet;
 	bool needs_grh; /* by the device's own demand */

@@ -64,7 +64,7 @@ static DAT_RETURN choose_gid(struct route_port *port, struct dapl_ia *ia, const 
 	if (!port->gid) {
 		dapl_log(DAPL_LOG_ERROR,
 			 "DAPL_IB_GID_INDEX: \"%s\" has no GID %d; ibv_devinfo -v lists them",
-			 params, (int)ia->settings.gid_index);
+			 params, (int)verbs_ia(ia)->settings.gid_index);
 		return BAD_SETTING;
 	}
 	memcpy(ia->port.gid, port->gid->gid, sizeof(ia->port.gid));
@@ -74,7 +74,7 @@ static DAT_RETURN choose_gid(struct route_port *port, struct dapl_ia *ia, const 
 static DAT_RETURN choose_pkey(struct dapl_ia *ia, const char *params)
 {
 	struct verbs_ia *verbs = verbs_ia(ia);
-	uint16_t wanted = (uint16_t)ia->settings.pkey;
+	uint16_t wanted = (uint16_t)verbs_ia(ia)->settings.pkey;
 
 	if (!wanted)
 		return DAT_SUCCESS;
@@ -108,7 +108,7 @@ DAT_RETURN route_open(struct route_adapter *adapter, struct dapl_ia *ia, const c
 
 	if (ret != DAT_SUCCESS)
 		return ret;
-	port->settings = &ia->settings;
+	port->settings = &verbs_ia(ia)->settings;
 	port->number = verbs->port_number;
 	port->ethernet = verbs->port.link_layer == IBV_LINK_LAYER_ETHERNET;
 	port->needs_grh = verbs->port.flags & IBV_QPF_GRH_REQUIRED;

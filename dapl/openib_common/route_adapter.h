@@ -3,7 +3,7 @@
 #ifndef OPENIB_COMMON_ROUTE_ADAPTER_H
 #define OPENIB_COMMON_ROUTE_ADAPTER_H
 
-#include "common/cm.h"
+#include "common/provider.h"
 #include "openib_common/route_cache.h"
 
 struct route_adapter {

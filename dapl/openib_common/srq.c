@@ -12,10 +12,8 @@ static DAT_RETURN set_depth(struct dapl_srq *srq, DAT_COUNT depth)
 
 	verbs_ia(ia)->shared_depth += depth - verbs_srq(srq)->depth;
 	verbs_srq(srq)->depth = depth;
-	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_EVD]) {
-		struct dapl_evd *evd = container_of(link, struct dapl_evd, obj.link);
-
-		if (ret == DAT_SUCCESS && evd->source && verbs_evd(evd)->sharers)
+	for (struct dapl_evd *evd = NULL; (evd = dapl_ia_next_evd(ia, evd));) {
+		if (ret == DAT_SUCCESS && evd->channel && verbs_evd(evd)->sharers)
 			ret = verbs_evd_reserve(evd, 0);
 	}
 	return ret;

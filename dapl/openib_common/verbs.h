@@ -6,8 +6,8 @@
 #ifndef OPENIB_COMMON_VERBS_H
 #define OPENIB_COMMON_VERBS_H
 
-#include "common/ep.h"
-#include "common/ia.h"
+#include "common/provider.h"
+#include "openib_common/settings.h"
 
 #include <infiniband/verbs.h>
 
@@ -26,6 +26,8 @@ struct verbs_hooks {
 };
 
 struct verbs_ia {
+	struct verbs_settings settings;
+
 	/* The IA's alone, and so are its asynchronous events. */
 	struct ibv_context *context;
 	uint8_t port_number;

@@ -49,16 +49,10 @@ static void hang_up(struct scm_link *link)
 	link->fd = -1;
 }
 
-static void end_greeting(struct scm_link *link)
-{
-	dapl_list_remove(&link->greeting_link);
-	dapl_timer_cancel(link->scm->ia, &link->greeting_timer);
-}
-
 static void link_free(struct scm_link *link)
 {
 	hang_up(link);
-	end_greeting(link);
+	dapl_pending_remove(&link->pending);
 	route_leave(link->scm->ia, &link->far);
 	free(link);
 }
@@ -257,7 +251,7 @@ static void on_requester_found(struct route_claim *claim, bool reached)
 {
 	struct scm_link *link = container_of(claim, struct scm_link, far.claim);
 	const struct wire_message *message = &link->message;
-	struct dapl_request request = {
+	struct dapl_conn_request request = {
 		.cm = link,
 		.remote = link->remote,
 		.remote_port = dapl_address_port(&link->remote),
@@ -271,10 +265,10 @@ static void on_requester_found(struct route_claim *claim, bool reached)
 		request.remote.in.sin_addr = wire_address_of_block(&message->dest).in.sin_addr;
 	dapl_address_set_port(&request.remote, 0);
 
-	end_greeting(link);
+	dapl_pending_remove(&link->pending);
 	link->state = SCM_DECIDING;
 	if (reached)
-		link->conn = dapl_cm_request(link->sp, &request);
+		link->conn = dapl_cm_request(link->pending.sp, &request);
 	else
 		warn_unreachable();
 	if (!link->conn) {
@@ -356,32 +350,28 @@ static void on_ready(struct dapl_watch *watch, uint32_t events)
 		take_bytes(link);
 }
 
-static void on_greeting_late(struct dapl_timer *timer)
+static void drop(struct dapl_pending *pending)
 {
-	scm_dismiss(container_of(timer, struct scm_link, greeting_timer), DCNT_IA_CM_ERR_TIMEOUT);
+	link_free(container_of(pending, struct scm_link, pending));
 }
 
-void scm_greet(struct dapl_sp *sp, int fd)
+void scm_greet(struct dapl_sp *sp, int fd, const union dapl_address *from)
 {
 	struct dapl_ia *ia = sp->obj.ia;
 	struct scm_link *link = link_new(ia);
-	socklen_t size = sizeof(link->remote);
 
 	if (!link) {
 		close(fd);
 		return;
 	}
 	link->fd = fd;
-	link->sp = sp;
+	link->remote = *from;
 	link->state = SCM_GREETING;
-	link->arrived = dapl_now();
-	if (getpeername(fd, &link->remote.sa, &size) || !await(link, EPOLLIN)) {
+	if (!await(link, EPOLLIN)) {
 		scm_dismiss(link, DCNT_IA_CM_ERR);
 		return;
 	}
-	dapl_list_append(&link->scm->greeting, &link->greeting_link);
-	dapl_timer_set(ia, &link->greeting_timer,
-		       link->arrived + ia->settings.hello_timeout_ms * DAPL_MS, on_greeting_late);
+	dapl_pending_add(&link->pending, sp, drop);
 	take_bytes(link);
 }
 

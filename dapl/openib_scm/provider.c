@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing an scm adapter. */
-#include "base/log.h"
 #include "common/provider.h"
+#include "base/log.h"
 #include "openib_scm/scm.h"
 
 #include <errno.h>
@@ -73,7 +73,7 @@ static void scm_close(struct dapl_ia *ia)
 
 static DAT_RETURN scm_open(struct dapl_ia *ia, const char *params)
 {
-	const char *interface = ia->settings.scm_netdev;
+	const char *interface = verbs_ia(ia)->settings.scm_netdev;
 	struct scm *scm = calloc(1, sizeof(*scm));
 	DAT_RETURN ret = scm ? route_open(&scm->route, ia, params) : DAPL_NO_MEMORY;
 
@@ -84,7 +84,6 @@ static DAT_RETURN scm_open(struct dapl_ia *ia, const char *params)
 	ia->cm = scm;
 	scm->ia = ia;
 	scm->one_interface = interface && *interface;
-	dapl_list_init(&scm->greeting);
 
 	ret = scm->one_interface ? named_address(&ia->address, interface)
 				 : default_address(&ia->address);

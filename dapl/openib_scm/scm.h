@@ -14,7 +14,6 @@ struct scm {
 	struct route_adapter route;
 	struct verbs_channel channel; /* only to hear of the device's removal; may be closed */
 	bool one_interface;           /* listeners bind the IA's address, not every address */
-	struct dapl_list greeting;    /* links whose request is still to come, oldest first */
 };
 
 enum scm_state {
@@ -37,11 +36,8 @@ struct scm_link {
 	uint16_t next_port; /* to dial if this one refuses, or 0 */
 
 	/* Until a request is delivered. */
-	struct dapl_sp *sp;
+	struct dapl_pending pending;
 	union dapl_address remote;
-	struct dapl_list greeting_link;
-	struct dapl_timer greeting_timer;
-	int64_t arrived;
 
 	const struct route_gid *offer; /* the local GID, if both sides use the ones they offer */
 	struct route_far_end far;
@@ -66,7 +62,7 @@ static inline void scm_ports(DAT_CONN_QUAL qualifier, uint16_t ports[2])
 /* link.c */
 int scm_socket(void);
 /* Takes over a socket that came to a service point. */
-void scm_greet(struct dapl_sp *sp, int fd);
+dapl_accepted_fn scm_greet;
 /* Counts and frees a link whose request has not been delivered. */
 void scm_dismiss(struct scm_link *link, DAT_IA_COUNTERS counter);
 DAT_RETURN scm_connect(struct dapl_conn *conn, const void *data, size_t size);

@@ -140,7 +140,7 @@ static void on_silence(struct dapl_timer *timer)
 	struct dapl_ia *ia = lookup->locator->channel.ia;
 
 	dapl_count(ia, DCNT_IA_CM_ERR_REQ_RETRY);
-	lookup->delay = ucm_back_off(&ia->settings, lookup->delay);
+	lookup->delay = ucm_back_off(&verbs_ia(ia)->settings, lookup->delay);
 	ask(lookup);
 }
 

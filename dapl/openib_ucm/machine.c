@@ -82,7 +82,7 @@ static unsigned repeated_op(enum ucm_state state)
 	return ops[state];
 }
 
-static int64_t first_delay(const struct dapl_settings *settings, enum ucm_state state)
+static int64_t first_delay(const struct verbs_settings *settings, enum ucm_state state)
 {
 	return DAPL_MS * (state == UCM_REQUESTING  ? settings->ucm_rep_ms
 			  : state == UCM_ACCEPTING ? settings->ucm_rtu_ms
@@ -95,7 +95,7 @@ int64_t ucm_with_jitter(int64_t delay, uint32_t random)
 	return delay + delay * (random % 1024) / 2048;
 }
 
-int64_t ucm_back_off(const struct dapl_settings *settings, int64_t delay)
+int64_t ucm_back_off(const struct verbs_settings *settings, int64_t delay)
 {
 	int64_t longest = DAPL_MAX(delay, MAX_DELAY);
 
@@ -409,7 +409,7 @@ void ucm_machine_receive(struct ucm_machine *machine, const struct route_peer *f
 
 static void on_silence(struct ucm_machine *machine, struct ucm_conn *conn)
 {
-	const struct dapl_settings *settings = machine->settings;
+	const struct verbs_settings *settings = machine->settings;
 
 	if (conn->state == UCM_CLOSING && conn->tries > settings->ucm_dreq_retries) {
 		machine->host->count(machine, DCNT_IA_CM_ERR_TIMEOUT);
@@ -527,7 +527,7 @@ void ucm_release(struct ucm_machine *machine, struct ucm_conn *conn)
 }
 
 void ucm_machine_init(struct ucm_machine *machine, const struct ucm_host *host,
-		      const struct dapl_settings *settings, const struct route_peer *self,
+		      const struct verbs_settings *settings, const struct route_peer *self,
 		      unsigned seed)
 {
 	*machine = (struct ucm_machine){

@@ -82,7 +82,7 @@ struct ucm_host {
 };
 
 /* The delay that follows `delay`. */
-int64_t ucm_back_off(const struct dapl_settings *settings, int64_t delay);
+int64_t ucm_back_off(const struct verbs_settings *settings, int64_t delay);
 int64_t ucm_with_jitter(int64_t delay, uint32_t random);
 
 /* Past this many, the oldest lingering connection goes early. */
@@ -90,7 +90,7 @@ int64_t ucm_with_jitter(int64_t delay, uint32_t random);
 
 struct ucm_machine {
 	const struct ucm_host *host;
-	const struct dapl_settings *settings;
+	const struct verbs_settings *settings;
 	struct route_peer self;
 	void *conns; /* a tsearch() tree */
 	size_t conn_count, closing_count, linger_count;
@@ -103,7 +103,7 @@ struct ucm_machine {
 };
 
 void ucm_machine_init(struct ucm_machine *machine, const struct ucm_host *host,
-		      const struct dapl_settings *settings, const struct route_peer *self,
+		      const struct verbs_settings *settings, const struct route_peer *self,
 		      unsigned seed);
 /* Frees every connection, and sends nothing. */
 void ucm_machine_fini(struct ucm_machine *machine);

@@ -311,7 +311,7 @@ DAT_RETURN ucm_mailbox_open(struct ucm_mailbox *mailbox, struct route_cache *cac
 	const struct ibv_device_attr *device = &verbs_ia(cache->ia)->device;
 	int64_t affordable = affordable_depth();
 	int64_t limit = DAPL_MIN(affordable, DAPL_MIN(device->max_qp_wr, device->max_cqe));
-	unsigned depth = (unsigned)DAPL_MIN(cache->ia->settings.ucm_qp_size, limit);
+	unsigned depth = (unsigned)DAPL_MIN(verbs_ia(cache->ia)->settings.ucm_qp_size, limit);
 
 	*mailbox = (struct ucm_mailbox){
 		.cache = cache,

@@ -172,7 +172,8 @@ static void on_located(struct ucm_query *query, enum ucm_location location, uint
 static void locate(struct ucm_link *link)
 {
 	struct ucm *ucm = link->ucm;
-	int64_t delay = link->handshake ? DOUBT_DELAY : ucm->ia->settings.ucm_rep_ms * DAPL_MS;
+	int64_t delay =
+		link->handshake ? DOUBT_DELAY : verbs_ia(ucm->ia)->settings.ucm_rep_ms * DAPL_MS;
 
 	ucm_locate(&ucm->locator, &link->query, link->peer.gid, link->request.dest_port,
 		   link->peer.qpn, delay, on_located);
@@ -267,7 +268,7 @@ static void *host_request(struct ucm_machine *machine, struct ucm_conn *handshak
 	link->request = *request;
 
 	struct ibv_ah_attr address = address_of(ucm, link->peer.lid, link->peer.gid);
-	struct dapl_request arrival = {
+	struct dapl_conn_request arrival = {
 		.cm = link,
 		.remote = route_ucm_address(&ucm->route.port, &link->peer),
 		.remote_port = request->source_port,
@@ -460,7 +461,7 @@ static DAT_RETURN start(struct ucm *ucm)
 	struct route_peer self = route_ucm_self(&ucm->route.port, ucm->mailbox.qp->qp_num);
 	union dapl_address address;
 
-	ucm_machine_init(&ucm->machine, &host, &ucm->ia->settings, &self, dapl_random());
+	ucm_machine_init(&ucm->machine, &host, &verbs_ia(ucm->ia)->settings, &self, dapl_random());
 	if (route_own_ipv4(&ucm->route.port, &address))
 		return ucm_locator_open(&ucm->locator, ucm->ia, &address, self.qpn);
 	return DAT_SUCCESS;

@@ -18,8 +18,8 @@ static void close_adapter(struct dapl_ia *ia)
 		return;
 	dapl_list_for_each(entry, &adapter->links)
 		shm_link_destroy(container_of(entry, struct shm_link, entry));
-	dapl_source_fini(&adapter->source);
-	dapl_keys_fini(&adapter->keys);
+	dapl_channel_fini(&adapter->source);
+	soft_keys_fini(&adapter->soft.keys);
 	if (adapter->board)
 		munmap(adapter->board, SHM_ADAPTER_FILE_SIZE);
 	if (adapter->file >= 0)
@@ -43,11 +43,11 @@ static DAT_RETURN start(struct dapl_ia *ia)
 	if (adapter->wake_fd < 0)
 		return dapl_errno_status(errno, "eventfd", DAT_RESOURCE_MEMORY);
 
-	DAT_RETURN ret = dapl_keys_init(&adapter->keys, ia, (char *)adapter->board + SHM_PART,
-					shm_direct_revoked);
+	DAT_RETURN ret = soft_keys_init(
+		&adapter->soft.keys, (void *)((char *)adapter->board + SHM_PART), SOFT_KEY_COUNT);
 
 	return ret == DAT_SUCCESS
-		       ? dapl_source_init(&adapter->source, ia, adapter->wake_fd, &shm_source_ops)
+		       ? dapl_channel_init(&adapter->source, ia, adapter->wake_fd, &shm_source_ops)
 		       : ret;
 }
 
@@ -74,7 +74,7 @@ static DAT_RETURN open_adapter(struct dapl_ia *ia, const char *params)
 	adapter->nonce = (uint64_t)dapl_random() << 32 ^ (uint64_t)dapl_now();
 	adapter->wake_fd = -1;
 	/* This fails only where there is no Yama, and so no ban to lift. */
-	if (ia->settings.shm_ptracer)
+	if (shm_adapter(ia)->settings.shm_ptracer)
 		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 
 	DAT_RETURN ret = start(ia);
@@ -86,14 +86,14 @@ static DAT_RETURN open_adapter(struct dapl_ia *ia, const char *params)
 
 static DAT_RETURN evd_init(struct dapl_evd *evd)
 {
-	evd->source = &shm_adapter(evd->obj.ia)->source;
+	evd->channel = &shm_adapter(evd->obj.ia)->source;
 	return DAT_SUCCESS;
 }
 
 static DAT_RETURN srq_init(struct dapl_srq *srq)
 {
-	dapl_list_init(&((struct shm_supply *)srq->xport)->starved);
-	return DAT_SUCCESS;
+	dapl_list_init(&((struct shm_srq *)srq->xport)->supply.starved);
+	return soft_srq_init(srq);
 }
 
 static DAT_RETURN ep_attach(struct dapl_ep *ep)
@@ -101,19 +101,16 @@ static DAT_RETURN ep_attach(struct dapl_ep *ep)
 	struct shm_endpoint *endpoint = shm_endpoint(ep);
 
 	endpoint->ep = ep;
-	endpoint->access = (struct shm_access){ ep->obj.ia->keys->table,
-						{ .zone = ep->pz->obj.id, .scope = ep->obj.id } };
-	endpoint->sink = endpoint->access;
-	if (ep->srq)
-		endpoint->sink.by.zone = ep->srq->pz->obj.id;
+	soft_ep_attach(ep);
 	dapl_list_init(&endpoint->supply.starved);
 	return DAT_SUCCESS;
 }
 
-static void ep_detach(struct dapl_ep *ep)
+static void ep_detach(struct dapl_ep *ep, bool used)
 {
 	struct shm_endpoint *endpoint = shm_endpoint(ep);
 
+	(void)used;
 	if (ep->datagram)
 		shm_datagram_detach(ep);
 	else if (endpoint->link)
@@ -132,14 +129,17 @@ static void ah_free(struct dapl_ia *ia, void *ah)
 	shm_link_remind(link);
 }
 
+const struct soft_ops soft_ops = { .revoked = shm_direct_revoked };
+
 const struct dapl_transport dapl_transport = {
-	.software = true,
+	.settings = shm_setting_table,
+	.settings_offset = offsetof(struct shm_adapter, settings),
 	.ia_size = sizeof(struct shm_adapter),
-	.srq_size = sizeof(struct shm_supply),
+	.srq_size = sizeof(struct shm_srq),
 	.ep_size = sizeof(struct shm_endpoint),
-	.lmr_init = dapl_keys_lmr_init,
-	.lmr_fini = dapl_keys_lmr_fini,
-	.rmr_fini = dapl_keys_rmr_fini,
+	.lmr_init = soft_lmr_init,
+	.lmr_fini = soft_lmr_fini,
+	.rmr_fini = soft_rmr_fini,
 	.evd_init = evd_init,
 	.srq_init = srq_init,
 	.ep_attach = ep_attach,

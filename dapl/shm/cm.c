@@ -4,10 +4,10 @@
  * peer's death needs no case of its own.
  */
 #include "base/log.h"
-#include "common/acceptor.h"
-#include "common/rnr.h"
+#include "common/provider.h"
 #include "shm/shm.h"
 #include "shm/socket.h"
+#include "soft/soft.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -34,7 +34,7 @@ static void compose(struct shm_link *link, enum shm_word word, const void *data,
 {
 	struct dapl_ia *ia = link->ia;
 	struct shm_adapter *adapter = shm_adapter(ia);
-	uint32_t bulk_size = (uint32_t)ia->settings.shm_bulk_kib * 1024;
+	uint32_t bulk_size = (uint32_t)shm_adapter(ia)->settings.shm_bulk_kib * 1024;
 
 	link->hello = (struct shm_hello){
 		.word = word,
@@ -44,12 +44,12 @@ static void compose(struct shm_link *link, enum shm_word word, const void *data,
 		.bell = link->bell,
 		.nonce = adapter->nonce,
 		.nonce_address = (uintptr_t)&adapter->nonce,
-		.patience = dapl_rnr_patience(&ia->settings),
+		.patience = soft_rnr_timeout(&ia->settings),
 		.bulk_size = 1U << (31 - __builtin_clz(bulk_size)),
 		.size = size,
 	};
 	if (word != SHM_REJECT)
-		link->hello.endpoint = shm_endpoint(link->conn->ep)->access.by;
+		link->hello.endpoint = shm_endpoint(link->conn->ep)->soft.access.by;
 	if (size)
 		memcpy(link->hello.data, data, size);
 }
@@ -86,7 +86,7 @@ static void establish(struct shm_link *link, const void *data, size_t size)
 
 static bool take_request(struct shm_link *link, const struct shm_hello *hello, int *fds)
 {
-	struct dapl_request request = {
+	struct dapl_conn_request request = {
 		.cm = link,
 		.remote = link->ia->address,
 		.datagram = hello->datagram,
@@ -96,10 +96,10 @@ static bool take_request(struct shm_link *link, const struct shm_hello *hello, i
 
 	if (fds[1] < 0 || !shm_link_meet(link, hello, fds[0], &fds[1]))
 		return false;
-	dapl_timer_cancel(link->ia, &link->timer);
+	dapl_pending_remove(&link->pending);
 	link->datagram = hello->datagram;
 	link->state = SHM_DECIDING;
-	link->conn = dapl_cm_request(link->sp, &request);
+	link->conn = dapl_cm_request(link->pending.sp, &request);
 	return link->conn;
 }
 
@@ -165,12 +165,12 @@ static void on_socket(struct dapl_watch *watch, uint32_t events)
 			close(fds[i]);
 }
 
-static void on_silence(struct dapl_timer *timer)
+static void drop(struct dapl_pending *pending)
 {
-	shm_link_destroy(container_of(timer, struct shm_link, timer));
+	shm_link_destroy(container_of(pending, struct shm_link, pending));
 }
 
-static void greet(struct dapl_sp *sp, int socket)
+static void greet(struct dapl_sp *sp, int socket, const union dapl_address *from)
 {
 	struct dapl_ia *ia = sp->obj.ia;
 	struct shm_link *link = shm_link_new(ia, socket);
@@ -184,24 +184,22 @@ static void greet(struct dapl_sp *sp, int socket)
 		return;
 	}
 	link->state = SHM_GREETING;
-	link->sp = sp;
-	dapl_timer_set(ia, &link->timer, dapl_now() + ia->settings.hello_timeout_ms * DAPL_MS,
-		       on_silence);
+	(void)from;
+	dapl_pending_add(&link->pending, sp, drop);
 	on_socket(&link->watch, EPOLLIN);
 }
 
 DAT_RETURN shm_listen(struct dapl_sp *sp)
 {
-	static const struct dapl_acceptor_ops ops = { .greet = greet };
-	struct dapl_acceptor *acceptor = calloc(1, sizeof(*acceptor));
+	struct dapl_listener *acceptor = calloc(1, sizeof(*acceptor));
 	struct sockaddr_un address;
 	socklen_t size = shm_socket_name(&address, sp->qualifier);
 
 	if (!acceptor)
 		return DAPL_NO_MEMORY;
 
-	DAT_RETURN ret = dapl_acceptor_open(acceptor, sp, shm_socket_new(),
-					    (struct sockaddr *)&address, size, &ops);
+	DAT_RETURN ret = dapl_listener_open(acceptor, sp, shm_socket_new(),
+					    (struct sockaddr *)&address, size, greet);
 
 	if (ret == DAT_SUCCESS)
 		sp->cm = acceptor;
@@ -212,13 +210,7 @@ DAT_RETURN shm_listen(struct dapl_sp *sp)
 
 void shm_unlisten(struct dapl_sp *sp)
 {
-	dapl_list_for_each(entry, &shm_adapter(sp->obj.ia)->links) {
-		struct shm_link *link = container_of(entry, struct shm_link, entry);
-
-		if (link->state == SHM_GREETING && link->sp == sp)
-			shm_link_destroy(link);
-	}
-	dapl_acceptor_close(sp->cm);
+	dapl_listener_close(sp->cm);
 	free(sp->cm);
 }
 

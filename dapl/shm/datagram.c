@@ -5,7 +5,6 @@
  * ring full waits, so that a burst is not lost, but not for long, as others wait behind it.
  */
 #include "shm/ring.h"
-#include "shm/segments.h"
 
 #include <netinet/ip6.h>
 
@@ -33,24 +32,24 @@ static bool worth_waiting(struct shm_link *link)
 }
 
 /* False if it must wait. */
-static bool put(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+static bool put(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
-	struct shm_endpoint *endpoint = shm_endpoint(dapl_work_ep(work));
-	uint32_t length = work->dto.transfered_length;
-	uint32_t rights = shm_local_rights(work);
+	struct shm_endpoint *endpoint = shm_endpoint(dapl_wqe_ep(wqe));
+	uint32_t length = wqe->dto.transfered_length;
+	uint32_t rights = soft_local_rights(wqe);
 	struct shm_header header = {
 		.kind = SHM_DATAGRAM,
-		.flags = work->node.flags & DAPL_WORK_SOLICIT ? SHM_SOLICITED : 0,
-		.key = work->datagram.qpn,
+		.flags = wqe->node.flags & DAPL_WQE_SOLICIT ? SHM_SOLICITED : 0,
+		.key = wqe->datagram.qpn,
 		.total = length,
 		.length = length,
 	};
 
 	if (length > link->ia->port.mtu)
-		work->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_LENGTH;
-	else if (!shm_segments_valid(&endpoint->access, iov, length, rights))
-		work->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_PROTECTION;
-	if (work->xport[SHM_WORK_STATUS] != DAT_DTO_SUCCESS || link->hung_up)
+		wqe->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_LENGTH;
+	else if (!soft_segments_valid(&endpoint->soft.access, iov, length, rights))
+		wqe->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_PROTECTION;
+	if (wqe->xport[SHM_WORK_STATUS] != DAT_DTO_SUCCESS || link->hung_up)
 		return true;
 
 	unsigned char *data = shm_ring_reserve(link, &header);
@@ -58,62 +57,62 @@ static bool put(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRI
 	if (!data)
 		return !worth_waiting(link);
 	link->deadline = 0;
-	if (!shm_segments_copy(&endpoint->access, iov, 0, data, length, rights)) {
-		work->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_PROTECTION;
+	if (!soft_segments_copy(&endpoint->soft.access, iov, 0, data, length, rights)) {
+		wqe->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_PROTECTION;
 		header.key = 0; /* the room is taken, so it goes to nobody */
 	}
 	shm_ring_publish(link, &header);
 	return true;
 }
 
-static bool transmit(struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+static bool transmit(struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
-	struct shm_link *link = work->datagram.ah;
+	struct shm_link *link = wqe->datagram.ah;
 
-	work->xport[SHM_WORK_STATUS] = DAT_DTO_SUCCESS;
+	wqe->xport[SHM_WORK_STATUS] = DAT_DTO_SUCCESS;
 	dapl_lock(&link->lock);
-	bool gone = put(link, work, iov);
+	bool gone = put(link, wqe, iov);
 	dapl_unlock(&link->lock);
 	return gone;
 }
 
-static void complete(struct dapl_work *work)
+static void complete(struct dapl_wqe *wqe)
 {
-	if (work->xport[SHM_WORK_STATUS] == DAT_DTO_SUCCESS)
-		dapl_request_done(work);
+	if (wqe->xport[SHM_WORK_STATUS] == DAT_DTO_SUCCESS)
+		dapl_request_done(wqe);
 	else
-		dapl_work_failed(work, (DAT_DTO_COMPLETION_STATUS)work->xport[SHM_WORK_STATUS]);
+		dapl_wqe_failed(wqe, (DAT_DTO_COMPLETION_STATUS)wqe->xport[SHM_WORK_STATUS]);
 }
 
-void shm_datagram_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+void shm_datagram_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_adapter *adapter = shm_adapter(ep->obj.ia);
 	struct shm_endpoint *endpoint = shm_endpoint(ep);
-	struct shm_link *link = work->datagram.ah;
+	struct shm_link *link = wqe->datagram.ah;
 
 	dapl_lock(&adapter->lock);
-	if (!endpoint->backlog.count && transmit(work, iov)) {
-		complete(work);
+	if (!endpoint->backlog.count && transmit(wqe, iov)) {
+		complete(wqe);
 	} else {
 		if (!endpoint->backlog.count)
 			dapl_list_append(&adapter->blocked, &endpoint->blocked_entry);
-		dapl_work_keep(work, iov);
-		shm_works_push(&endpoint->backlog, work);
+		dapl_wqe_save(wqe, iov);
+		shm_works_push(&endpoint->backlog, wqe);
 		link->queued++;
 	}
 	dapl_unlock(&adapter->lock);
 }
 
-static struct dapl_work *unqueue(struct shm_endpoint *endpoint)
+static struct dapl_wqe *unqueue(struct shm_endpoint *endpoint)
 {
-	struct dapl_work *work = shm_works_pop(&endpoint->backlog);
-	struct shm_link *link = work->datagram.ah;
+	struct dapl_wqe *wqe = shm_works_pop(&endpoint->backlog);
+	struct shm_link *link = wqe->datagram.ah;
 
 	if (!--link->queued && link->unused)
 		shm_link_remind(link);
 	if (!endpoint->backlog.count)
 		dapl_list_remove(&endpoint->blocked_entry);
-	return work;
+	return wqe;
 }
 
 void shm_datagram_retry(struct shm_adapter *adapter)
@@ -133,15 +132,15 @@ void shm_datagram_deliver(struct shm_link *link, const struct shm_header *header
 {
 	struct shm_endpoint *endpoint = *bucket(shm_adapter(link->ia), header->key);
 
-	while (endpoint && endpoint->access.by.scope != header->key)
+	while (endpoint && endpoint->soft.access.by.scope != header->key)
 		endpoint = endpoint->next;
 
-	struct dapl_work *work =
-		endpoint && endpoint->ep->receives.evd ? dapl_recv_claim(endpoint->ep) : NULL;
+	struct dapl_wqe *wqe =
+		endpoint && endpoint->ep->rq.evd ? soft_recv_claim(soft_ep(endpoint->ep)) : NULL;
 	struct ip6_hdr route = { 0 };
 	uint32_t length = sizeof(route) + header->length;
 
-	if (!work)
+	if (!wqe)
 		return;
 	route.ip6_vfc = 6 << 4;
 	route.ip6_plen = htons(header->length);
@@ -149,16 +148,16 @@ void shm_datagram_deliver(struct shm_link *link, const struct shm_header *header
 	memcpy(&route.ip6_src, link->ia->port.gid, sizeof(route.ip6_src));
 	route.ip6_dst = route.ip6_src;
 	if (header->flags & SHM_SOLICITED)
-		dapl_recv_set_solicited(work);
+		dapl_recv_set_solicited(wqe);
 
-	if (length > work->dto.transfered_length)
-		dapl_work_failed(work, DAT_DTO_ERR_LOCAL_LENGTH);
-	else if (shm_scatter(&endpoint->sink, work, 0, (const unsigned char *)&route,
-			     sizeof(route)) &&
-		 shm_scatter(&endpoint->sink, work, sizeof(route), data, header->length))
-		dapl_recv_done(work, length);
+	if (length > wqe->dto.transfered_length)
+		dapl_wqe_failed(wqe, DAT_DTO_ERR_LOCAL_LENGTH);
+	else if (soft_scatter(&endpoint->soft.sink, wqe, 0, (const unsigned char *)&route,
+			      sizeof(route)) &&
+		 soft_scatter(&endpoint->soft.sink, wqe, sizeof(route), data, header->length))
+		dapl_recv_done(wqe, length);
 	else
-		dapl_work_failed(work, DAT_DTO_ERR_LOCAL_PROTECTION);
+		dapl_wqe_failed(wqe, DAT_DTO_ERR_LOCAL_PROTECTION);
 }
 
 void shm_datagram_list(struct dapl_ep *ep)
@@ -170,8 +169,8 @@ void shm_datagram_list(struct dapl_ep *ep)
 		return;
 	dapl_lock(&adapter->lock);
 	endpoint->listed = true;
-	endpoint->next = *bucket(adapter, endpoint->access.by.scope);
-	*bucket(adapter, endpoint->access.by.scope) = endpoint;
+	endpoint->next = *bucket(adapter, endpoint->soft.access.by.scope);
+	*bucket(adapter, endpoint->soft.access.by.scope) = endpoint;
 	dapl_unlock(&adapter->lock);
 }
 
@@ -179,7 +178,7 @@ void shm_datagram_detach(struct dapl_ep *ep)
 {
 	struct shm_adapter *adapter = shm_adapter(ep->obj.ia);
 	struct shm_endpoint *endpoint = shm_endpoint(ep);
-	struct shm_endpoint **at = bucket(adapter, endpoint->access.by.scope);
+	struct shm_endpoint **at = bucket(adapter, endpoint->soft.access.by.scope);
 
 	dapl_lock(&adapter->lock);
 	while (endpoint->backlog.count)

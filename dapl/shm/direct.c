@@ -9,7 +9,6 @@
 #include "shm/direct.h"
 
 #include "shm/ring.h"
-#include "shm/segments.h"
 #include "shm/socket.h"
 
 #include <errno.h>
@@ -76,12 +75,12 @@ static void set_extent(struct shm_extent *extent, uint64_t base, size_t length)
 static uint64_t resolve_remote(const struct shm_link *link, const struct copy *copy,
 			       uint32_t offset, uint32_t length)
 {
-	struct dapl_accessor by = { copy->zone, link->peer_id.scope };
+	struct soft_accessor by = { copy->zone, link->peer_id.scope };
 
 	if (atomic_load(&link->theirs->closed))
 		return 0;
-	return dapl_key_resolve(link->peer->keys, copy->key, by, copy->address + offset, length,
-				copy->rights);
+	return soft_key_resolve(link->peer->keys, SOFT_KEY_COUNT, copy->key, by,
+				copy->address + offset, length, copy->rights);
 }
 
 static enum shm_direct_result call_kernel(struct shm_link *link, const struct iovec *local,
@@ -266,7 +265,7 @@ enum shm_direct_result shm_direct_copy(struct shm_link *link, const struct shm_d
 		if (!length)
 			continue;
 		copy.address = direct->address + transfer->offset;
-		copy.memory = shm_segment(direct->access, segment, direct->local_rights);
+		copy.memory = soft_segment(direct->access, segment, direct->local_rights);
 		if (!copy.memory && !transfer->chunks)
 			return SHM_BAD_SEGMENT;
 
@@ -298,7 +297,8 @@ static bool help_with_chunk(struct shm_link *link, enum shm_job_id id, uint32_t 
 	uint32_t length = DAPL_MIN(chunk, total - offset);
 	DAT_LMR_TRIPLET segment = { job->helper_address + offset, length, job->helper_key };
 	struct copy copy = {
-		.memory = shm_segment(&link->endpoint->access, &segment, helper_rights(id, inward)),
+		.memory = soft_segment(&link->endpoint->soft.access, &segment,
+				       helper_rights(id, inward)),
 		.address = job->owner_address + offset,
 		.key = job->owner_key,
 		.zone = job->owner_zone,

@@ -17,7 +17,7 @@ enum shm_direct_result {
 struct shm_direct {
 	enum shm_job_id job;
 	bool outward;
-	const struct shm_access *access;
+	const struct soft_access *access;
 	const DAT_LMR_TRIPLET *iov;
 	uint32_t local_rights;
 	uint32_t key;

@@ -3,7 +3,6 @@
 #include "common/provider.h"
 #include "shm/direct.h"
 #include "shm/ring.h"
-#include "shm/segments.h"
 
 enum {
 	LOOK_AHEAD = 7
@@ -39,24 +38,24 @@ static DAPL_COLD bool refuse(struct shm_link *link, DAT_DTO_COMPLETION_STATUS st
 	shm_notify(link);
 	/* A device that has no receive is unharmed, and hears only of the sender's leaving. */
 	if (status != DAT_DTO_ERR_RECEIVER_NOT_READY)
-		dapl_ep_fail(link->endpoint->ep);
+		dapl_ep_break(link->endpoint->ep, NULL);
 	return false;
 }
 
 static DAPL_COLD bool fail_receive(struct shm_link *link, DAT_DTO_COMPLETION_STATUS status)
 {
-	dapl_work_failed(link->in.receive, status);
+	dapl_wqe_failed(link->in.receive, status);
 	link->in.receive = NULL;
 	return refuse(link, DAT_DTO_ERR_REMOTE_RESPONDER);
 }
 
-DAPL_INLINE struct dapl_work *next_receive(struct dapl_ep *ep)
+DAPL_INLINE struct dapl_wqe *next_receive(struct dapl_ep *ep)
 {
-	return likely(ep->receives.evd) ? dapl_recv_claim(ep) : NULL;
+	return likely(ep->rq.evd) ? soft_recv_claim(soft_ep(ep)) : NULL;
 }
 
 /* Stops the link until a receive is posted, or the sender's patience ends. */
-static DAPL_COLD struct dapl_work *starve(struct shm_link *link)
+static DAPL_COLD struct dapl_wqe *starve(struct shm_link *link)
 {
 	struct dapl_ep *ep = link->endpoint->ep;
 	struct shm_supply *supply = shm_supply(ep);
@@ -64,10 +63,10 @@ static DAPL_COLD struct dapl_work *starve(struct shm_link *link)
 	/* Pairs with the exchange in supplied(): it sees this, or we see its receive. */
 	atomic_exchange(&supply->wanted, true);
 
-	struct dapl_work *work = next_receive(ep);
+	struct dapl_wqe *wqe = next_receive(ep);
 
-	if (work)
-		return work;
+	if (wqe)
+		return wqe;
 	if (link->patience != DAPL_NEVER) {
 		int64_t now = dapl_now();
 
@@ -89,22 +88,22 @@ static DAPL_COLD struct dapl_work *starve(struct shm_link *link)
 static bool claim(struct shm_link *link, uint32_t length)
 {
 	struct shm_inbound *in = &link->in;
-	struct dapl_work *work = in->receive;
+	struct dapl_wqe *wqe = in->receive;
 
-	if (!work) {
-		work = next_receive(link->endpoint->ep);
-		if (unlikely(!work))
-			work = starve(link);
-		if (unlikely(!work))
+	if (!wqe) {
+		wqe = next_receive(link->endpoint->ep);
+		if (unlikely(!wqe))
+			wqe = starve(link);
+		if (unlikely(!wqe))
 			return false;
-		in->receive = work;
+		in->receive = wqe;
 		link->deadline = 0;
 	}
-	if (unlikely(length > work->dto.transfered_length))
+	if (unlikely(length > wqe->dto.transfered_length))
 		return fail_receive(link, DAT_DTO_ERR_LOCAL_LENGTH);
-	if (unlikely(work->segments > 1 && !in->offset &&
-		     !shm_segments_valid(&link->endpoint->sink, work->iov, length,
-					 DAT_MEM_PRIV_LOCAL_WRITE_FLAG)))
+	if (unlikely(wqe->segments > 1 && !in->offset &&
+		     !soft_segments_valid(&link->endpoint->soft.sink, wqe->iov, length,
+					  DAT_MEM_PRIV_LOCAL_WRITE_FLAG)))
 		return fail_receive(link, DAT_DTO_ERR_LOCAL_PROTECTION);
 	return true;
 }
@@ -119,24 +118,24 @@ DAPL_INLINE void count_receive(struct shm_endpoint *endpoint)
 static bool deliver(struct shm_link *link, const struct shm_header *header)
 {
 	struct shm_endpoint *endpoint = link->endpoint;
-	struct dapl_work *work = link->in.receive;
+	struct dapl_wqe *wqe = link->in.receive;
 
 	if (unlikely(header->kind == SHM_WRITE_IMMEDIATE || header->kind == SHM_IMMEDIATE)) {
-		dapl_recv_set_immediate(work, header->immediate, true);
+		dapl_recv_set_immediate(wqe, header->immediate, true);
 	} else if (unlikely(header->flags & SHM_INVALIDATE)) {
 		/* The end of a connection has unbound its windows already. */
-		if (endpoint->ep->stopping)
+		if (dapl_ep_is_closing(endpoint->ep))
 			return false;
-		if (!dapl_keys_invalidate(link->ia->keys->table, header->immediate,
-					  endpoint->access.by))
+		if (!soft_keys_invalidate(&soft_ia(link->ia)->keys, header->immediate,
+					  endpoint->soft.access.by))
 			return refuse(link, DAT_DTO_ERR_REMOTE_ACCESS);
-		dapl_recv_set_invalidated(work, header->immediate);
+		dapl_recv_set_invalidated(wqe, header->immediate);
 	}
 	if (unlikely(header->flags & SHM_SOLICITED))
-		dapl_recv_set_solicited(work);
+		dapl_recv_set_solicited(wqe);
 	link->in.receive = NULL;
 	count_receive(endpoint);
-	dapl_recv_done(work, header->total);
+	dapl_recv_done(wqe, header->total);
 	return true;
 }
 
@@ -157,8 +156,8 @@ static bool take_send(struct shm_link *link, const struct fragment *fragment)
 
 	if (!claim(link, header->total))
 		return false;
-	if (unlikely(!shm_scatter(&link->endpoint->sink, in->receive, in->offset, fragment->data,
-				  header->length)))
+	if (unlikely(!soft_scatter(&link->endpoint->soft.sink, in->receive, in->offset,
+				   fragment->data, header->length)))
 		return fail_receive(link, DAT_DTO_ERR_LOCAL_PROTECTION);
 	return !is_last(in, header) || deliver(link, header);
 }
@@ -175,7 +174,7 @@ static bool take_loan(struct shm_link *link, const struct fragment *fragment)
 
 	struct shm_direct direct = {
 		.job = SHM_JOB_FETCH,
-		.access = &link->endpoint->sink,
+		.access = &link->endpoint->soft.sink,
 		.iov = in->receive->iov,
 		.local_rights = DAT_MEM_PRIV_LOCAL_WRITE_FLAG,
 		.key = header->key,
@@ -204,7 +203,7 @@ static unsigned char *target(struct shm_link *link, const struct shm_header *hea
 	DAT_LMR_TRIPLET range = { header->address, header->total, header->key };
 
 	shm_adapter(link->ia)->one_sided = true;
-	return shm_segment(&link->endpoint->access, &range, rights);
+	return soft_segment(&link->endpoint->soft.access, &range, rights);
 }
 
 static bool take_rdma(struct shm_link *link, const struct fragment *fragment)
@@ -224,7 +223,7 @@ static bool take_rdma(struct shm_link *link, const struct fragment *fragment)
 	if (memory && read)
 		memcpy(fragment->data, memory + link->in.offset, header->length);
 	else if (memory)
-		dapl_place(memory + link->in.offset, fragment->data, header->length);
+		soft_place(memory + link->in.offset, fragment->data, header->length);
 	return !is_last(&link->in, header) || !immediate || deliver(link, header);
 }
 
@@ -274,7 +273,7 @@ static bool take_other(struct shm_link *link, struct fragment *fragment)
 	if (header->kind == SHM_IMMEDIATE)
 		return claim(link, 0) && deliver(link, header);
 	/* The initiator has not been told that the rest succeeded, so it can be flushed. */
-	if (link->endpoint->ep->stopping)
+	if (dapl_ep_is_closing(link->endpoint->ep))
 		return false;
 
 	switch (header->kind) {
@@ -330,7 +329,7 @@ static __attribute__((noinline)) bool take_slot(struct shm_link *link, struct sh
 DAPL_INLINE void let_go(struct dapl_evd **held)
 {
 	if (*held)
-		dapl_evd_end(*held);
+		dapl_evd_unlock(*held);
 	*held = NULL;
 }
 
@@ -351,23 +350,24 @@ DAPL_INLINE bool take_at_once(struct shm_link *link, const struct shm_slot *slot
 		     !endpoint || link->in.receive))
 		return false;
 
-	struct dapl_work *work = next_receive(endpoint->ep);
+	struct dapl_wqe *wqe = next_receive(endpoint->ep);
 	unsigned char *memory = NULL;
 
-	link->deadline = work ? 0 : link->deadline;
-	if (likely(work && work->segments == 1 && length <= work->iov[0].segment_length))
-		memory = shm_segment(&endpoint->sink, work->iov, DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
+	link->deadline = wqe ? 0 : link->deadline;
+	if (likely(wqe && wqe->segments == 1 && length <= wqe->iov[0].segment_length))
+		memory =
+			soft_segment(&endpoint->soft.sink, wqe->iov, DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
 	if (unlikely(!memory)) {
-		link->in.receive = work;
+		link->in.receive = wqe;
 		return false;
 	}
-	dapl_place(memory, slot->data, length);
+	soft_place(memory, slot->data, length);
 	count_receive(endpoint);
 	if (!*held) {
-		*held = endpoint->ep->receives.evd;
-		dapl_evd_begin(*held);
+		*held = endpoint->ep->rq.evd;
+		dapl_evd_lock(*held);
 	}
-	dapl_recv_done_locked(*held, work, length);
+	dapl_recv_done_locked(*held, wqe, length);
 	if (unlikely(endpoint->ep->srq))
 		let_go(held);
 	*flags |= asked;
@@ -424,7 +424,7 @@ void shm_inbound_finish(struct shm_link *link)
 	if (link->started)
 		shm_inbound_progress(link);
 	if (link->in.receive && link->endpoint->ep->srq)
-		dapl_work_failed(link->in.receive, DAT_DTO_ERR_FLUSHED);
+		dapl_wqe_failed(link->in.receive, DAT_DTO_ERR_FLUSHED);
 }
 
 void shm_credit_publish(struct shm_endpoint *endpoint)
@@ -458,24 +458,23 @@ DAPL_INLINE void supplied(struct dapl_ia *ia, struct shm_supply *supply)
 		shm_progress_supply(ia, supply);
 }
 
-DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_endpoint *endpoint = shm_endpoint(ep);
 	uint64_t length = 0;
 
 	/* Not from the slot, where a completion may have replaced it already. */
-	for (DAT_COUNT i = 0; i < work->segments; i++)
+	for (DAT_COUNT i = 0; i < wqe->segments; i++)
 		length += iov[i].segment_length;
+	soft_post_recv(ep, wqe, iov);
 	supplied(ep->obj.ia, &endpoint->supply);
 	add_credit(endpoint, DAPL_MIN(length, UINT32_MAX));
 	return DAT_SUCCESS;
 }
 
-DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_work *work,
-			     const DAT_LMR_TRIPLET *iov)
+DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
-	(void)work;
-	(void)iov;
-	supplied(srq->obj.ia, (struct shm_supply *)srq->xport);
+	soft_post_shared(srq, wqe, iov);
+	supplied(srq->obj.ia, &((struct shm_srq *)srq->xport)->supply);
 	return DAT_SUCCESS;
 }

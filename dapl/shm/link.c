@@ -18,7 +18,7 @@ static void peer_put(struct shm_peer *peer)
 	if (peer->board)
 		munmap(peer->board, SHM_PART);
 	if (peer->keys)
-		munmap((void *)peer->keys, DAPL_KEY_TABLE_SIZE);
+		munmap((void *)peer->keys, SOFT_KEY_TABLE_SIZE);
 	close(peer->wake_fd);
 	dapl_list_remove(&peer->entry);
 	free(peer);
@@ -43,10 +43,10 @@ static struct shm_peer *peer_get(struct dapl_ia *ia, pid_t pid, const struct shm
 		return NULL;
 	*peer = (struct shm_peer){
 		.board = shm_file_map(file, 0, SHM_PART, PROT_READ | PROT_WRITE),
-		.keys = shm_file_map(file, SHM_PART, DAPL_KEY_TABLE_SIZE, PROT_READ),
+		.keys = shm_file_map(file, SHM_PART, SOFT_KEY_TABLE_SIZE, PROT_READ),
 		.wake_fd = *wake_fd,
 		.pid = pid,
-		.reachable = ia->settings.shm_cross_memory &&
+		.reachable = shm_adapter(ia)->settings.shm_cross_memory &&
 			     shm_direct_probe(pid, hello->nonce_address, hello->nonce),
 		.nonce = hello->nonce,
 		.users = 1,
@@ -121,10 +121,10 @@ bool shm_link_map(struct shm_link *link, int file, uint32_t bulk_size)
 		return true;
 	}
 	link->endpoint = shm_endpoint(ep);
-	dapl_lock(&ep->receives.lock);
+	dapl_lock(&ep->rq.lock);
 	link->endpoint->link = link;
 	shm_credit_publish(link->endpoint);
-	dapl_unlock(&ep->receives.lock);
+	dapl_unlock(&ep->rq.lock);
 	return true;
 }
 
@@ -136,6 +136,7 @@ void shm_link_destroy(struct shm_link *link)
 		shm_progress_stop(link);
 		munmap(DAPL_MIN(link->ours, link->theirs), shm_link_file_size(link->bulk_size));
 	}
+	dapl_pending_remove(&link->pending);
 	dapl_task_cancel(ia, &link->chores);
 	dapl_timer_cancel(ia, &link->timer);
 	dapl_watch_cancel(ia, &link->watch);
@@ -153,7 +154,7 @@ DAPL_COLD void shm_link_break(struct shm_link *link)
 	if (atomic_exchange(&link->broken, true))
 		return;
 	if (link->endpoint)
-		dapl_ep_fail(link->endpoint->ep);
+		dapl_ep_break(link->endpoint->ep, NULL);
 	shm_link_remind(link);
 }
 

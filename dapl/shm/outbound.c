@@ -8,7 +8,6 @@
 #include "common/provider.h"
 #include "shm/direct.h"
 #include "shm/ring.h"
-#include "shm/segments.h"
 
 enum {
 	SMALLEST_LOAN = 65536,
@@ -47,51 +46,51 @@ DAPL_INLINE bool has_credit(struct shm_link *link, uint32_t length)
 	return credit_covers(&link->out, length);
 }
 
-static struct shm_header describe(const struct dapl_work *work)
+static struct shm_header describe(const struct dapl_wqe *wqe)
 {
 	struct shm_header header = {
-		.kind = kinds[work->dto.operation],
-		.total = work->dto.transfered_length,
-		.flags = work->node.flags & DAPL_WORK_SOLICIT ? SHM_SOLICITED : 0,
+		.kind = kinds[wqe->dto.operation],
+		.total = wqe->dto.transfered_length,
+		.flags = wqe->node.flags & DAPL_WQE_SOLICIT ? SHM_SOLICITED : 0,
 	};
 
 	if (header.kind != SHM_SEND) {
-		header.address = work->remote.address;
-		header.key = work->remote.key;
-		header.immediate = header.kind == SHM_WRITE_IMMEDIATE ? work->immediate : 0;
-	} else if (work->node.flags & DAPL_WORK_INVALIDATE) {
+		header.address = wqe->remote.address;
+		header.key = wqe->remote.key;
+		header.immediate = header.kind == SHM_WRITE_IMMEDIATE ? wqe->immediate : 0;
+	} else if (wqe->node.flags & DAPL_WQE_INVALIDATE) {
 		header.flags |= SHM_INVALIDATE;
-		header.immediate = work->remote.key;
+		header.immediate = wqe->remote.key;
 	}
 	return header;
 }
 
 /* The functions that issue a request return false if it must be tried again. */
-static bool fail(struct shm_link *link, struct dapl_work *work, DAT_DTO_COMPLETION_STATUS status)
+static bool fail(struct shm_link *link, struct dapl_wqe *wqe, DAT_DTO_COMPLETION_STATUS status)
 {
-	work->xport[SHM_WORK_STATUS] = status;
+	wqe->xport[SHM_WORK_STATUS] = status;
 	link->out.halted = true;
 	return true;
 }
 
-static void expect_answer(struct shm_link *link, struct dapl_work *work, unsigned char *data,
+static void expect_answer(struct shm_link *link, struct dapl_wqe *wqe, unsigned char *data,
 			  uint32_t length)
 {
-	if (work->dto.operation != DAT_DTO_RDMA_READ) {
-		uint64_t operands[] = { work->remote.operand, work->remote.swap };
+	if (wqe->dto.operation != DAT_DTO_RDMA_READ) {
+		uint64_t operands[] = { wqe->remote.operand, wqe->remote.swap };
 
 		memcpy(data, operands, sizeof(operands));
 	}
 	link->answers[link->out.head % SHM_SLOTS] =
-		(struct shm_answer){ work, data, link->out.offset, length };
+		(struct shm_answer){ wqe, data, link->out.offset, length };
 	link->out.answers_due++;
 }
 
-static bool by_ring(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov,
+static bool by_ring(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov,
 		    uint8_t flags)
 {
 	struct shm_outbound *out = &link->out;
-	struct shm_header header = describe(work);
+	struct shm_header header = describe(wqe);
 	bool certain = header.kind == SHM_SEND && !(header.flags & SHM_INVALIDATE) &&
 		       has_credit(link, header.total);
 
@@ -106,21 +105,21 @@ static bool by_ring(struct shm_link *link, struct dapl_work *work, const DAT_LMR
 
 		if (!data)
 			return false;
-		if (!dapl_work_is_outbound(work))
-			expect_answer(link, work, data, header.length);
-		else if (!shm_segments_copy(&link->endpoint->access, iov, out->offset, data,
-					    header.length, shm_local_rights(work)))
-			return fail(link, work, DAT_DTO_ERR_LOCAL_PROTECTION);
+		if (!dapl_wqe_is_outbound(wqe))
+			expect_answer(link, wqe, data, header.length);
+		else if (!soft_segments_copy(&link->endpoint->soft.access, iov, out->offset, data,
+					     header.length, soft_local_rights(wqe)))
+			return fail(link, wqe, DAT_DTO_ERR_LOCAL_PROTECTION);
 		shm_ring_publish(link, &header);
 		out->offset += header.length;
 	} while (out->offset < header.total);
 
 	if (header.total > SHM_SLOT_DATA && header.total <= SHM_FRAGMENT && !(flags & SHM_OFFER) &&
-	    dapl_work_is_outbound(work))
+	    dapl_wqe_is_outbound(wqe))
 		shm_ring_prepare(link, header.total);
 	out->sends += header.kind == SHM_SEND || header.kind == SHM_WRITE_IMMEDIATE;
 	if (!certain)
-		work->xport[SHM_WORK_AWAITS] = out->head;
+		wqe->xport[SHM_WORK_AWAITS] = out->head;
 	return true;
 }
 
@@ -143,7 +142,7 @@ static bool ring_is_empty(struct shm_link *link)
 
 /* Puts a small transfer in the empty ring, and takes it back unless the peer is quick to take it.
  */
-static bool offer(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+static bool offer(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_outbound *out = &link->out;
 	struct shm_slot *slot = shm_ring_slot(link, out->head);
@@ -152,8 +151,8 @@ static bool offer(struct shm_link *link, struct dapl_work *work, const DAT_LMR_T
 	int64_t now = dapl_now();
 
 	if (now < out->trusted_until)
-		return by_ring(link, work, iov, 0);
-	if (!by_ring(link, work, iov, SHM_OFFER) || out->halted)
+		return by_ring(link, wqe, iov, 0);
+	if (!by_ring(link, wqe, iov, SHM_OFFER) || out->halted)
 		return out->halted;
 	while (atomic_load_explicit(&slot->fate, memory_order_relaxed) == SHM_OPEN &&
 	       dapl_now() < now + OFFER_WAIT)
@@ -164,17 +163,17 @@ static bool offer(struct shm_link *link, struct dapl_work *work, const DAT_LMR_T
 		return true;
 	}
 
-	out->answers_due -= answer->work != NULL;
-	answer->work = NULL;
+	out->answers_due -= answer->wqe != NULL;
+	answer->wqe = NULL;
 	out->withdrawn = out->head;
 	out->offset = 0;
-	work->xport[SHM_WORK_AWAITS] = 0;
+	wqe->xport[SHM_WORK_AWAITS] = 0;
 	return false;
 }
 
-static bool put_immediate(struct shm_link *link, struct dapl_work *work)
+static bool put_immediate(struct shm_link *link, struct dapl_wqe *wqe)
 {
-	struct shm_header header = describe(work);
+	struct shm_header header = describe(wqe);
 	bool certain = has_credit(link, 0);
 
 	header.kind = SHM_IMMEDIATE;
@@ -182,45 +181,44 @@ static bool put_immediate(struct shm_link *link, struct dapl_work *work)
 	if (!put_header(link, &header))
 		return false;
 	link->out.sends++;
-	work->xport[SHM_WORK_AWAITS] = certain ? 0 : link->out.head;
+	wqe->xport[SHM_WORK_AWAITS] = certain ? 0 : link->out.head;
 	return true;
 }
 
-static bool directly(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+static bool directly(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_outbound *out = &link->out;
 	struct shm_direct direct = {
 		.job = SHM_JOB_RDMA,
-		.outward = dapl_work_is_outbound(work),
-		.access = &link->endpoint->access,
+		.outward = dapl_wqe_is_outbound(wqe),
+		.access = &link->endpoint->soft.access,
 		.iov = iov,
-		.local_rights = shm_local_rights(work),
-		.key = work->remote.key,
-		.address = work->remote.address,
-		.length = work->dto.transfered_length,
+		.local_rights = soft_local_rights(wqe),
+		.key = wqe->remote.key,
+		.address = wqe->remote.address,
+		.length = wqe->dto.transfered_length,
 	};
 
 	switch (shm_direct_copy(link, &direct, &out->transfer)) {
 	case SHM_COPIED:
 		out->route = SHM_PLACED;
-		return kinds[work->dto.operation] != SHM_WRITE_IMMEDIATE ||
-		       put_immediate(link, work);
+		return kinds[wqe->dto.operation] != SHM_WRITE_IMMEDIATE || put_immediate(link, wqe);
 	case SHM_COPYING:
 		return false;
 	case SHM_NOT_DIRECTLY:
 		out->route = SHM_BY_RING;
-		return by_ring(link, work, iov, 0);
+		return by_ring(link, wqe, iov, 0);
 	case SHM_BAD_SEGMENT:
-		return fail(link, work, DAT_DTO_ERR_LOCAL_PROTECTION);
+		return fail(link, wqe, DAT_DTO_ERR_LOCAL_PROTECTION);
 	default:
-		return fail(link, work, DAT_DTO_ERR_REMOTE_ACCESS);
+		return fail(link, wqe, DAT_DTO_ERR_REMOTE_ACCESS);
 	}
 }
 
 /* Nothing follows a loan into the ring, since the receiver may decline it. */
-static bool lend(struct shm_link *link, const struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+static bool lend(struct shm_link *link, const struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
-	struct shm_header header = describe(work);
+	struct shm_header header = describe(wqe);
 
 	header.kind = SHM_LOAN;
 	header.flags |= SHM_WAKE;
@@ -231,7 +229,7 @@ static bool lend(struct shm_link *link, const struct dapl_work *work, const DAT_
 	return false;
 }
 
-static bool await_loan(struct shm_link *link, struct dapl_work *work)
+static bool await_loan(struct shm_link *link, struct dapl_wqe *wqe)
 {
 	struct shm_outbound *out = &link->out;
 
@@ -243,20 +241,20 @@ static bool await_loan(struct shm_link *link, struct dapl_work *work)
 	}
 	out->no_loans = true;
 	out->route = SHM_BY_RING;
-	return by_ring(link, work, work->iov, 0);
+	return by_ring(link, wqe, wqe->iov, 0);
 }
 
-static bool start_rdma(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+static bool start_rdma(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_outbound *out = &link->out;
-	uint32_t length = work->dto.transfered_length;
+	uint32_t length = wqe->dto.transfered_length;
 
 	if (!ring_is_empty(link)) {
 		struct shm_header marker = { .kind = SHM_NOTHING, .flags = SHM_WAKE };
 
 		if (length <= SHM_FRAGMENT) {
 			out->route = SHM_BY_RING;
-			return by_ring(link, work, iov, 0);
+			return by_ring(link, wqe, iov, 0);
 		}
 		if (out->woken != out->head)
 			put_header(link, &marker);
@@ -266,58 +264,58 @@ static bool start_rdma(struct shm_link *link, struct dapl_work *work, const DAT_
 		return false;
 	/* An offer that was withdrawn stays in the ring until the peer polls again. */
 	if (length <= LARGEST_OFFER && out->tail == out->head && link->ia->spin &&
-	    offer(link, work, iov))
+	    offer(link, wqe, iov))
 		return true;
 	out->transfer = (struct shm_transfer){ 0 };
 	out->route = SHM_DIRECTLY;
-	return directly(link, work, iov);
+	return directly(link, wqe, iov);
 }
 
-static bool start(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+static bool start(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_outbound *out = &link->out;
-	uint32_t length = work->dto.transfered_length;
-	enum shm_kind kind = kinds[work->dto.operation];
+	uint32_t length = wqe->dto.transfered_length;
+	enum shm_kind kind = kinds[wqe->dto.operation];
 
-	work->xport[SHM_WORK_AWAITS] = 0;
-	work->xport[SHM_WORK_STATUS] = DAT_DTO_SUCCESS;
+	wqe->xport[SHM_WORK_AWAITS] = 0;
+	wqe->xport[SHM_WORK_STATUS] = DAT_DTO_SUCCESS;
 	out->offset = 0;
-	if (work->node.flags & DAPL_WORK_FENCE && out->answers_due)
+	if (wqe->node.flags & DAPL_WQE_FENCE && out->answers_due)
 		return false;
-	if (work->dto.operation == DAT_DTO_BIND_MW)
+	if (wqe->dto.operation == DAT_DTO_BIND_MW)
 		return true;
-	if (!shm_segments_valid(&link->endpoint->access, iov, length, shm_local_rights(work)))
-		return fail(link, work, DAT_DTO_ERR_LOCAL_PROTECTION);
+	if (!soft_segments_valid(&link->endpoint->soft.access, iov, length, soft_local_rights(wqe)))
+		return fail(link, wqe, DAT_DTO_ERR_LOCAL_PROTECTION);
 
-	if (kind == SHM_SEND && length >= SMALLEST_LOAN && work->segments == 1 && !out->no_loans)
-		return lend(link, work, iov);
+	if (kind == SHM_SEND && length >= SMALLEST_LOAN && wqe->segments == 1 && !out->no_loans)
+		return lend(link, wqe, iov);
 	if (length && link->peer->reachable &&
 	    (kind == SHM_WRITE || kind == SHM_READ ||
 	     (kind == SHM_WRITE_IMMEDIATE && length > SHM_FRAGMENT)))
-		return start_rdma(link, work, iov);
+		return start_rdma(link, wqe, iov);
 	out->route = SHM_BY_RING;
-	return by_ring(link, work, iov, 0);
+	return by_ring(link, wqe, iov, 0);
 }
 
-static bool issue(struct shm_link *link, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+static bool issue(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	bool issued;
 
 	switch (link->out.route) {
 	case SHM_UNROUTED:
-		issued = start(link, work, iov);
+		issued = start(link, wqe, iov);
 		break;
 	case SHM_BY_RING:
-		issued = by_ring(link, work, iov, 0);
+		issued = by_ring(link, wqe, iov, 0);
 		break;
 	case SHM_BY_LOAN:
-		issued = await_loan(link, work);
+		issued = await_loan(link, wqe);
 		break;
 	case SHM_DIRECTLY:
-		issued = directly(link, work, iov);
+		issued = directly(link, wqe, iov);
 		break;
 	default:
-		issued = put_immediate(link, work);
+		issued = put_immediate(link, wqe);
 	}
 	if (issued)
 		link->out.route = SHM_UNROUTED;
@@ -325,7 +323,7 @@ static bool issue(struct shm_link *link, struct dapl_work *work, const DAT_LMR_T
 }
 
 /* Leaves the other requests for the core to flush. */
-static void complete_with_failure(struct shm_link *link, struct dapl_work *work, uint64_t status)
+static void complete_with_failure(struct shm_link *link, struct dapl_wqe *wqe, uint64_t status)
 {
 	struct shm_outbound *out = &link->out;
 
@@ -333,7 +331,7 @@ static void complete_with_failure(struct shm_link *link, struct dapl_work *work,
 	out->issued.count = 0;
 	out->backlog.count = 0;
 	out->answers_due = 0;
-	dapl_work_failed(work, (DAT_DTO_COMPLETION_STATUS)status);
+	dapl_wqe_failed(wqe, (DAT_DTO_COMPLETION_STATUS)status);
 }
 
 static void complete_finished(struct shm_link *link)
@@ -341,12 +339,12 @@ static void complete_finished(struct shm_link *link)
 	struct shm_outbound *out = &link->out;
 
 	while (out->issued.count && out->issued.first->xport[SHM_WORK_AWAITS] <= out->tail) {
-		struct dapl_work *work = shm_works_pop(&out->issued);
+		struct dapl_wqe *wqe = shm_works_pop(&out->issued);
 
-		if (work->xport[SHM_WORK_STATUS] == DAT_DTO_SUCCESS)
-			dapl_request_done(work);
+		if (wqe->xport[SHM_WORK_STATUS] == DAT_DTO_SUCCESS)
+			dapl_request_done(wqe);
 		else
-			complete_with_failure(link, work, work->xport[SHM_WORK_STATUS]);
+			complete_with_failure(link, wqe, wqe->xport[SHM_WORK_STATUS]);
 	}
 }
 
@@ -359,10 +357,10 @@ static void take_refusal(struct shm_link *link, uint32_t status)
 	if (status != DAT_DTO_ERR_REMOTE_ACCESS && status != DAT_DTO_ERR_REMOTE_RESPONDER &&
 	    status != DAT_DTO_ERR_RECEIVER_NOT_READY)
 		shm_link_break(link);
-	else if (works->count && !link->endpoint->ep->failed)
+	else if (works->count && !dapl_ep_is_broken(link->endpoint->ep))
 		complete_with_failure(link, works->first, status);
 	out->halted = true;
-	dapl_ep_fail(link->endpoint->ep);
+	dapl_ep_break(link->endpoint->ep, NULL);
 }
 
 static void advance(struct shm_link *link, bool may_issue)
@@ -428,20 +426,20 @@ DAPL_INLINE void await_peer(struct shm_link *link)
 		start_waiting(link);
 }
 
-static __attribute__((noinline)) void post(struct shm_link *link, struct dapl_work *work,
+static __attribute__((noinline)) void post(struct shm_link *link, struct dapl_wqe *wqe,
 					   const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_outbound *out = &link->out;
-	bool outbound = dapl_work_is_outbound(work);
+	bool outbound = dapl_wqe_is_outbound(wqe);
 
 	if (!outbound)
-		dapl_work_keep(work, iov);
-	if (!out->backlog.count && !out->halted && issue(link, work, iov)) {
-		shm_works_push(&out->issued, work);
+		dapl_wqe_save(wqe, iov);
+	if (!out->backlog.count && !out->halted && issue(link, wqe, iov)) {
+		shm_works_push(&out->issued, wqe);
 	} else {
 		if (outbound)
-			dapl_work_keep(work, iov);
-		shm_works_push(&out->backlog, work);
+			dapl_wqe_save(wqe, iov);
+		shm_works_push(&out->backlog, wqe);
 	}
 	complete_finished(link);
 	if (out->issued.count || out->backlog.count)
@@ -468,16 +466,15 @@ DAPL_INLINE void copy_small(unsigned char *to, const unsigned char *from, uint32
 }
 
 /* The commonest request, with nothing in its way: a plain send that fits in a slot. */
-DAPL_INLINE bool send_at_once(struct shm_link *link, struct dapl_work *work,
+DAPL_INLINE bool send_at_once(struct shm_link *link, struct dapl_wqe *wqe,
 			      const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_outbound *out = &link->out;
-	uint32_t length = work->dto.transfered_length;
+	uint32_t length = wqe->dto.transfered_length;
 
-	if (unlikely(work->dto.operation != DAT_DTO_SEND || length > SHM_SLOT_DATA ||
-		     work->segments != 1 ||
-		     work->node.flags &
-			     (DAPL_WORK_SOLICIT | DAPL_WORK_INVALIDATE | DAPL_WORK_FENCE) ||
+	if (unlikely(wqe->dto.operation != DAT_DTO_SEND || length > SHM_SLOT_DATA ||
+		     wqe->segments != 1 ||
+		     wqe->node.flags & (DAPL_WQE_SOLICIT | DAPL_WQE_INVALIDATE | DAPL_WQE_FENCE) ||
 		     out->backlog.count || out->halted))
 		return false;
 
@@ -499,37 +496,37 @@ DAPL_INLINE bool send_at_once(struct shm_link *link, struct dapl_work *work,
 	if (likely(certain && !out->issued.count)) {
 		/* One exchange serves as both the EVD's lock and the ring's fence. */
 		shm_ring_fill(out, slot, &header, memory_order_release);
-		dapl_request_done(work);
+		dapl_request_done(wqe);
 		dapl_fence_after_lock();
 		shm_ring_announce(link);
 		return true;
 	}
 	header.flags |= certain ? 0 : SHM_WAKE;
 	shm_ring_publish(link, &header);
-	work->xport[SHM_WORK_AWAITS] = certain ? 0 : out->head;
-	work->xport[SHM_WORK_STATUS] = DAT_DTO_SUCCESS;
-	shm_works_push(&out->issued, work);
+	wqe->xport[SHM_WORK_AWAITS] = certain ? 0 : out->head;
+	wqe->xport[SHM_WORK_STATUS] = DAT_DTO_SUCCESS;
+	shm_works_push(&out->issued, wqe);
 	await_peer(link);
 	return true;
 }
 
-DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov)
+DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_link *link = shm_endpoint(ep)->link;
 
 	if (unlikely(!link)) {
-		shm_datagram_post(ep, work, iov);
+		shm_datagram_post(ep, wqe, iov);
 		return DAT_SUCCESS;
 	}
-	if (unlikely(work->dto.operation == DAT_DTO_BIND_MW)) {
-		DAT_RETURN ret = dapl_keys_bind(work);
+	if (unlikely(wqe->dto.operation == DAT_DTO_BIND_MW)) {
+		DAT_RETURN ret = soft_bind(wqe);
 
 		if (ret != DAT_SUCCESS)
 			return ret;
 	}
 	dapl_lock(&link->lock);
-	if (!send_at_once(link, work, iov))
-		post(link, work, iov);
+	if (!send_at_once(link, wqe, iov))
+		post(link, wqe, iov);
 	dapl_unlock(&link->lock);
 	return DAT_SUCCESS;
 }

@@ -110,9 +110,9 @@ DAPL_INLINE void progress(struct shm_adapter *adapter)
 
 void xport_poll(struct dapl_evd *evd)
 {
-	struct shm_adapter *adapter = container_of(evd->source, struct shm_adapter, source);
+	struct shm_adapter *adapter = container_of(evd->channel, struct shm_adapter, source);
 
-	dapl_source_attend(&adapter->source);
+	dapl_channel_polled(&adapter->source);
 	dapl_lock(&adapter->lock);
 	progress(adapter);
 	dapl_unlock(&adapter->lock);
@@ -130,7 +130,7 @@ static void progress_unaided(struct shm_adapter *adapter)
 		adapter->vigil = VIGIL;
 }
 
-static void arm(struct dapl_source *source, bool eager)
+static void arm(struct dapl_channel *source, bool eager)
 {
 	struct shm_adapter *adapter = container_of(source, struct shm_adapter, source);
 
@@ -148,7 +148,7 @@ static void arm(struct dapl_source *source, bool eager)
 	dapl_unlock(&adapter->lock);
 }
 
-static bool serve(struct dapl_source *source)
+static bool serve(struct dapl_channel *source)
 {
 	struct shm_adapter *adapter = container_of(source, struct shm_adapter, source);
 
@@ -161,7 +161,7 @@ static bool serve(struct dapl_source *source)
 	return one_sided;
 }
 
-const struct dapl_source_ops shm_source_ops = { .arm = arm, .serve = serve, .tick = DAPL_MS };
+const struct dapl_channel_ops shm_source_ops = { .arm = arm, .serve = serve, .tick = DAPL_MS };
 
 static void resume(struct shm_adapter *adapter, struct shm_link *link)
 {

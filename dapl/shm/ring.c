@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "shm/ring.h"
 
-#include "shm/segments.h"
-
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -27,14 +25,14 @@ void shm_peer_wake(struct shm_peer *peer, uint32_t arming)
 
 static void collect(struct shm_link *link, struct shm_answer *answer)
 {
-	struct dapl_work *work = answer->work;
+	struct dapl_wqe *wqe = answer->wqe;
 
-	if (!shm_scatter(&link->endpoint->access, work, answer->offset, answer->data,
-			 answer->length)) {
-		work->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_PROTECTION;
+	if (!soft_scatter(&link->endpoint->soft.access, wqe, answer->offset, answer->data,
+			  answer->length)) {
+		wqe->xport[SHM_WORK_STATUS] = DAT_DTO_ERR_LOCAL_PROTECTION;
 		link->out.halted = true;
 	}
-	answer->work = NULL;
+	answer->wqe = NULL;
 	link->out.answers_due--;
 }
 
@@ -53,7 +51,7 @@ void shm_ring_refresh(struct shm_link *link)
 	for (uint32_t i = 0; out->answers_due && i < slots; i++) {
 		struct shm_answer *answer = &link->answers[(out->tail + i) % SHM_SLOTS];
 
-		if (answer->work)
+		if (answer->wqe)
 			collect(link, answer);
 	}
 	out->tail += slots;

@@ -10,8 +10,8 @@
 #ifndef SHM_SHM_H
 #define SHM_SHM_H
 
-#include "common/complete.h"
-#include "common/ia.h"
+#include "common/provider.h"
+#include "shm/settings.h"
 #include "shm/wire.h"
 
 #include <sys/types.h>
@@ -21,7 +21,7 @@
 /* Another adapter, or this one, as all links to it see it. Under the IA's lock. */
 struct shm_peer {
 	struct shm_board *board;
-	const struct dapl_key *keys;
+	const struct soft_key *keys;
 	int wake_fd;
 	pid_t pid;
 	atomic_bool reachable; /* by cross-memory attach */
@@ -31,6 +31,8 @@ struct shm_peer {
 };
 
 struct shm_adapter {
+	struct soft_ia soft;
+	struct shm_settings settings;
 	struct dapl_lock lock;
 	unsigned hot_count;
 	struct dapl_list hot;     /* the links that are polled */
@@ -39,9 +41,8 @@ struct shm_adapter {
 	bool one_sided; /* memory has been accessed for a peer */
 	unsigned vigil; /* wake-ups for which the service thread must go on watching */
 	_Atomic(uint32_t) armings;
-	struct dapl_source source;
+	struct dapl_channel source;
 
-	struct dapl_keys keys;
 	int file, wake_fd;
 	uint64_t nonce;
 	uint32_t next_bell;
@@ -54,7 +55,7 @@ struct shm_adapter {
 
 /* Requests, which follow one another in their queue. */
 struct shm_works {
-	struct dapl_work *first;
+	struct dapl_wqe *first;
 	unsigned count;
 };
 
@@ -64,17 +65,15 @@ struct shm_supply {
 	struct dapl_list starved; /* links that wait for one, under the adapter's lock */
 };
 
-/* What the keys of this process's memory are checked against. */
-struct shm_access {
-	const struct dapl_key *keys;
-	struct dapl_accessor by;
+struct shm_srq {
+	struct soft_srq soft;
+	struct shm_supply supply;
 };
 
 struct shm_endpoint {
+	struct soft_ep soft;
 	struct dapl_ep *ep;
 	struct shm_link *link; /* of a reliable one; set under the receive queue's lock */
-	struct shm_access access;
-	struct shm_access sink; /* for receives, which an SRQ's zone may hold */
 	struct shm_supply supply;
 
 	/* Under the receive queue's lock, but for `used`. See add_credit(). */
@@ -108,7 +107,7 @@ struct shm_transfer {
 
 /* Data that the target leaves in our ring, for a read or an atomic. */
 struct shm_answer {
-	struct dapl_work *work;
+	struct dapl_wqe *wqe;
 	const unsigned char *data;
 	uint32_t offset, length;
 };
@@ -142,7 +141,7 @@ struct shm_inbound {
 	uint64_t head;
 	uint32_t bulk_head;
 	uint32_t offset;            /* into the request of which more fragments are to come */
-	struct dapl_work *receive;  /* claimed for it */
+	struct dapl_wqe *receive;   /* claimed for it */
 	bool stopped;               /* starved of a receive, or for good */
 	_Atomic(uint32_t) progress; /* `head`, for the outbound side to see it change */
 	bool fetching;
@@ -179,7 +178,7 @@ struct shm_link {
 	unsigned queued;  /* datagrams in backlogs */
 
 	struct dapl_ia *ia;
-	struct dapl_accessor peer_id;
+	struct soft_accessor peer_id;
 	int64_t patience;
 	atomic_bool broken, hung_up;
 	uint32_t visits;
@@ -189,7 +188,7 @@ struct shm_link {
 	struct dapl_list entry;
 	enum shm_link_state state;
 	struct dapl_conn *conn;
-	struct dapl_sp *sp; /* while greeting */
+	struct dapl_pending pending;
 	bool datagram;
 	bool unused; /* its address handle is freed */
 	int socket, file;
@@ -214,22 +213,22 @@ DAPL_INLINE struct shm_endpoint *shm_endpoint(struct dapl_ep *ep)
 
 DAPL_INLINE struct shm_supply *shm_supply(struct dapl_ep *ep)
 {
-	return ep->srq ? (struct shm_supply *)ep->srq->xport : &shm_endpoint(ep)->supply;
+	return ep->srq ? &((struct shm_srq *)ep->srq->xport)->supply : &shm_endpoint(ep)->supply;
 }
 
-DAPL_INLINE void shm_works_push(struct shm_works *works, struct dapl_work *work)
+DAPL_INLINE void shm_works_push(struct shm_works *works, struct dapl_wqe *wqe)
 {
 	if (!works->count++)
-		works->first = work;
+		works->first = wqe;
 }
 
-DAPL_INLINE struct dapl_work *shm_works_pop(struct shm_works *works)
+DAPL_INLINE struct dapl_wqe *shm_works_pop(struct shm_works *works)
 {
-	struct dapl_work *work = works->first;
+	struct dapl_wqe *wqe = works->first;
 
-	works->first = work->after;
+	works->first = wqe->next;
 	works->count--;
-	return work;
+	return wqe;
 }
 
 /* file.c: sealed memory files. These return -1 or NULL, with errno. */
@@ -258,7 +257,7 @@ void shm_reject(struct dapl_conn *conn, const void *data, size_t size);
 void shm_release(struct dapl_conn *conn);
 
 /* progress.c. These take the adapter's lock. */
-extern const struct dapl_source_ops shm_source_ops;
+extern const struct dapl_channel_ops shm_source_ops;
 void shm_progress_start(struct shm_link *link);
 void shm_progress_link(struct shm_link *link);
 /* Delivers what the peer was told had been sent, and forgets the link. */
@@ -276,7 +275,7 @@ void shm_inbound_finish(struct shm_link *link);
 void shm_credit_publish(struct shm_endpoint *endpoint);
 
 /* datagram.c. The last two need the adapter locked, and the others take that lock. */
-void shm_datagram_post(struct dapl_ep *ep, struct dapl_work *work, const DAT_LMR_TRIPLET *iov);
+void shm_datagram_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov);
 void shm_datagram_list(struct dapl_ep *ep);
 void shm_datagram_detach(struct dapl_ep *ep);
 void shm_datagram_retry(struct shm_adapter *adapter);

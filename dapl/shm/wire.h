@@ -9,8 +9,8 @@
 #ifndef SHM_WIRE_H
 #define SHM_WIRE_H
 
-#include "common/cm.h"
-#include "soft/keys.h"
+#include "common/provider.h"
+#include "soft/soft.h"
 
 #define SHM_VERSION 1
 #define SHM_LINE 64
@@ -37,7 +37,7 @@ struct shm_board {
 	SHM_APART _Atomic(uint32_t) visitors;
 };
 
-#define SHM_ADAPTER_FILE_SIZE (SHM_PART + DAPL_KEY_TABLE_SIZE)
+#define SHM_ADAPTER_FILE_SIZE (SHM_PART + SOFT_KEY_TABLE_SIZE)
 
 enum shm_kind {
 	SHM_NOTHING,
@@ -152,7 +152,7 @@ struct shm_hello {
 	uint32_t bell;
 	uint64_t nonce, nonce_address; /* names the adapter, and tests cross-memory attach */
 	int64_t patience;              /* for a receive to be posted, in nanoseconds */
-	struct dapl_accessor endpoint;
+	struct soft_accessor endpoint;
 	uint32_t bulk_size;
 	uint32_t size;
 	unsigned char data[DAPL_MAX_PRIVATE_DATA];

@@ -1,21 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Memory protection for transports that have no device to do it. A key is an index into a table and
- * a generation. The table holds no pointers, so it can lie in memory that peers map read-only.
+ * Memory protection without a device. A key is an index into a table, plus a generation. The table
+ * holds no pointers, so it can lie in memory that peers map read-only.
  */
-#ifndef DAPL_KEYS_H
-#define DAPL_KEYS_H
+#ifndef SOFT_KEYS_H
+#define SOFT_KEYS_H
 
-#include "common/work.h"
+#include "common/provider.h"
 
-#define DAPL_KEY_INDEX_BITS 18
-#define DAPL_KEY_COUNT (1U << DAPL_KEY_INDEX_BITS)
-#define DAPL_KEY_TABLE_SIZE (DAPL_KEY_COUNT * sizeof(struct dapl_key))
+#define SOFT_KEY_INDEX_BITS 18
+#define SOFT_KEY_COUNT (1U << SOFT_KEY_INDEX_BITS)
+#define SOFT_KEY_TABLE_SIZE (SOFT_KEY_COUNT * sizeof(struct soft_key))
+
+/*
+ * Memory may be registered with write rights though part of it cannot be written. Its key then has
+ * those rights only in this shifted form, and each write through it first asks the kernel.
+ */
+#define SOFT_IF_WRITABLE(rights) ((uint32_t)(rights) << 16)
 
 /* Readers copy an entry between two loads of `key`, which is 0 while the rest changes. */
-struct dapl_key {
+struct soft_key {
 	_Atomic(uint32_t) key;
-	_Atomic(uint32_t) rights; /* only a region's include local read */
+	_Atomic(uint32_t) rights; /* only a region's include local read; a window's do not */
 	_Atomic(uint32_t) zone;   /* the PZ's id */
 	_Atomic(uint32_t) scope;  /* the id of the only endpoint that may use it, or 0 */
 	_Atomic(uint64_t) base;   /* as transfers name it */
@@ -24,16 +30,13 @@ struct dapl_key {
 };
 
 /* Through which endpoint an access comes: the ids of its PZ and of itself. */
-struct dapl_accessor {
+struct soft_accessor {
 	uint32_t zone, scope;
 };
 
-/* Returns when no access under `key`, which now fails to resolve, is still going on. */
-typedef void dapl_revoked_fn(struct dapl_ia *ia, uint32_t key);
-
-struct dapl_keys {
-	struct dapl_key *table;
-	dapl_revoked_fn *revoked;
+struct soft_keys {
+	struct soft_key *table;
+	uint32_t capacity;
 
 	struct dapl_lock lock;
 	uint32_t *retired; /* a ring of dead keys, whose entries are reused oldest first */
@@ -42,26 +45,34 @@ struct dapl_keys {
 	uint64_t seed;
 };
 
-/* Sets ia->keys. `table` is DAPL_KEY_TABLE_SIZE zeroed bytes, touched only as keys are made. */
-DAT_RETURN dapl_keys_init(struct dapl_keys *keys, struct dapl_ia *ia, void *table,
-			  dapl_revoked_fn *revoked);
-void dapl_keys_fini(struct dapl_keys *keys);
+/* `table` is zeroed and has `capacity` entries, which are used from the lowest up. */
+DAT_RETURN soft_keys_init(struct soft_keys *keys, struct soft_key *table, uint32_t capacity);
+void soft_keys_fini(struct soft_keys *keys);
 
-/* Ready-made entries for dapl_transport, and what its xport_post() does for a bind. */
-DAT_RETURN dapl_keys_lmr_init(struct dapl_lmr *lmr);
-DAT_RETURN dapl_keys_lmr_fini(struct dapl_lmr *lmr);
-void dapl_keys_rmr_fini(struct dapl_rmr *rmr);
-DAT_RETURN dapl_keys_bind(struct dapl_work *work);
+/* Ready-made entries for dapl_transport, and what xport_post() must do first for a bind. */
+DAT_RETURN soft_lmr_init(struct dapl_lmr *lmr);
+DAT_RETURN soft_lmr_fini(struct dapl_lmr *lmr);
+void soft_rmr_fini(struct dapl_rmr *rmr);
+DAT_RETURN soft_bind(struct dapl_wqe *wqe);
 
-/* For a send with invalidate. False unless the key is a window tied to the accessor. */
-bool dapl_keys_invalidate(struct dapl_key *table, uint32_t key, struct dapl_accessor by);
+/* For a send with invalidate. False unless the key is that of a window bound to the accessor. */
+bool soft_keys_invalidate(struct soft_keys *keys, uint32_t key, struct soft_accessor by);
 
-/* The owner's address for an access that `key` allows, else 0. Safe on a table that lies. */
-DAPL_INLINE uint64_t dapl_key_resolve(const struct dapl_key *table, uint32_t key,
-				      struct dapl_accessor by, uint64_t address, uint64_t length,
+/* Whether this process can write to all of this memory. It makes system calls. */
+bool soft_is_writable(uint64_t address, uint64_t length);
+
+/*
+ * The owner's address for an access that `key` allows, or else 0. Only the first `count` entries of
+ * the table are looked at. It is safe on a table that a peer has written.
+ */
+DAPL_INLINE uint64_t soft_key_resolve(const struct soft_key *table, uint32_t count, uint32_t key,
+				      struct soft_accessor by, uint64_t address, uint64_t length,
 				      uint32_t rights)
 {
-	const struct dapl_key *entry = &table[key & (DAPL_KEY_COUNT - 1)];
+	if (unlikely(key % SOFT_KEY_COUNT >= count))
+		return 0;
+
+	const struct soft_key *entry = &table[key % SOFT_KEY_COUNT];
 
 	if (unlikely(!key || atomic_load(&entry->key) != key))
 		return 0;

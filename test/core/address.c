@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "base/address.h"
 
-#include "common/memory.h"
 #include "core/base.h"
 
 START_TEST(qualifiers_fold_as_udapl_does)

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "base/settings.h"
+#include "datinfo/settings.h"
 
-#include "common/rnr.h"
 #include "core/base.h"
+#include "openib_common/settings.h"
+#include "soft/soft.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 static char said[512];
+static struct verbs_settings verbs;
 
 static bool read_settings(struct dapl_settings *settings, const char *reader)
 {
@@ -18,7 +20,8 @@ static bool read_settings(struct dapl_settings *settings, const char *reader)
 
 	ck_assert_ptr_nonnull(log);
 	dup2(fileno(log), STDERR_FILENO);
-	bool good = dapl_settings_read(settings, reader);
+	bool good = dapl_settings_read(dapl_setting_table, reader, settings);
+	good &= dapl_settings_read(verbs_setting_table, reader, &verbs);
 	dup2(saved, STDERR_FILENO);
 	close(saved);
 
@@ -41,7 +44,7 @@ START_TEST(numbers_are_c_integers)
 }
 END_TEST
 
-static const char *const bad[] = { "8", "-1", "seven", "3x", "1.5", "99999999999999999999" };
+static const char *const bad[] = { "seven", "3x", "1.5", "0x" };
 
 START_TEST(a_bad_value_is_named)
 {
@@ -57,11 +60,62 @@ START_TEST(a_bad_value_is_named)
 }
 END_TEST
 
+static const struct {
+	const char *text;
+	int value;
+} out_of_range[] = { { "8", 7 }, { "-1", 0 }, { "99999999999999999999", 7 } };
+
+START_TEST(a_tuning_is_clamped_with_one_warning)
+{
+	struct dapl_settings settings;
+	char expected[128];
+
+	setenv("DAPL_RNR_RETRY", out_of_range[_i].text, 1);
+	snprintf(expected, sizeof(expected),
+		 "dapl: DAPL_RNR_RETRY=%s: expected a whole number from 0 to 7; using %d\n",
+		 out_of_range[_i].text, out_of_range[_i].value);
+	ck_assert(read_settings(&settings, "cma"));
+	ck_assert_str_eq(said, expected);
+	ck_assert(read_settings(&settings, "cma"));
+	ck_assert_str_eq(said, "");
+	ck_assert_int_eq(settings.rnr_retry, out_of_range[_i].value);
+}
+END_TEST
+
+static const char *const choices[][2] = {
+	{ "DAPL_IB_PKEY", "0x10000" },           { "DAPL_IB_SL", "16" },
+	{ "DAPL_IB_GID_INDEX", "256" },          { "DAPL_TCLASS", "-1" },
+	{ "DAPL_PORT_RANGE", "5000" },           { "DAPL_PORT_RANGE", "5001-5000" },
+	{ "DAPL_PORT_RANGE", "80-5000" },        { "DAPL_PORT_RANGE", "5000-65536" },
+	{ "DAPL_PORT_RANGE", "5000-5001,6000" },
+};
+
+START_TEST(a_choice_is_never_clamped)
+{
+	struct dapl_settings settings;
+
+	setenv(choices[_i][0], choices[_i][1], 1);
+	ck_assert(!read_settings(&settings, "scm"));
+	ck_assert_ptr_nonnull(strstr(said, choices[_i][0]));
+}
+END_TEST
+
+START_TEST(a_port_range_is_two_ports)
+{
+	struct dapl_settings settings;
+
+	setenv("DAPL_PORT_RANGE", "5000-5009\r", 1);
+	ck_assert(read_settings(&settings, "scm"));
+	ck_assert_int_eq(settings.port_range.first, 5000);
+	ck_assert_int_eq(settings.port_range.last, 5009);
+}
+END_TEST
+
 START_TEST(a_setting_binds_only_its_readers)
 {
 	struct dapl_settings settings;
 
-	setenv("DAPL_UCM_BACKOFF_PERCENT", "99", 1);
+	setenv("DAPL_UCM_BACKOFF_PERCENT", "more", 1);
 	setenv("DAPL_UCM_TIMER", "nonsense", 1);
 	ck_assert(read_settings(&settings, "scm"));
 	ck_assert(read_settings(&settings, "registry"));
@@ -79,10 +133,10 @@ START_TEST(rnr_delays_follow_infiniband)
 
 	for (size_t i = 0; i < ARRAY_SIZE(microseconds); i++) {
 		settings.rnr_timer = microseconds[i][0];
-		ck_assert_int_eq(dapl_rnr_patience(&settings), 2 * microseconds[i][1] * DAPL_US);
+		ck_assert_int_eq(soft_rnr_timeout(&settings), 2 * microseconds[i][1] * DAPL_US);
 	}
 	settings.rnr_retry = 7;
-	ck_assert_int_eq(dapl_rnr_patience(&settings), DAPL_NEVER);
+	ck_assert_int_eq(soft_rnr_timeout(&settings), DAPL_NEVER);
 }
 END_TEST
 
@@ -99,14 +153,14 @@ START_TEST(the_manual_matches_the_table)
 	page[fread(page, 1, sizeof(page) - 1, file)] = '\0';
 	fclose(file);
 
-	for (size_t i = 0; i < dapl_setting_count; i++) {
-		const struct dapl_setting *s = &dapl_setting_table[i];
+	size_t count = 0;
 
-		if (s->type == DAPL_SETTING_NUMBER)
+	for (const struct dapl_setting *s = NULL; (s = next_setting(s)); count++) {
+		if (s->type == DAPL_SETTING_TUNING || s->type == DAPL_SETTING_CHOICE)
 			snprintf(line, sizeof(line),
 				 "\n.BR %s \" = %" PRId64 " (%" PRId64 " to %" PRId64 "; %s)\"\n",
 				 s->name, s->preset, s->minimum, s->maximum, s->readers);
-		else if (s->type == DAPL_SETTING_TEXT)
+		else if (s->type != DAPL_SETTING_IGNORED)
 			snprintf(line, sizeof(line), "\n.BR %s \" (%s)\"\n", s->name, s->readers);
 		else
 			snprintf(line, sizeof(line), "\n.BR %s \" \"\n", s->name);
@@ -117,7 +171,7 @@ START_TEST(the_manual_matches_the_table)
 
 	for (const char *at = page; (at = strstr(at, "\n.BR DA")); at++)
 		listed++;
-	ck_assert_uint_eq(listed, dapl_setting_count);
+	ck_assert_uint_eq(listed, count);
 }
 END_TEST
 
@@ -127,6 +181,10 @@ TCase *settings_tests(void)
 
 	tcase_add_loop_test(tests, numbers_are_c_integers, 0, ARRAY_SIZE(twelve));
 	tcase_add_loop_test(tests, a_bad_value_is_named, 0, ARRAY_SIZE(bad));
+	tcase_add_loop_test(tests, a_tuning_is_clamped_with_one_warning, 0,
+			    ARRAY_SIZE(out_of_range));
+	tcase_add_loop_test(tests, a_choice_is_never_clamped, 0, ARRAY_SIZE(choices));
+	tcase_add_test(tests, a_port_range_is_two_ports);
 	tcase_add_test(tests, a_setting_binds_only_its_readers);
 	tcase_add_test(tests, rnr_delays_follow_infiniband);
 	tcase_add_test(tests, the_manual_matches_the_table);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/ia.h"
+#include "common/object/object.h"
 #include "core/base.h"
 
 #include <stdio.h>

@@ -6,7 +6,7 @@ HANDSHAKE_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) $(VERBS_CFLAGS) $(LTO_CFLAGS)
 HANDSHAKE_LIBS = %D%/libfabricsim.la libdaplucmmachine.la libdaplwire.la libdaplbase.la
 
 check_LTLIBRARIES += %D%/libfabricsim.la
-%C%_libfabricsim_la_SOURCES = %D%/fabric.c %D%/fabric.h
+%C%_libfabricsim_la_SOURCES = %D%/fabric.c %D%/fabric.h dapl/openib_common/settings.c
 %C%_libfabricsim_la_CFLAGS = $(HANDSHAKE_CFLAGS)
 
 %C%_unit_SOURCES = %D%/layout.c %D%/recovery.c %D%/routing.c %D%/unit.c %D%/unit.h

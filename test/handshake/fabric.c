@@ -330,7 +330,7 @@ struct fabric *fabric_new(size_t processes, size_t calls, bool by_lid, unsigned 
 	struct fabric *fabric = allocate(1, sizeof(*fabric));
 
 	/* No variable is read on behalf of this name, which leaves the defaults. */
-	dapl_settings_read(&fabric->settings, "registry");
+	dapl_settings_read(verbs_setting_table, "registry", &fabric->settings);
 	fabric->seed = seed;
 	fabric->send_depth = 128;
 	fabric->receive_depth = (unsigned)fabric->settings.ucm_qp_size;

@@ -41,7 +41,7 @@ struct process {
 
 struct fabric {
 	/* To be set before anything is sent. */
-	struct dapl_settings settings;
+	struct verbs_settings settings;
 	unsigned loss_percent, copy_percent;
 	int64_t spread; /* of the latency, which reorders */
 	int64_t decision_time;

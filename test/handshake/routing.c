@@ -22,7 +22,7 @@ static const uint8_t no_gid[16];
 static const uint8_t far_gid[16] = LINK_LOCAL(9);
 static const uint8_t far_ipv4[16] = IPV4(9);
 
-static struct dapl_settings settings;
+static struct verbs_settings settings;
 
 static struct route_port infiniband = {
 	.settings = &settings,
@@ -48,7 +48,7 @@ static struct route_port roce = {
 
 static void reset(void)
 {
-	dapl_settings_read(&settings, "registry");
+	dapl_settings_read(verbs_setting_table, "registry", &settings);
 	infiniband.needs_grh = false;
 	infiniband.gid_count = 2;
 	infiniband.gid = route_choose_gid(&infiniband);

@@ -8,6 +8,7 @@
  * for a post of ours and even for a frame, whose header follows.
  */
 #include "common/conn/conn.h"
+#include "common/provider.h"
 #include "ofi/ofi.h"
 
 #include <dat2/dat_registry.h>
@@ -283,8 +284,7 @@ static int take_completions(void)
 static void hang_up(DAT_EP_HANDLE ep)
 {
 	dapl_ia_lock(core);
-	dapl_conn_forget_all(ep);
-	dapl_ep_stop(ep);
+	dapl_ep_abandon(ep);
 	dapl_ia_unlock(core);
 	ofi_enter(ofi_ia(core));
 	if (wire.link)
@@ -324,7 +324,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	MUST(!ofi_ia(core)->link_count);
 	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
-		MUST(!ofi_ia(core)->pins[regions[i].key % DAPL_KEY_COUNT]);
+		MUST(!ofi_ia(core)->pins[regions[i].key % SOFT_KEY_COUNT]);
 		MUST(!i || (regions[i].bytes[0] == SECRET &&
 			    !memcmp(regions[i].bytes, regions[i].bytes + 1, SIZE - 1)));
 	}

@@ -17,7 +17,7 @@ static void read_catalog(const char *override)
 {
 	static const char *const search[] = { "first", "second", NULL };
 	const struct datr_places places = { search, "sys", "lib", NULL };
-	const struct dapl_settings settings = { .override = override };
+	const struct datr_settings settings = { .override = override };
 
 	datr_catalog_free(catalog);
 	catalog = datr_catalog_read(&settings, &places);

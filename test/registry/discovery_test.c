@@ -22,7 +22,7 @@
 #define FABRICS(entries) ""
 #endif
 
-static struct dapl_settings settings = { .discover = true, .tcp_interface = "eth9" };
+static struct datr_settings settings = { .discover = true, .tcp_interface = "eth9" };
 
 static void install_verbs(void)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A model of dapl/common/queue/channel.c: who attends to arrivals while consumers poll, sleep and walk
+ * A model of dapl/common/source.c: who attends to arrivals while consumers poll, sleep and walk
  * away. Whenever everything has come to rest, no arrival may be left uncompleted.
  *
  * The code's accesses are sequentially consistent, as the model's are. Each -DNO_... drops one step,

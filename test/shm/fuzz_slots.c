@@ -4,6 +4,7 @@
  * jobs of the peer's side, then slots. Keys and addresses are too sparse to guess, so a key of 1 or
  * 2 stands for a region's, and its address is then an offset.
  */
+#include "common/conn/conn.h"
 #include "conformance/fixture.h"
 #include "shm/shm.h"
 
@@ -65,7 +66,7 @@ static void write_words(struct shm_side *side, struct words *words)
 		translate(&words->jobs[i].helper_key, &words->jobs[i].helper_address,
 			  victim.buffer);
 		translate(&words->jobs[i].owner_key, &words->jobs[i].owner_address, peer.buffer);
-		words->jobs[i].owner_zone += shm_endpoint(peer.ep)->access.by.zone;
+		words->jobs[i].owner_zone += shm_endpoint(peer.ep)->soft.access.by.zone;
 		memcpy(&side->jobs[i], &words->jobs[i], sizeof(side->jobs[i]));
 		side->chunks[i] = words->chunks[i];
 	}
@@ -79,7 +80,7 @@ static void write_slots(struct shm_side *side, const uint8_t *data, size_t size)
 
 		take(&slot, sizeof(slot), &data, &size);
 		if (header->kind == SHM_DATAGRAM && header->key == 1)
-			header->key = shm_endpoint(victim.ep)->access.by.scope;
+			header->key = shm_endpoint(victim.ep)->soft.access.by.scope;
 		else
 			translate(&header->key, &header->address,
 				  header->kind == SHM_LOAN ? peer.buffer : victim.buffer);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Peers that die, stop, belong to another user, or write nonsense. */
+#include "common/conn/conn.h"
 #include "shm/shm.h"
 #include "shm/socket.h"
 #include "suite.h"

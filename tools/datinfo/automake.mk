@@ -6,7 +6,11 @@ datinfo_SOURCES = \
 	%D%/loopback.c \
 	%D%/output.c \
 	%D%/probe.c \
+	%D%/settings.c %D%/settings.h \
+	dapl/common/object/settings.c dapl/ofi/settings.c dapl/openib_common/settings.c \
+	dapl/shm/settings.c \
 	%D%/report.c
+datinfo_CFLAGS = $(AM_CFLAGS)
 datinfo_LDADD = libdatcatalog.la $(TOOL_LDADD)
 datinfo_LDFLAGS = $(LTO_CFLAGS)
 dist_man_MANS += doc/man/datinfo.1

@@ -26,9 +26,9 @@ static struct datr_catalog *read_catalog(bool discovery_only)
 	char providers[PATH_MAX];
 	const struct datr_places no_file = { (const char *const[]){ NULL }, "/sys", providers,
 					     NULL };
-	struct dapl_settings settings;
+	struct datr_settings settings;
 
-	dapl_settings_read(&settings, "registry");
+	dapl_settings_read(datr_setting_table, "registry", &settings);
 	if (discovery_only) {
 		datr_library_directory(providers);
 		settings.override = NULL;

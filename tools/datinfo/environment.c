@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* --env: the settings table against the environment. */
 #include "datinfo.h"
+#include "settings.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -29,24 +30,23 @@ static const char *value_of(const struct dapl_setting *setting)
 	return text && *text ? text : NULL;
 }
 
-static bool is_bad(const struct dapl_setting *setting)
+static enum dapl_setting_verdict judge(const struct dapl_setting *setting,
+				       char problem[DAPL_SETTING_PROBLEM_SIZE])
 {
 	const char *text = value_of(setting);
-	int64_t number;
+	union dapl_setting_value value;
 
-	return text && setting->type == DAPL_SETTING_NUMBER &&
-	       !dapl_setting_parse(setting, text, &number);
+	return text ? dapl_setting_parse(setting, text, &value, problem) : DAPL_SETTING_GOOD;
 }
 
 const struct dapl_setting *find_bad_setting(const char *provider)
 {
-	for (size_t i = 0; i < dapl_setting_count; i++) {
-		const struct dapl_setting *setting = &dapl_setting_table[i];
+	char problem[DAPL_SETTING_PROBLEM_SIZE];
 
-		if (is_bad(setting) && (strcmp(setting->readers, "providers") == 0 ||
-					strstr(setting->readers, provider)))
+	for (const struct dapl_setting *setting = NULL; (setting = next_setting(setting));)
+		if (judge(setting, problem) == DAPL_SETTING_BAD &&
+		    dapl_setting_is_read_by(setting, provider))
 			return setting;
-	}
 	return NULL;
 }
 
@@ -80,28 +80,30 @@ static void put_row(const struct row *row, bool json)
 static bool put_setting(const struct dapl_setting *setting, bool json)
 {
 	char preset[24];
-	char problem[96];
+	char reason[DAPL_SETTING_PROBLEM_SIZE] = "";
+	char problem[sizeof(reason) + 16];
+	enum dapl_setting_verdict verdict = judge(setting, reason);
+	bool numeric = setting->type == DAPL_SETTING_TUNING || setting->type == DAPL_SETTING_CHOICE;
 	struct row row = {
 		.name = setting->name,
 		.value = value_of(setting),
-		.preset = setting->type == DAPL_SETTING_NUMBER ? preset : NULL,
+		.preset = numeric ? preset : NULL,
 		.readers = *setting->readers ? setting->readers : NULL,
 		.meaning = setting->meaning,
-		.problem = is_bad(setting) ? problem : NULL,
+		.problem = verdict != DAPL_SETTING_GOOD ? problem : NULL,
 	};
 
 	snprintf(preset, sizeof(preset), "%" PRId64, setting->preset);
-	snprintf(problem, sizeof(problem),
-		 "BAD VALUE: expected a whole number from %" PRId64 " to %" PRId64,
-		 setting->minimum, setting->maximum);
+	snprintf(problem, sizeof(problem), "%s: %s",
+		 verdict == DAPL_SETTING_BAD ? "BAD VALUE" : "CLAMPED", reason);
 	put_row(&row, json);
-	return !row.problem;
+	return verdict != DAPL_SETTING_BAD;
 }
 
 static bool is_unknown(const char *name)
 {
-	for (size_t i = 0; i < dapl_setting_count; i++)
-		if (strcmp(name, dapl_setting_table[i].name) == 0)
+	for (const struct dapl_setting *setting = NULL; (setting = next_setting(setting));)
+		if (strcmp(name, setting->name) == 0)
 			return false;
 	return strncasecmp(name, "DAPL_", strlen("DAPL_")) == 0 ||
 	       strncmp(name, "DAT_", strlen("DAT_")) == 0;
@@ -133,8 +135,8 @@ bool report_environment(bool json)
 		put_row(&(struct row){ "NAME", "VALUE", "DEFAULT", "READ BY", "MEANING", NULL },
 			false);
 	}
-	for (size_t i = 0; i < dapl_setting_count; i++)
-		healthy &= put_setting(&dapl_setting_table[i], json);
+	for (const struct dapl_setting *setting = NULL; (setting = next_setting(setting));)
+		healthy &= put_setting(setting, json);
 	for (char **variable = environ; *variable; variable++)
 		healthy &= !put_if_unknown(*variable, json);
 	if (json) {

@@ -1,27 +1,38 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The posts that are reached from outside post.c. */
-#ifndef DAPL_POST_H
-#define DAPL_POST_H
+/* The core's top layer: the calls that reach across objects, and the library's entry points. */
+#ifndef DAPL_API_H
+#define DAPL_API_H
 
-#include "common/ep.h"
+#include "common/conn/conn.h"
 
-/* Stores the sum of the segments. False if the list is malformed, with the reason in *ret. */
-DAPL_INLINE bool dapl_measure(DAT_COUNT count, const DAT_LMR_TRIPLET *iov, DAT_COUNT max,
-			      uint64_t *length, DAT_RETURN *ret)
-{
-	if (likely(count == 1 && iov)) {
-		*length = iov->segment_length;
-		return true;
-	}
-	if (count < 0 || count > max || (count && !iov)) {
-		*ret = count < 0 || count > max ? DAPL_BAD_ARG(2) : DAPL_BAD_ARG(3);
-		return false;
-	}
-	*length = 0;
-	for (DAT_COUNT i = 0; i < count; i++)
-		*length += iov[i].segment_length;
-	return true;
-}
+/* entry.c */
+
+const struct dapl_entry *dapl_entry_find(const char *name);
+
+/* ia.c: an open for dat_ia_query() alone */
+
+DAT_RETURN dapl_ia_open_query(const char *name, DAT_IA_HANDLE *out);
+DAT_RETURN dapl_ia_close_query(DAT_IA_HANDLE handle);
+
+/* ia_query.c: what the provider's open starts from, and what follows from its answers */
+
+void dapl_ia_preset_attrs(struct dapl_ia *ia);
+void dapl_ia_finish_attrs(struct dapl_ia *ia);
+
+/* fork.c */
+
+void dapl_fork_install_handlers(void);
+/* Between these two, a fork leaves the child with the adapter's handles invalid. */
+void dapl_fork_guard(struct dapl_ia *ia);
+void dapl_fork_unguard(struct dapl_ia *ia);
+
+/* pz.c, lmr.c and rmr.c */
+
+void dapl_pz_destroy(struct dapl_pz *pz);
+void dapl_lmr_destroy(struct dapl_lmr *lmr);
+void dapl_rmr_destroy(struct dapl_rmr *rmr);
+
+/* post.c: the posts that have no slot in DAT_PROVIDER */
 
 DAT_RETURN dapl_post_atomic(DAT_EP_HANDLE handle, DAT_IB_DTOS operation, uint64_t operand,
 			    uint64_t swap, const DAT_LMR_TRIPLET *result, DAT_DTO_COOKIE cookie,
@@ -38,5 +49,12 @@ DAT_RETURN dapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, const DAT_L
 DAT_RETURN dapl_post_bind(struct dapl_ep *ep, struct dapl_rmr *rmr, struct dapl_lmr *lmr,
 			  const struct dapl_range *range, DAT_RMR_COOKIE cookie,
 			  DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *key);
+
+/* counters.c */
+
+DAT_RETURN dapl_counters_query(DAT_HANDLE handle, int which, DAT_UINT64 *out, bool reset);
+DAT_RETURN dapl_counters_print(DAT_HANDLE handle, int which, bool reset);
+DAT_RETURN dapl_counters_errors(DAT_EP_HANDLE handle, DAT_NG_ERROR_COUNTERS *out, bool reset);
+DAT_RETURN dapl_counters_sample(DAT_IA_HANDLE handle, DAT_IA_COUNTER_TYPE type, bool start);
 
 #endif

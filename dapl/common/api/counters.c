@@ -1,15 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The data path keeps only running totals, under locks that it holds anyway. The public counters
- * are derived from them on request, and a reset just remembers where they stood.
+ * The counters of an adapter, an endpoint or an EVD. The data path keeps only running totals, under
+ * locks that it holds anyway. The public counters are derived from those on request, and a reset
+ * just remembers where they stood.
  */
-#include "common/counters.h"
-
-#include "common/ep.h"
-#include "common/ia.h"
-#include "common/provider.h"
+#include "common/api/api.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #define NAME(counter) [counter] = #counter
 
@@ -139,45 +137,46 @@ static void read_ia(struct dapl_ia *ia, struct reading *reading)
 }
 
 /* Each of these counters is followed by its _DATA twin. */
-static void add_tally(uint64_t *counter, const struct dapl_tally *tally)
+static void add_traffic(uint64_t *counter, const struct dapl_traffic *traffic)
 {
-	counter[0] += tally->count;
-	counter[1] += tally->bytes;
+	counter[0] += traffic->count;
+	counter[1] += traffic->bytes;
 }
 
 static void read_ep(struct dapl_ep *ep, struct reading *reading)
 {
 	uint64_t *totals = reading->totals;
-	struct dapl_evd *recv_evd = ep->receives.evd;
+	struct dapl_evd *recv_evd = ep->rq.evd;
 
 	*reading = (struct reading){ DCNT_EP_ALL_COUNTERS, ep_names, ep->counters_zero, { 0 } };
 	totals[DCNT_EP_CONNECT] = ep->connects;
 	totals[DCNT_EP_DISCONNECT] = ep->disconnects;
 
-	dapl_lock(&ep->requests.lock);
-	add_tally(&totals[DCNT_EP_POST_SEND], &ep->traffic[DAT_DTO_SEND]);
-	add_tally(&totals[DCNT_EP_POST_SEND_UD], &ep->traffic[DAT_IB_DTO_SEND_UD]);
-	add_tally(&totals[DCNT_EP_POST_WRITE], &ep->traffic[DAT_DTO_RDMA_WRITE]);
-	add_tally(&totals[DCNT_EP_POST_WRITE_IMM], &ep->traffic[DAT_IB_DTO_RDMA_WRITE_IMMED]);
-	add_tally(&totals[DCNT_EP_POST_READ], &ep->traffic[DAT_DTO_RDMA_READ]);
+	dapl_lock(&ep->sq.lock);
+	add_traffic(&totals[DCNT_EP_POST_SEND], &ep->traffic[DAT_DTO_SEND]);
+	add_traffic(&totals[DCNT_EP_POST_SEND_UD], &ep->traffic[DAT_IB_DTO_SEND_UD]);
+	add_traffic(&totals[DCNT_EP_POST_WRITE], &ep->traffic[DAT_DTO_RDMA_WRITE]);
+	add_traffic(&totals[DCNT_EP_POST_WRITE_IMM], &ep->traffic[DAT_IB_DTO_RDMA_WRITE_IMMED]);
+	add_traffic(&totals[DCNT_EP_POST_READ], &ep->traffic[DAT_DTO_RDMA_READ]);
 	totals[DCNT_EP_POST_CMP_SWAP] = ep->traffic[DAT_IB_DTO_CMP_SWAP].count;
 	totals[DCNT_EP_POST_FETCH_ADD] = ep->traffic[DAT_IB_DTO_FETCH_ADD].count;
-	dapl_unlock(&ep->requests.lock);
+	dapl_unlock(&ep->sq.lock);
 
-	dapl_lock(&ep->receives.lock);
-	add_tally(&totals[DCNT_EP_POST_RECV], &ep->receives_posted);
-	dapl_unlock(&ep->receives.lock);
+	dapl_lock(&ep->rq.lock);
+	add_traffic(&totals[DCNT_EP_POST_RECV], &ep->receives_posted);
+	dapl_unlock(&ep->rq.lock);
 
 	if (!recv_evd)
 		return;
+	dapl_catch_up(ep->obj.ia, ep);
 	xport_poll(recv_evd);
 	dapl_lock(&recv_evd->lock);
-	add_tally(&totals[DCNT_EP_RECV], &ep->traffic[DAT_DTO_RECEIVE]);
-	add_tally(&totals[DCNT_EP_RECV], &ep->traffic[DAT_DTO_RECEIVE_WITH_INVALIDATE]);
-	add_tally(&totals[DCNT_EP_RECV_UD], &ep->traffic[DAT_IB_DTO_RECV_UD]);
-	add_tally(&totals[DCNT_EP_RECV_UD], &ep->traffic[DAT_IB_DTO_RECV_UD_IMMED]);
-	add_tally(&totals[DCNT_EP_RECV_IMM], &ep->traffic[DAT_IB_DTO_RECV_MSG_IMMED]);
-	add_tally(&totals[DCNT_EP_RECV_RDMA_IMM], &ep->traffic[DAT_IB_DTO_RECV_IMMED]);
+	add_traffic(&totals[DCNT_EP_RECV], &ep->traffic[DAT_DTO_RECEIVE]);
+	add_traffic(&totals[DCNT_EP_RECV], &ep->traffic[DAT_DTO_RECEIVE_WITH_INVALIDATE]);
+	add_traffic(&totals[DCNT_EP_RECV_UD], &ep->traffic[DAT_IB_DTO_RECV_UD]);
+	add_traffic(&totals[DCNT_EP_RECV_UD], &ep->traffic[DAT_IB_DTO_RECV_UD_IMMED]);
+	add_traffic(&totals[DCNT_EP_RECV_IMM], &ep->traffic[DAT_IB_DTO_RECV_MSG_IMMED]);
+	add_traffic(&totals[DCNT_EP_RECV_RDMA_IMM], &ep->traffic[DAT_IB_DTO_RECV_IMMED]);
 	dapl_unlock(&recv_evd->lock);
 }
 
@@ -196,10 +195,10 @@ static void read_evd(struct dapl_evd *evd, struct reading *reading)
 	totals[DCNT_EVD_DEQUEUE] = found + missed;
 	totals[DCNT_EVD_DEQUEUE_FOUND] = found;
 	totals[DCNT_EVD_DEQUEUE_NOT_FOUND] = missed;
-	totals[DCNT_EVD_DEQUEUE_POLL] = evd->source ? evd->stats.taken_after_poll + missed : 0;
-	totals[DCNT_EVD_DEQUEUE_POLL_FOUND] = evd->source ? evd->stats.taken_after_poll : 0;
+	totals[DCNT_EVD_DEQUEUE_POLL] = evd->channel ? evd->stats.taken_after_poll + missed : 0;
+	totals[DCNT_EVD_DEQUEUE_POLL_FOUND] = evd->channel ? evd->stats.taken_after_poll : 0;
 	totals[DCNT_EVD_CONN_CALLBACK] = evd->stats.connection_events;
-	totals[DCNT_EVD_DTO_CALLBACK] = evd->source ? evd->stats.notifications : 0;
+	totals[DCNT_EVD_DTO_CALLBACK] = evd->channel ? evd->stats.notifications : 0;
 	dapl_unlock(&evd->lock);
 }
 

@@ -1,17 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The library's face to the registry: one table for each entry that names it. */
-#include "common/object/calls.h"
-#include "common/ia.h"
+/* What the registry sees of this library: one table for each dat.conf entry that names it. */
+#include "common/api/api.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define FILL_SLOT(name) .name##_func = dapl_##name,
 
-const DAT_PROVIDER dapl_provider_template = { .device_name = "",
-					      .lmr_sync_rdma_read_func = dapl_lmr_sync,
-					      .lmr_sync_rdma_write_func = dapl_lmr_sync,
-					      DAPL_CALLS(FILL_SLOT) };
+static const DAT_PROVIDER calls = { .device_name = "",
+				    .lmr_sync_rdma_read_func = dapl_lmr_sync,
+				    .lmr_sync_rdma_write_func = dapl_lmr_sync,
+				    DAPL_CALLS(FILL_SLOT) };
 
 static struct dapl_list entries = DAPL_LIST_INIT(entries);
 static struct dapl_lock entries_lock;
@@ -55,10 +54,11 @@ static void unlock_entries(void)
 	dapl_unlock(&entries_lock);
 }
 
-static __attribute__((constructor)) void guard_fork(void)
+static __attribute__((constructor)) void on_load(void)
 {
+	dapl_objects_init(&calls);
 	pthread_atfork(lock_entries, unlock_entries, unlock_entries);
-	dapl_objects_guard_fork();
+	dapl_fork_install_handlers();
 }
 
 DAPL_EXPORT void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *params);
@@ -72,7 +72,7 @@ void dat_provider_init(const DAT_PROVIDER_INFO *info, const char *params)
 	if (!entry)
 		return;
 	entry->info = *info;
-	entry->table = dapl_provider_template;
+	entry->table = calls;
 	entry->table.device_name = entry->info.ia_name;
 	if (length)
 		memcpy(entry->params, params, length + 1);

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* dat_extension_op(): takes each operation's arguments off the list, in order. */
-#include "common/object/calls.h"
-#include "common/counters.h"
-#include "common/peer.h"
 #include "common/api/api.h"
 
 static DAT_RETURN post_atomic(DAT_EP_HANDLE ep, DAT_IB_DTOS operation, va_list args)
@@ -108,9 +105,9 @@ DAT_RETURN dapl_handle_extendedop(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list
 	case DAT_IB_UD_SEND_OP:
 		return post_datagram(handle, args);
 	case DAT_IB_UD_CM_FREE_OP:
-		return dapl_peer_free_data(handle, va_arg(args, DAT_CONTEXT).as_ptr);
+		return dapl_ah_free_data(handle, va_arg(args, DAT_CONTEXT).as_ptr);
 	case DAT_IB_UD_AH_FREE_OP:
-		return dapl_peer_free_ah(handle, va_arg(args, DAT_IB_ADDR_HANDLE *));
+		return dapl_ah_free_ah(handle, va_arg(args, DAT_IB_ADDR_HANDLE *));
 	case DAT_IB_QUERY_COUNTERS_OP:
 		return query_counters(handle, args);
 	case DAT_IB_PRINT_COUNTERS_OP:

@@ -1,60 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing an adapter. */
-#include "common/ia.h"
-
-#include "base/log.h"
-#include "common/object/calls.h"
+#include "common/api/api.h"
 #include "common/queue/cno.h"
-#include "common/conn/conn.h"
-#include "common/provider.h"
 
 #include <unistd.h>
 
-/* The registry exports this for providers, though no header declares it. */
-DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE *translated);
+#define BAD_SETTING DAT_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE)
 
-DAT_IA_HANDLE dapl_ia_handle(struct dapl_ia *ia)
+static void free_adapter(struct dapl_ia *ia)
 {
-	DAT_IA_HANDLE handle = NULL;
-
-	return dats_get_ia_handle(ia, &handle) == DAT_SUCCESS ? handle : ia;
-}
-
-void dapl_ia_async_event(struct dapl_ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE handle,
-			 DAT_COUNT reason)
-{
-	DAT_EVENT event = {
-		.event_number = number,
-		.event_data.asynch_error_event_data = { handle == ia ? dapl_ia_handle(ia) : handle,
-							reason },
-	};
-
-	if (ia->async_evd)
-		dapl_evd_post(ia, ia->async_evd, &event);
-}
-
-void dapl_ia_fail(struct dapl_ia *ia)
-{
-	dapl_count(ia, DCNT_IA_ASYNC_ERROR);
-	dapl_ia_async_event(ia, DAT_ASYNC_ERROR_IA_CATASTROPHIC, ia, DAT_IA_CATASTROPHIC_ERROR);
-	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_EP]) {
-		struct dapl_ep *ep = container_of(link, struct dapl_ep, obj.link);
-
-		if (ep->datagram)
-			dapl_ep_stop(ep);
-		else if (ep->conn)
-			dapl_ep_fail(ep);
-	}
-}
-
-void dapl_ia_poll(struct dapl_ia *ia)
-{
-	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_EVD]) {
-		struct dapl_evd *evd = container_of(link, struct dapl_evd, obj.link);
-
-		if (evd->source)
-			xport_poll(evd);
-	}
+	pthread_mutex_destroy(&ia->mutex);
+	pthread_mutex_destroy(&ia->turnstile);
+	dapl_object_free(&ia->obj);
 }
 
 /* Returns with the IA locked. */
@@ -65,8 +22,8 @@ static DAT_RETURN open_adapter(const char *name, bool query_only, struct dapl_ia
 
 	if (!entry)
 		return DAT_ERROR(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
-	if (!dapl_settings_read(&settings, dapl_cm.name))
-		return DAT_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+	if (!dapl_settings_read(dapl_setting_table, dapl_cm.name, &settings))
+		return BAD_SETTING;
 	dapl_log_configure(settings.log_mask | settings.log_mask_extra, settings.log_to);
 
 	struct dapl_ia *ia =
@@ -83,11 +40,15 @@ static DAT_RETURN open_adapter(const char *name, bool query_only, struct dapl_ia
 	pthread_mutex_init(&ia->turnstile, NULL);
 	for (int kind = 0; kind < DAPL_KINDS; kind++)
 		dapl_list_init(&ia->objects[kind]);
-	dapl_list_init(&ia->held_disconnects);
+	dapl_list_init(&ia->pending);
+	dapl_list_init(&ia->delayed_disconnects);
 	dapl_list_init(&ia->windows);
 	dapl_ia_preset_attrs(ia);
 
-	DAT_RETURN ret = dapl_service_init(ia);
+	void *own_settings = ia->xport + dapl_transport.settings_offset;
+	DAT_RETURN ret = dapl_settings_read(dapl_transport.settings, dapl_cm.name, own_settings)
+				 ? dapl_service_init(ia)
+				 : BAD_SETTING;
 
 	if (ret == DAT_SUCCESS) {
 		dapl_ia_lock(ia);
@@ -101,9 +62,7 @@ static DAT_RETURN open_adapter(const char *name, bool query_only, struct dapl_ia
 		dapl_service_fini(ia);
 	}
 	dapl_log(DAPL_LOG_UTIL, "%s: cannot open \"%s\": status %#x", name, entry->params, ret);
-	pthread_mutex_destroy(&ia->mutex);
-	pthread_mutex_destroy(&ia->turnstile);
-	dapl_object_free(&ia->obj);
+	free_adapter(ia);
 	return ret;
 }
 
@@ -123,20 +82,23 @@ static void destroy_objects(struct dapl_ia *ia)
 	DESTROY_ALL(ia, LMR, dapl_lmr_destroy);
 	DESTROY_ALL(ia, SRQ, dapl_srq_destroy);
 	DESTROY_ALL(ia, PZ, dapl_pz_destroy);
-	dapl_evd_drop(ia->async_evd);
+	dapl_evd_put(ia->async_evd);
 	ia->async_evd = NULL;
 	DESTROY_ALL(ia, EVD, dapl_evd_destroy);
 	DESTROY_ALL(ia, CNO, dapl_cno_destroy);
 }
 
-/* Takes the IA locked. */
 static void close_adapter(struct dapl_ia *ia)
 {
+	dapl_ia_assert_locked(ia);
+	dapl_fork_unguard(ia);
 	dapl_object_retire(&ia->obj);
 	dapl_service_stop(ia);
+	if (!ia->query_only)
+		dapl_catch_up(ia, NULL);
 
-	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_EVD])
-		dapl_evd_abort_waiter(container_of(link, struct dapl_evd, obj.link));
+	for (struct dapl_evd *evd = NULL; (evd = dapl_ia_next_evd(ia, evd));)
+		dapl_evd_abort_waiter(evd);
 	/* An agent may free other CNOs, so each search starts afresh. */
 	for (struct dapl_cno *cno; (cno = dapl_cno_next_open(ia));)
 		dapl_cno_abort(cno);
@@ -145,9 +107,8 @@ static void close_adapter(struct dapl_ia *ia)
 	dapl_cm.close(ia);
 	dapl_ia_unlock(ia);
 	dapl_service_fini(ia);
-	pthread_mutex_destroy(&ia->mutex);
-	pthread_mutex_destroy(&ia->turnstile);
-	dapl_object_free(&ia->obj);
+	free_adapter(ia);
+	dapl_log_summarise();
 }
 
 DAT_RETURN dapl_ia_open(char *name, DAT_COUNT async_length, DAT_EVD_HANDLE *async_evd,
@@ -172,7 +133,7 @@ DAT_RETURN dapl_ia_open(char *name, DAT_COUNT async_length, DAT_EVD_HANDLE *asyn
 	ia->owns_async_evd = !*async_evd;
 	if (ia->owns_async_evd)
 		ret = dapl_evd_new(ia, async_length, DAT_EVD_ASYNC_FLAG, &evd);
-	ia->async_evd = dapl_evd_hold(evd);
+	ia->async_evd = dapl_evd_get(evd);
 	if (ret == DAT_SUCCESS)
 		ret = dapl_service_start(ia);
 	if (ret != DAT_SUCCESS) {
@@ -184,6 +145,7 @@ DAT_RETURN dapl_ia_open(char *name, DAT_COUNT async_length, DAT_EVD_HANDLE *asyn
 		*async_evd = evd;
 	*out = dapl_object_publish(&ia->obj);
 	dapl_ia_unlock(ia);
+	dapl_fork_guard(ia);
 	return DAT_SUCCESS;
 }
 
@@ -206,12 +168,14 @@ static bool in_use(struct dapl_ia *ia)
 static bool would_wait_for_itself(struct dapl_ia *ia)
 {
 	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_EVD])
-		if (dapl_evd_waiter_is_caller(container_of(link, struct dapl_evd, obj.link)))
+		if (dapl_evd_waiter_is_current_thread(
+			    container_of(link, struct dapl_evd, obj.link)))
 			return true;
 	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_CNO])
-		if (dapl_cno_waiter_is_caller(container_of(link, struct dapl_cno, obj.link)))
+		if (dapl_cno_waiter_is_current_thread(
+			    container_of(link, struct dapl_cno, obj.link)))
 			return true;
-	return dapl_service_is_caller(ia);
+	return dapl_service_is_current_thread(ia);
 }
 
 DAT_RETURN dapl_ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags)
@@ -240,6 +204,7 @@ DAT_RETURN dapl_ia_open_query(const char *name, DAT_IA_HANDLE *out)
 	if (ret == DAT_SUCCESS) {
 		*out = dapl_object_publish(&ia->obj);
 		dapl_ia_unlock(ia);
+		dapl_fork_guard(ia);
 	}
 	return ret;
 }

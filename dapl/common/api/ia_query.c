@@ -1,19 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What dat_ia_query() reports. */
-#include "common/object/calls.h"
-#include "common/cm.h"
-#include "common/ia.h"
-#include "soft/keys.h"
-#include "common/provider.h"
+#include "common/api/api.h"
 
 #include <ctype.h>
-#include <dat2/dat_ng_extensions.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
+/* The limits that hold unless the provider sets its own. */
 enum {
-	SOFTWARE_OBJECTS = 65536,
-	SOFTWARE_READS = 128,
+	MAX_OBJECTS = 65536,
+	MAX_READS = 128,
 };
 
 void dapl_ia_preset_attrs(struct dapl_ia *ia)
@@ -28,32 +25,34 @@ void dapl_ia_preset_attrs(struct dapl_ia *ia)
 		.datagrams = true,
 		.pz_windows = true,
 		.ep_windows = true,
+		.rnr_retry = true,
+		.remote_errors = true,
 	};
 	ia->attr = (DAT_IA_ATTR){
 		.vendor_name = "dapl-ng",
 		.ia_address_ptr = &ia->address.sa,
-		.max_eps = SOFTWARE_OBJECTS,
-		.max_dto_per_ep = SOFTWARE_OBJECTS,
-		.max_rdma_read_per_ep_in = SOFTWARE_READS,
-		.max_rdma_read_per_ep_out = SOFTWARE_READS,
-		.max_evds = SOFTWARE_OBJECTS,
+		.max_eps = MAX_OBJECTS,
+		.max_dto_per_ep = MAX_OBJECTS,
+		.max_rdma_read_per_ep_in = MAX_READS,
+		.max_rdma_read_per_ep_out = MAX_READS,
+		.max_evds = MAX_OBJECTS,
 		.max_evd_qlen = DAPL_MAX_EVD_LENGTH,
 		.max_iov_segments_per_dto = DAPL_MAX_SEGMENTS,
-		.max_lmrs = DAPL_KEY_COUNT / 2,
+		.max_lmrs = 2 * MAX_OBJECTS,
 		.max_lmr_block_size = UINT32_MAX,
 		.max_lmr_virtual_address = UINTPTR_MAX,
-		.max_pzs = SOFTWARE_OBJECTS,
+		.max_pzs = MAX_OBJECTS,
 		.max_message_size = 1U << 30,
 		.max_rdma_size = 1U << 30,
-		.max_rmrs = DAPL_KEY_COUNT / 4,
+		.max_rmrs = MAX_OBJECTS,
 		.max_rmr_target_address = UINTPTR_MAX,
-		.max_srqs = SOFTWARE_OBJECTS,
-		.max_ep_per_srq = SOFTWARE_OBJECTS,
+		.max_srqs = MAX_OBJECTS,
+		.max_ep_per_srq = MAX_OBJECTS,
 		.max_recv_per_srq = DAPL_MAX_EVD_LENGTH,
 		.max_iov_segments_per_rdma_read = DAPL_MAX_SEGMENTS,
 		.max_iov_segments_per_rdma_write = DAPL_MAX_SEGMENTS,
-		.max_rdma_read_in = SOFTWARE_OBJECTS * SOFTWARE_READS,
-		.max_rdma_read_out = SOFTWARE_OBJECTS * SOFTWARE_READS,
+		.max_rdma_read_in = MAX_OBJECTS * MAX_READS,
+		.max_rdma_read_out = MAX_OBJECTS * MAX_READS,
 		.max_rdma_read_per_ep_in_guaranteed = DAT_TRUE,
 		.max_rdma_read_per_ep_out_guaranteed = DAT_TRUE,
 		.zb_supported = DAT_TRUE,
@@ -119,6 +118,8 @@ void dapl_ia_finish_attrs(struct dapl_ia *ia)
 	add_flag(attrs, DAT_NG_ATTR_EVD_PEEK, true);
 	add_flag(attrs, DAT_NG_ATTR_EVD_DEQUEUE_MANY, true);
 	add_flag(attrs, DAT_NG_ATTR_ERROR_COUNTERS, true);
+	add_flag(attrs, DAT_NG_ATTR_RNR_RETRY, port->rnr_retry);
+	add_flag(attrs, DAT_NG_ATTR_REMOTE_ERRORS, port->remote_errors);
 }
 
 #define MERGES_ALL                                                                                 \
@@ -132,8 +133,7 @@ static void describe_provider(struct dapl_ia *ia, DAT_PROVIDER_ATTR *out)
 	bool srq = ia->attr.max_srqs > 0;
 	DAT_PROVIDER_ATTR attr = {
 		.provider_version_major = 2,
-		/* uDAPL's registry rebuilds its lookup key from these three when it closes an IA.
-		 */
+		/* uDAPL's registry finds the entry again by these three when it closes it. */
 		.dapl_version_major = info->dapl_version_major,
 		.dapl_version_minor = info->dapl_version_minor,
 		.is_thread_safe = info->is_thread_safe,

@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Local memory regions. Nothing here takes the IA's lock: see lmr_fini() in transport.h. */
-#include "common/object/calls.h"
-#include "common/ia.h"
-#include "common/memory.h"
-#include "common/provider.h"
+/* Local memory regions. Nothing here takes the IA's lock: see lmr_fini() in provider.h. */
+#include "common/api/api.h"
 
 #include <string.h>
 
@@ -150,6 +147,8 @@ DAT_RETURN dapl_lmr_free(DAT_LMR_HANDLE handle)
 	if (!lmr)
 		return DAPL_BAD_HANDLE(LMR);
 
+	dapl_catch_up(lmr->obj.ia, NULL);
+
 	DAT_RETURN ret = lmr->windows ? DAPL_BAD_STATE(LMR_IN_USE) : dapl_transport.lmr_fini(lmr);
 
 	if (ret == DAT_SUCCESS)
@@ -157,7 +156,7 @@ DAT_RETURN dapl_lmr_free(DAT_LMR_HANDLE handle)
 	return ret;
 }
 
-/* Every transport is coherent with the caches, so ordering is all that there is to give. */
+/* Every transport is coherent with the caches, so this need only place arrivals, and order them. */
 DAT_RETURN dapl_lmr_sync(DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET *segments, DAT_VLEN count)
 {
 	static atomic_int barrier;
@@ -166,6 +165,7 @@ DAT_RETURN dapl_lmr_sync(DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET *segments, DAT_
 		return DAPL_BAD_HANDLE(IA);
 	if (count && !segments)
 		return DAPL_BAD_ARG(2);
+	dapl_catch_up(ia, NULL);
 	barrier++;
 	return DAT_SUCCESS;
 }

@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Posting. Every request goes begin(), its own fields, commit(). The usual case runs straight
- * through; anything else leaves for a cold function.
+ * Posting. Every request goes through begin(), sets its own fields, and ends with commit(). The
+ * usual case runs straight through; anything else leaves for a cold function.
  */
 #include "common/api/api.h"
 
-#include "common/object/calls.h"
-#include "common/peer.h"
-#include "common/provider.h"
-
-#define REQUEST_FLAGS (DAPL_WORK_SUPPRESS | DAPL_WORK_SOLICIT | DAPL_WORK_QUIET | DAPL_WORK_FENCE)
+#define REQUEST_FLAGS (DAPL_WQE_SUPPRESS | DAPL_WQE_SOLICIT | DAPL_WQE_NO_NOTIFY | DAPL_WQE_FENCE)
 #define TOO_LONG DAT_ERROR(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE)
 
 struct post {
@@ -21,35 +17,35 @@ struct post {
 	DAT_RETURN bad_flags; /* names the argument, whose place differs by call */
 
 	/* Set by begin(). */
-	struct dapl_work *work;
+	struct dapl_wqe *wqe;
 	uint64_t length;
 	DAT_RETURN ret;
 };
 
-DAPL_INLINE void fill(struct dapl_ep *ep, struct dapl_queue *queue, const struct post *post,
+DAPL_INLINE void fill(struct dapl_ep *ep, struct dapl_wq *queue, const struct post *post,
 		      unsigned flags)
 {
-	struct dapl_work *work = post->work;
+	struct dapl_wqe *wqe = post->wqe;
 
-	work->node.flags = (uint8_t)flags;
-	work->dto = (DAT_DTO_COMPLETION_EVENT_DATA){
+	wqe->node.flags = (uint8_t)flags;
+	wqe->dto = (DAT_DTO_COMPLETION_EVENT_DATA){
 		.ep_handle = ep,
 		.user_cookie = post->cookie,
 		.transfered_length = (uint32_t)post->length,
 		.operation = post->operation,
 	};
-	work->after = dapl_queue_after(queue, work);
-	work->segments = post->count;
+	wqe->next = dapl_wq_after(queue, wqe);
+	wqe->segments = post->count;
 }
 
 /* The queue is locked, and is either full or not live. Returns with it locked only on success. */
-static DAPL_COLD DAT_RETURN admit_request(struct dapl_ep *ep, enum dapl_queue_mode live)
+static DAPL_COLD DAT_RETURN admit_request(struct dapl_ep *ep, enum dapl_wq_mode live)
 {
-	struct dapl_queue *queue = &ep->requests;
+	struct dapl_wq *queue = &ep->sq;
 	DAT_RETURN ret = DAT_SUCCESS;
 
 	if (queue->mode == live) {
-		/* Suppressed requests may have finished unseen. */
+		/* Suppressed requests may have completed without an event. */
 		dapl_unlock(&queue->lock);
 		xport_poll(queue->evd);
 		dapl_lock(&queue->lock);
@@ -57,10 +53,9 @@ static DAPL_COLD DAT_RETURN admit_request(struct dapl_ep *ep, enum dapl_queue_mo
 
 	if (!queue->evd)
 		ret = DAPL_BAD_STATE(EP_EVD_REQUEST);
-	else if (queue->mode != live && queue->mode != DAPL_QUEUE_HOLD &&
-		 queue->mode != DAPL_QUEUE_FLUSH)
+	else if (queue->mode != live && queue->mode != DAPL_WQ_HOLD && queue->mode != DAPL_WQ_FLUSH)
 		ret = dapl_ep_bad_state(ep);
-	else if (dapl_work_state(queue->head) != DAPL_WORK_FREE)
+	else if (dapl_wqe_state(queue->head) != DAPL_WQE_FREE)
 		ret = DAPL_NO_MEMORY;
 
 	if (ret != DAT_SUCCESS)
@@ -68,13 +63,12 @@ static DAPL_COLD DAT_RETURN admit_request(struct dapl_ep *ep, enum dapl_queue_mo
 	return ret;
 }
 
-DAPL_INLINE enum dapl_queue_mode live_mode(const struct post *post)
+DAPL_INLINE enum dapl_wq_mode live_mode(const struct post *post)
 {
-	return post->operation == (DAT_DTOS)DAT_IB_DTO_SEND_UD ? DAPL_QUEUE_DATAGRAM
-							       : DAPL_QUEUE_LIVE;
+	return post->operation == (DAT_DTOS)DAT_IB_DTO_SEND_UD ? DAPL_WQ_DATAGRAM : DAPL_WQ_LIVE;
 }
 
-/* Checks a request and takes its slot, leaving the queue locked. Or false, with post->ret. */
+/* Checks a request and takes its WQE, leaving the queue locked. Or false, with post->ret. */
 DAPL_INLINE bool begin(struct dapl_ep *ep, struct post *post)
 {
 	if (unlikely(!ep)) {
@@ -82,7 +76,7 @@ DAPL_INLINE bool begin(struct dapl_ep *ep, struct post *post)
 		return false;
 	}
 
-	struct dapl_queue *queue = &ep->requests;
+	struct dapl_wq *queue = &ep->sq;
 
 	if (unlikely(!dapl_measure(post->count, post->iov, queue->max_segments, &post->length,
 				   &post->ret)))
@@ -94,36 +88,36 @@ DAPL_INLINE bool begin(struct dapl_ep *ep, struct post *post)
 
 	dapl_lock(&queue->lock);
 	if (unlikely(queue->mode != live_mode(post) ||
-		     dapl_work_state(queue->head) != DAPL_WORK_FREE)) {
+		     dapl_wqe_state(queue->head) != DAPL_WQE_FREE)) {
 		post->ret = admit_request(ep, live_mode(post));
 		if (post->ret != DAT_SUCCESS)
 			return false;
 	}
-	post->work = queue->head;
+	post->wqe = queue->head;
 	fill(ep, queue, post,
 	     (post->flags & REQUEST_FLAGS) |
-		     (post->operation >= DAT_DTO_BIND_MW ? DAPL_WORK_SPECIAL : 0));
+		     (post->operation >= DAT_DTO_BIND_MW ? DAPL_WQE_SPECIAL : 0));
 	return true;
 }
 
-/* For work that the transport will not see, now or ever. */
-static DAPL_COLD void hold(struct dapl_queue *queue, struct dapl_work *work)
+/* For a WQE that the transport is not to see, yet or ever. */
+static DAPL_COLD void hold(struct dapl_wq *queue, struct dapl_wqe *wqe)
 {
-	dapl_work_set_state(work, DAPL_WORK_HELD);
-	if (queue->mode == DAPL_QUEUE_FLUSH)
-		dapl_queue_flush(queue);
+	dapl_wqe_set_state(wqe, DAPL_WQE_HELD);
+	if (queue->mode == DAPL_WQ_FLUSH)
+		dapl_wq_flush(queue);
 }
 
-/* Advances past the slot if it was posted, and unlocks. The slot may be done and gone already. */
-DAPL_INLINE DAT_RETURN finish(struct dapl_queue *queue, const struct post *post,
-			      struct dapl_tally *tally, DAT_RETURN ret)
+/* Advances past the WQE if it was posted, and unlocks. It may have completed already. */
+DAPL_INLINE DAT_RETURN finish(struct dapl_wq *queue, const struct post *post,
+			      struct dapl_traffic *traffic, DAT_RETURN ret)
 {
 	if (likely(ret == DAT_SUCCESS)) {
-		queue->head = post->work->after;
-		tally->count++;
-		tally->bytes += post->length;
+		queue->head = post->wqe->next;
+		traffic->count++;
+		traffic->bytes += post->length;
 	} else {
-		dapl_work_set_state(post->work, DAPL_WORK_FREE);
+		dapl_wqe_set_state(post->wqe, DAPL_WQE_FREE);
 	}
 	dapl_unlock(&queue->lock);
 	return ret;
@@ -131,17 +125,17 @@ DAPL_INLINE DAT_RETURN finish(struct dapl_queue *queue, const struct post *post,
 
 DAPL_INLINE DAT_RETURN start(struct dapl_ep *ep, const struct post *post)
 {
-	if (unlikely(ep->requests.mode != live_mode(post))) {
-		hold(&ep->requests, post->work);
+	if (unlikely(ep->sq.mode != live_mode(post))) {
+		hold(&ep->sq, post->wqe);
 		return DAT_SUCCESS;
 	}
-	dapl_work_set_state(post->work, DAPL_WORK_POSTED);
-	return xport_post(ep, post->work, post->iov);
+	dapl_wqe_set_state(post->wqe, DAPL_WQE_POSTED);
+	return xport_post(ep, post->wqe, post->iov);
 }
 
 DAPL_INLINE DAT_RETURN commit(struct dapl_ep *ep, const struct post *post)
 {
-	return finish(&ep->requests, post, &ep->traffic[post->operation], start(ep, post));
+	return finish(&ep->sq, post, &ep->traffic[post->operation], start(ep, post));
 }
 
 #define POST(op, flags_arg)                                                                        \
@@ -159,8 +153,8 @@ DAPL_INLINE bool begin_rdma(struct dapl_ep *ep, struct post *post, const DAT_RMR
 	if (!begin(ep, post))
 		return false;
 	/* The remote length is not looked at: programs leave it stale, as uDAPL lets them. */
-	post->work->remote.address = remote->virtual_address;
-	post->work->remote.key = remote->rmr_context;
+	post->wqe->remote.address = remote->virtual_address;
+	post->wqe->remote.key = remote->rmr_context;
 	return true;
 }
 
@@ -175,19 +169,19 @@ static __attribute__((noinline)) DAT_RETURN post_any_send(DAT_EP_HANDLE handle, 
 	return begin(ep, &post) ? commit(ep, &post) : post.ret;
 }
 
-/* Locks a queue that is live and has room, if that takes no waiting, and gives its slot. */
-DAPL_INLINE bool take_at_once(struct dapl_queue *queue, struct post *post)
+/* Locks a queue that is live and has room, if that takes no waiting, and gives its WQE. */
+DAPL_INLINE bool try_take_wqe(struct dapl_wq *queue, struct post *post)
 {
 	if (unlikely(!dapl_trylock(&queue->lock)))
 		return false;
-	post->work = queue->head;
-	if (likely(queue->mode == DAPL_QUEUE_LIVE && dapl_work_state(post->work) == DAPL_WORK_FREE))
+	post->wqe = queue->head;
+	if (likely(queue->mode == DAPL_WQ_LIVE && dapl_wqe_state(post->wqe) == DAPL_WQE_FREE))
 		return true;
 	dapl_unlock(&queue->lock);
 	return false;
 }
 
-/* One segment with no flags goes the short way, where nothing is kept for the sake of a detour. */
+/* Most sends have one segment and no flags. This takes those, and leaves the rest to the above. */
 __attribute__((flatten)) DAT_RETURN dapl_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count,
 						      DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
 						      DAT_COMPLETION_FLAGS flags)
@@ -196,17 +190,12 @@ __attribute__((flatten)) DAT_RETURN dapl_ep_post_send(DAT_EP_HANDLE handle, DAT_
 	struct post post = POST(DAT_DTO_SEND, 5);
 
 	if (unlikely(!ep) || unlikely((count ^ 1) | flags) || unlikely(!iov) ||
-	    unlikely(iov->segment_length > ep->max_length) || !take_at_once(&ep->requests, &post))
+	    unlikely(iov->segment_length > ep->max_length) || !try_take_wqe(&ep->sq, &post))
 		return post_any_send(handle, count, iov, cookie, flags);
 	post.length = iov->segment_length;
-	/* Only the post shows a device the slot. Storing first lets what is filled in fold away. */
-	if (!dapl_transport.software)
-		dapl_work_set_state(post.work, DAPL_WORK_POSTED);
-	fill(ep, &ep->requests, &post, 0);
-	if (dapl_transport.software)
-		dapl_work_set_state(post.work, DAPL_WORK_POSTED);
-	return finish(&ep->requests, &post, &ep->traffic[DAT_DTO_SEND],
-		      xport_post(ep, post.work, iov));
+	dapl_wqe_set_state(post.wqe, DAPL_WQE_POSTED);
+	fill(ep, &ep->sq, &post, 0);
+	return finish(&ep->sq, &post, &ep->traffic[DAT_DTO_SEND], xport_post(ep, post.wqe, iov));
 }
 
 DAT_RETURN dapl_ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
@@ -220,8 +209,8 @@ DAT_RETURN dapl_ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT cou
 	if (!begin(ep, &post))
 		return post.ret;
 	if (invalidate) {
-		post.work->node.flags |= DAPL_WORK_INVALIDATE;
-		post.work->remote.key = context;
+		post.wqe->node.flags |= DAPL_WQE_INVALIDATE;
+		post.wqe->remote.key = context;
 	}
 	return commit(ep, &post);
 }
@@ -259,7 +248,7 @@ DAT_RETURN dapl_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRI
 		return DAPL_BAD_HANDLE(EP);
 	if (!window)
 		return DAPL_BAD_ARG(2);
-	post.ret = dapl_rmr_as_sink(ep, window, iov);
+	post.ret = dapl_window_as_sink(ep, window, iov);
 	return post.ret == DAT_SUCCESS && begin_rdma(ep, &post, remote) ? commit(ep, &post)
 									: post.ret;
 }
@@ -278,7 +267,7 @@ DAT_RETURN dapl_post_write_immediate(DAT_EP_HANDLE handle, DAT_COUNT count,
 		return DAPL_BAD_ARG(5);
 	if (!begin_rdma(ep, &post, remote))
 		return post.ret;
-	post.work->immediate = immediate;
+	post.wqe->immediate = immediate;
 	return commit(ep, &post);
 }
 
@@ -307,8 +296,8 @@ DAT_RETURN dapl_post_atomic(DAT_EP_HANDLE handle, DAT_IB_DTOS operation, uint64_
 	post.bad_flags += shift;
 	if (!begin_rdma(ep, &post, remote))
 		return post.ret;
-	post.work->remote.operand = operand;
-	post.work->remote.swap = swap;
+	post.wqe->remote.operand = operand;
+	post.wqe->remote.swap = swap;
 	return commit(ep, &post);
 }
 
@@ -317,7 +306,7 @@ DAT_RETURN dapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, const DAT_L
 			      DAT_COMPLETION_FLAGS flags)
 {
 	struct dapl_ep *ep = dapl_ep_from(handle);
-	struct dapl_peer *peer = to ? dapl_peer_from(to->ah) : NULL;
+	struct dapl_ah *peer = to ? dapl_object_from(to->ah, DAPL_KIND_AH) : NULL;
 	struct post post = POST(DAT_IB_DTO_SEND_UD, 6);
 
 	if (!ep || !ep->datagram)
@@ -328,8 +317,8 @@ DAT_RETURN dapl_post_datagram(DAT_EP_HANDLE handle, DAT_COUNT count, const DAT_L
 		return DAT_ERROR(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE);
 	if (!begin(ep, &post))
 		return post.ret;
-	post.work->datagram.ah = peer->ah;
-	post.work->datagram.qpn = to->qpn;
+	post.wqe->datagram.ah = peer->ah;
+	post.wqe->datagram.qpn = to->qpn;
 	return commit(ep, &post);
 }
 
@@ -343,51 +332,47 @@ DAT_RETURN dapl_post_bind(struct dapl_ep *ep, struct dapl_rmr *rmr, struct dapl_
 
 	if (!begin(ep, &post))
 		return post.ret;
-	post.work->bind.rmr = rmr;
-	post.work->bind.lmr = lmr;
-	post.work->bind.range = *range;
+	post.wqe->bind.rmr = rmr;
+	post.wqe->bind.lmr = lmr;
+	post.wqe->bind.range = *range;
 
 	DAT_RETURN ret = start(ep, &post);
 
 	/* Still under the lock, so that the connection cannot end between the two. */
-	if (ret == DAT_SUCCESS && ep->requests.mode == DAPL_QUEUE_LIVE) {
-		dapl_rmr_note_bind(post.work);
+	if (ret == DAT_SUCCESS && ep->sq.mode == DAPL_WQ_LIVE) {
+		dapl_window_bound(post.wqe);
 		*key = lmr ? rmr->key : 0;
 	}
-	return finish(&ep->requests, &post, &ep->traffic[post.operation], ret);
+	return finish(&ep->sq, &post, &ep->traffic[post.operation], ret);
 }
 
-DAPL_INLINE DAT_RETURN pass_receive(struct dapl_ep *ep, struct dapl_work *work,
+DAPL_INLINE DAT_RETURN pass_receive(struct dapl_ep *ep, struct dapl_wqe *wqe,
 				    const DAT_LMR_TRIPLET *iov)
 {
-	if (dapl_transport.software) {
-		dapl_work_keep_segments(work, iov);
-		work->claimed = false;
-	}
-	dapl_work_set_state(work, DAPL_WORK_POSTED);
-	return xport_post_recv(ep, work, iov);
+	dapl_wqe_set_state(wqe, DAPL_WQE_POSTED);
+	return xport_post_recv(ep, wqe, iov);
 }
 
-static DAPL_COLD DAT_RETURN pass_or_hold_receive(struct dapl_ep *ep, struct dapl_work *work,
+static DAPL_COLD DAT_RETURN pass_or_hold_receive(struct dapl_ep *ep, struct dapl_wqe *wqe,
 						 const DAT_LMR_TRIPLET *iov)
 {
-	struct dapl_queue *queue = &ep->receives;
+	struct dapl_wq *queue = &ep->rq;
 
-	if (queue->mode != DAPL_QUEUE_FLUSH)
-		dapl_ep_meter(ep, dapl_queue_count(queue) + 1);
-	if (queue->mode == DAPL_QUEUE_METERED)
-		return pass_receive(ep, work, iov);
-	dapl_work_keep_segments(work, iov);
-	hold(queue, work);
+	if (queue->mode != DAPL_WQ_FLUSH && dapl_ep_has_watermarks(ep))
+		dapl_ep_meter(ep, dapl_wq_count_locked(queue) + 1);
+	if (queue->mode == DAPL_WQ_METERED)
+		return pass_receive(ep, wqe, iov);
+	dapl_wqe_save_segments(wqe, iov);
+	hold(queue, wqe);
 	return DAT_SUCCESS;
 }
 
 static DAPL_COLD DAT_RETURN refuse_receive(struct dapl_ep *ep)
 {
-	dapl_unlock(&ep->receives.lock);
+	dapl_unlock(&ep->rq.lock);
 	if (ep->srq)
 		return DAPL_BAD_STATE(SRQ_IN_USE);
-	return ep->receives.evd ? DAPL_NO_MEMORY : DAPL_BAD_STATE(EP_EVD_RECV);
+	return ep->rq.evd ? DAPL_NO_MEMORY : DAPL_BAD_STATE(EP_EVD_RECV);
 }
 
 static __attribute__((noinline)) DAT_RETURN post_any_receive(DAT_EP_HANDLE handle, DAT_COUNT count,
@@ -400,7 +385,7 @@ static __attribute__((noinline)) DAT_RETURN post_any_receive(DAT_EP_HANDLE handl
 	if (unlikely(!ep))
 		return DAPL_BAD_HANDLE(EP);
 
-	struct dapl_queue *queue = &ep->receives;
+	struct dapl_wq *queue = &ep->rq;
 	struct post post = POST(queue->operation, 5);
 
 	if (unlikely(!dapl_measure(count, iov, queue->max_segments, &post.length, &post.ret)))
@@ -410,15 +395,15 @@ static __attribute__((noinline)) DAT_RETURN post_any_receive(DAT_EP_HANDLE handl
 	post.length = DAPL_MIN(post.length, UINT32_MAX);
 
 	dapl_lock(&queue->lock);
-	post.work = queue->head;
-	/* An endpoint with an SRQ, or with no EVD, has no free slot. */
-	if (unlikely(dapl_work_state(post.work) != DAPL_WORK_FREE))
+	post.wqe = queue->head;
+	/* An endpoint with an SRQ, or with no EVD, has no free WQE. */
+	if (unlikely(dapl_wqe_state(post.wqe) != DAPL_WQE_FREE))
 		return refuse_receive(ep);
-	fill(ep, queue, &post, (flags & DAPL_WORK_QUIET) | queue->flags);
+	fill(ep, queue, &post, (flags & DAPL_WQE_NO_NOTIFY) | queue->flags);
 	return finish(queue, &post, &ep->receives_posted,
-		      likely(queue->mode == DAPL_QUEUE_LIVE)
-			      ? pass_receive(ep, post.work, iov)
-			      : pass_or_hold_receive(ep, post.work, iov));
+		      likely(queue->mode == DAPL_WQ_LIVE)
+			      ? pass_receive(ep, post.wqe, iov)
+			      : pass_or_hold_receive(ep, post.wqe, iov));
 }
 
 __attribute__((flatten)) DAT_RETURN dapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
@@ -429,10 +414,10 @@ __attribute__((flatten)) DAT_RETURN dapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_
 	struct post post = POST(DAT_DTO_RECEIVE, 5);
 
 	if (unlikely(!ep) || unlikely((count ^ 1) | flags) || unlikely(!iov) ||
-	    !take_at_once(&ep->receives, &post))
+	    !try_take_wqe(&ep->rq, &post))
 		return post_any_receive(handle, count, iov, cookie, flags);
-	post.operation = ep->receives.operation;
+	post.operation = ep->rq.operation;
 	post.length = iov->segment_length;
-	fill(ep, &ep->receives, &post, ep->receives.flags);
-	return finish(&ep->receives, &post, &ep->receives_posted, pass_receive(ep, post.work, iov));
+	fill(ep, &ep->rq, &post, ep->rq.flags);
+	return finish(&ep->rq, &post, &ep->receives_posted, pass_receive(ep, post.wqe, iov));
 }

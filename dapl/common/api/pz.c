@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Protection zones. */
-#include "common/object/calls.h"
-#include "common/ia.h"
-#include "common/memory.h"
-#include "common/provider.h"
+#include "common/api/api.h"
 
 DAT_RETURN dapl_pz_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE *out)
 {

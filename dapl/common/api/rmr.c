@@ -1,59 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Remote memory regions: windows on an LMR that are bound, and rebound, by posted requests. */
-#include "common/object/calls.h"
-#include "common/ia.h"
 #include "common/api/api.h"
-#include "common/provider.h"
-
-#include <string.h>
 
 static struct dapl_rmr *rmr_from(DAT_HANDLE handle)
 {
 	return dapl_object_from(handle, DAT_HANDLE_TYPE_RMR);
-}
-
-/* Under the windows lock. */
-static void note_unbound(struct dapl_rmr *rmr)
-{
-	if (rmr->lmr)
-		rmr->lmr->windows--;
-	dapl_list_remove(&rmr->link);
-	rmr->lmr = NULL;
-	rmr->range = (struct dapl_range){ 0 };
-	rmr->context = 0;
-}
-
-/* Under the windows lock. */
-static struct dapl_rmr *find_bound(struct dapl_ia *ia, uint32_t context)
-{
-	dapl_list_for_each(link, &ia->windows) {
-		struct dapl_rmr *rmr = container_of(link, struct dapl_rmr, link);
-
-		if (rmr->context == context)
-			return rmr;
-	}
-	return NULL;
-}
-
-static DAT_RETURN start(struct dapl_rmr *rmr)
-{
-	memset(rmr->xport, 0, dapl_transport.rmr_size);
-	rmr->key = 0;
-
-	DAT_RETURN ret = dapl_transport.rmr_init ? dapl_transport.rmr_init(rmr) : DAT_SUCCESS;
-
-	rmr->usable = ret == DAT_SUCCESS;
-	return ret;
-}
-
-static void stop(struct dapl_rmr *rmr)
-{
-	if (rmr->usable)
-		dapl_transport.rmr_fini(rmr);
-	dapl_lock(&rmr->obj.ia->windows_lock);
-	note_unbound(rmr);
-	rmr->ep = NULL;
-	dapl_unlock(&rmr->obj.ia->windows_lock);
 }
 
 static DAT_RETURN create(DAT_PZ_HANDLE pz_handle, DAT_RMR_SCOPE scope, DAT_RMR_HANDLE *out)
@@ -79,7 +30,7 @@ static DAT_RETURN create(DAT_PZ_HANDLE pz_handle, DAT_RMR_SCOPE scope, DAT_RMR_H
 	rmr->scope = scope;
 
 	dapl_ia_lock(ia);
-	DAT_RETURN ret = start(rmr);
+	DAT_RETURN ret = dapl_window_open(rmr);
 	if (ret == DAT_SUCCESS) {
 		pz->users++;
 		*out = dapl_object_publish(&rmr->obj);
@@ -102,7 +53,7 @@ DAT_RETURN dapl_rmr_create_for_ep(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE *out)
 
 void dapl_rmr_destroy(struct dapl_rmr *rmr)
 {
-	stop(rmr);
+	dapl_window_close(rmr);
 	rmr->pz->users--;
 	dapl_object_free(&rmr->obj);
 }
@@ -116,68 +67,11 @@ DAT_RETURN dapl_rmr_free(DAT_RMR_HANDLE handle)
 
 	struct dapl_ia *ia = rmr->obj.ia;
 
+	dapl_catch_up(ia, NULL);
 	dapl_ia_lock(ia);
 	dapl_rmr_destroy(rmr);
 	dapl_ia_unlock(ia);
 	return DAT_SUCCESS;
-}
-
-/* A device will not destroy a queue that a window is tied to, so the window is made anew. */
-void dapl_rmr_unbind_all(struct dapl_ep *ep)
-{
-	struct dapl_ia *ia = ep->obj.ia;
-
-	if (!atomic_exchange(&ep->has_windows, false))
-		return;
-	dapl_list_for_each(link, &ia->objects[DAT_HANDLE_TYPE_RMR]) {
-		struct dapl_rmr *rmr = container_of(link, struct dapl_rmr, obj.link);
-
-		dapl_lock(&ia->windows_lock);
-		bool tied = rmr->ep == ep;
-		dapl_unlock(&ia->windows_lock);
-		if (tied) {
-			stop(rmr);
-			start(rmr);
-		}
-	}
-}
-
-void dapl_rmr_invalidated(struct dapl_ep *ep, uint32_t context)
-{
-	struct dapl_ia *ia = ep->obj.ia;
-
-	dapl_lock(&ia->windows_lock);
-	struct dapl_rmr *rmr = find_bound(ia, context);
-	if (rmr)
-		note_unbound(rmr);
-	dapl_unlock(&ia->windows_lock);
-}
-
-DAT_RETURN dapl_rmr_as_sink(struct dapl_ep *ep, const DAT_RMR_TRIPLET *window,
-			    DAT_LMR_TRIPLET *segment)
-{
-	struct dapl_ia *ia = ep->obj.ia;
-	DAT_RETURN ret = DAT_SUCCESS;
-
-	dapl_lock(&ia->windows_lock);
-	const struct dapl_rmr *rmr = find_bound(ia, window->rmr_context);
-	if (!rmr || !(rmr->range.rights & DAT_MEM_PRIV_REMOTE_WRITE_FLAG)) {
-		ret = DAT_ERROR(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_WRITE);
-	} else if (rmr->pz != ep->pz || (rmr->ep && rmr->ep != ep)) {
-		ret = DAT_ERROR(DAT_PROTECTION_VIOLATION, DAT_PROTECTION_RDMA_WRITE);
-	} else if (!dapl_within(window->virtual_address, window->segment_length,
-				dapl_range_base(&rmr->range), rmr->range.length)) {
-		ret = DAPL_BAD_ARG(2);
-	} else {
-		const struct dapl_range *region = &rmr->lmr->range;
-		uint64_t address =
-			window->virtual_address - dapl_range_base(&rmr->range) + rmr->range.address;
-
-		*segment = (DAT_LMR_TRIPLET){ address - region->address + dapl_range_base(region),
-					      window->segment_length, rmr->lmr->local_key };
-	}
-	dapl_unlock(&ia->windows_lock);
-	return ret;
 }
 
 static DAT_RETURN check_window(const struct dapl_rmr *rmr, const struct dapl_lmr *lmr,
@@ -204,28 +98,6 @@ static DAT_RETURN check_window(const struct dapl_rmr *rmr, const struct dapl_lmr
 		segment->virtual_address - dapl_range_base(&lmr->range) + lmr->range.address;
 	range->length = segment->segment_length;
 	return DAT_SUCCESS;
-}
-
-void dapl_rmr_note_bind(const struct dapl_work *work)
-{
-	struct dapl_rmr *rmr = work->bind.rmr;
-	struct dapl_ep *ep = dapl_work_ep(work);
-	struct dapl_ia *ia = ep->obj.ia;
-
-	dapl_lock(&ia->windows_lock);
-	note_unbound(rmr);
-	if (rmr->scope == DAT_RMR_SCOPE_EP) {
-		rmr->ep = ep;
-		ep->has_windows = true;
-	}
-	if (work->bind.lmr) {
-		rmr->lmr = work->bind.lmr;
-		rmr->lmr->windows++;
-		rmr->range = work->bind.range;
-		rmr->context = rmr->key;
-		dapl_list_append(&ia->windows, &rmr->link);
-	}
-	dapl_unlock(&ia->windows_lock);
 }
 
 DAT_RETURN dapl_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle,
@@ -261,6 +133,8 @@ DAT_RETURN dapl_rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle,
 		ret = check_window(rmr, lmr, segment, &range);
 	}
 
+	/* A write or an invalidation that has arrived was for the old binding. */
+	dapl_catch_up(ia, NULL);
 	dapl_lock(&ia->windows_lock);
 	if (ret == DAT_SUCCESS && rmr->lmr && rmr->ep && rmr->ep != ep)
 		ret = DAPL_BAD_STATE(LMR_IN_USE); /* it serves one connection at a time */
@@ -286,6 +160,7 @@ DAT_RETURN dapl_rmr_query(DAT_RMR_HANDLE handle, DAT_RMR_PARAM_MASK mask, DAT_RM
 
 	struct dapl_ia *ia = rmr->obj.ia;
 
+	dapl_catch_up(ia, NULL);
 	*param = (DAT_RMR_PARAM){ .ia_handle = dapl_ia_handle(ia),
 				  .pz_handle = rmr->pz,
 				  .rmr_scope = rmr->scope };

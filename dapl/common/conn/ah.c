@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/peer.h"
-
+/* What a datagram handshake leaves with its endpoint: an address handle, and private data. */
 #include "common/conn/conn.h"
-#include "common/provider.h"
 
 #include <string.h>
 
-static struct dapl_peer *peer_new(struct dapl_ep *ep, void *ah, const void *data, size_t size)
+static struct dapl_ah *ah_new(struct dapl_ep *ep, void *ah, const void *data, size_t size)
 {
-	struct dapl_peer *peer = dapl_object_new(ep->obj.ia, DAPL_KIND_PEER, sizeof(*peer));
+	struct dapl_ah *peer = dapl_object_new(ep->obj.ia, DAPL_KIND_AH, sizeof(*peer));
 
 	if (!peer)
 		return NULL;
@@ -16,11 +14,11 @@ static struct dapl_peer *peer_new(struct dapl_ep *ep, void *ah, const void *data
 	peer->ah = ah;
 	peer->data_held = true;
 	dapl_private_data_set(&peer->data, data, size);
-	dapl_list_append(&ep->peers, &peer->link);
+	dapl_list_append(&ep->ahs, &peer->link);
 	return dapl_object_publish(&peer->obj);
 }
 
-static void peer_release(struct dapl_peer *peer, bool ah, bool data)
+static void ah_release(struct dapl_ah *peer, bool ah, bool data)
 {
 	if (ah && peer->ah) {
 		dapl_transport.ah_free(peer->obj.ia, peer->ah);
@@ -34,11 +32,11 @@ static void peer_release(struct dapl_peer *peer, bool ah, bool data)
 	}
 }
 
-void dapl_peer_report(struct dapl_conn *conn, DAT_IB_EVENT_NUMBER number, void *ah, uint32_t qpn,
-		      const void *data, size_t size)
+void dapl_ah_report(struct dapl_conn *conn, DAT_IB_EVENT_NUMBER number, void *ah, uint32_t qpn,
+		    const void *data, size_t size)
 {
 	struct dapl_ep *ep = conn->ep;
-	struct dapl_peer *peer = ah || size ? peer_new(ep, ah, data, size) : NULL;
+	struct dapl_ah *peer = ah || size ? ah_new(ep, ah, data, size) : NULL;
 	DAT_IB_EXTENSION_EVENT_DATA extension = { .status = DAT_IB_OP_ERR, .context.as_ptr = peer };
 
 	if (ah && !peer) {
@@ -64,10 +62,10 @@ void dapl_peer_report(struct dapl_conn *conn, DAT_IB_EVENT_NUMBER number, void *
 	dapl_evd_post(conn->ia, ep->connect_evd, &event);
 }
 
-void dapl_peer_free_all(struct dapl_ep *ep)
+void dapl_ah_free_all(struct dapl_ep *ep)
 {
-	dapl_list_for_each(link, &ep->peers)
-		peer_release(container_of(link, struct dapl_peer, link), true, true);
+	dapl_list_for_each(link, &ep->ahs)
+		ah_release(container_of(link, struct dapl_ah, link), true, true);
 }
 
 static DAT_RETURN free_part(DAT_EP_HANDLE handle, void *token, bool ah)
@@ -80,20 +78,20 @@ static DAT_RETURN free_part(DAT_EP_HANDLE handle, void *token, bool ah)
 	struct dapl_ia *ia = ep->obj.ia;
 
 	dapl_ia_lock(ia);
-	struct dapl_peer *peer = dapl_object_of(ia, token, DAPL_KIND_PEER);
+	struct dapl_ah *peer = dapl_object_of(ia, token, DAPL_KIND_AH);
 	bool held = peer && (ah ? peer->ah != NULL : peer->data_held);
 	if (held)
-		peer_release(peer, ah, !ah);
+		ah_release(peer, ah, !ah);
 	dapl_ia_unlock(ia);
 	return held ? DAT_SUCCESS : DAPL_BAD_ARG(2);
 }
 
-DAT_RETURN dapl_peer_free_data(DAT_EP_HANDLE handle, void *context)
+DAT_RETURN dapl_ah_free_data(DAT_EP_HANDLE handle, void *context)
 {
 	return free_part(handle, context, false);
 }
 
-DAT_RETURN dapl_peer_free_ah(DAT_EP_HANDLE handle, const DAT_IB_ADDR_HANDLE *address)
+DAT_RETURN dapl_ah_free_ah(DAT_EP_HANDLE handle, const DAT_IB_ADDR_HANDLE *address)
 {
 	return free_part(handle, address ? address->ah : NULL, true);
 }

@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Connection requests, from their arrival to the consumer's answer. */
-#include "common/object/calls.h"
 #include "common/conn/conn.h"
-#include "common/ia.h"
-#include "common/provider.h"
 
 #include <string.h>
 
@@ -28,10 +25,10 @@ static bool has_room(const struct dapl_sp *sp)
 
 static void give_back_ep(struct dapl_cr *cr)
 {
-	if (cr->ep && cr->ep->state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING)
+	if (cr->ep && cr->ep->state == DAPL_EP_TENTATIVE)
 		dapl_ep_destroy(cr->ep);
 	else if (cr->ep)
-		cr->ep->state = DAT_EP_STATE_UNCONNECTED;
+		dapl_ep_set_state(cr->ep, DAPL_EP_UNCONNECTED);
 }
 
 static bool announce(struct dapl_cr *cr, struct dapl_sp *sp)
@@ -69,14 +66,13 @@ static bool deliver(struct dapl_conn *conn, struct dapl_sp *sp)
 	cr->data = conn->request;
 	cr->ep = sp->flags == DAT_PSP_PROVIDER_FLAG ? dapl_ep_new_bare(ia, conn->datagram) : sp->ep;
 	if (cr->ep)
-		cr->ep->state = sp->ep ? DAT_EP_STATE_PASSIVE_CONNECTION_PENDING
-				       : DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
+		dapl_ep_set_state(cr->ep, sp->ep ? DAPL_EP_REQUESTED : DAPL_EP_TENTATIVE);
 
 	dapl_object_publish(&cr->obj);
 	if ((sp->flags == DAT_PSP_PROVIDER_FLAG && !cr->ep) || !announce(cr, sp)) {
 		give_back_ep(cr);
 		if (sp->ep)
-			sp->ep->state = DAT_EP_STATE_RESERVED;
+			dapl_ep_set_state(sp->ep, DAPL_EP_RESERVED);
 		dapl_object_free(&cr->obj);
 		return false;
 	}
@@ -86,11 +82,12 @@ static bool deliver(struct dapl_conn *conn, struct dapl_sp *sp)
 	return true;
 }
 
-struct dapl_conn *dapl_cm_request(struct dapl_sp *sp, const struct dapl_request *request)
+struct dapl_conn *dapl_cm_request(struct dapl_sp *sp, const struct dapl_conn_request *request)
 {
 	struct dapl_ia *ia = sp->obj.ia;
 	struct dapl_conn *conn = dapl_conn_new(ia);
 
+	dapl_ia_assert_locked(ia);
 	dapl_count(ia, request->datagram ? DCNT_IA_CM_AH_REQ_RX : DCNT_IA_CM_REQ_RX);
 	if (!conn)
 		return NULL;
@@ -155,13 +152,13 @@ static DAT_RETURN accept_cr(struct dapl_cr *cr, DAT_EP_HANDLE ep_handle, DAT_COU
 
 	if (!ep || (cr->ep && ep_handle) || ep->datagram != cr->conn->datagram)
 		return DAPL_BAD_HANDLE(EP);
-	if (!cr->ep && ep->state != DAT_EP_STATE_UNCONNECTED)
+	if (!cr->ep && ep->state != DAPL_EP_UNCONNECTED)
 		return dapl_ep_bad_state(ep);
 
-	DAT_RETURN ret = dapl_conn_check(ep, size, data, DAPL_BAD_ARG(3));
+	DAT_RETURN ret = dapl_handshake_check(ep, size, data, DAPL_BAD_ARG(3));
 
 	if (ret == DAT_SUCCESS)
-		ret = dapl_conn_accept(cr->conn, ep, data, size);
+		ret = dapl_ep_start(ep, dapl_handshake_accept, cr->conn, data, size);
 	if (ret == DAT_SUCCESS) {
 		dapl_count(cr->obj.ia, DCNT_IA_SP_CR_ACCEPTED);
 		dapl_object_free(&cr->obj);
@@ -191,7 +188,7 @@ DAT_RETURN dapl_cr_reject(DAT_CR_HANDLE handle, DAT_COUNT size, void *data)
 		return DAPL_BAD_HANDLE(CR);
 
 	struct dapl_ia *ia = cr->obj.ia;
-	DAT_RETURN ret = dapl_conn_check_data(ia, size, data, DAPL_BAD_ARG(2));
+	DAT_RETURN ret = dapl_check_private_data(ia, size, data, DAPL_BAD_ARG(2));
 
 	if (ret == DAT_SUCCESS) {
 		if (cr->conn->live)

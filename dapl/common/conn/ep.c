@@ -1,153 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint's life: making, attaching, stopping, resetting and freeing it. */
-#include "common/ep.h"
-
-#include "common/object/calls.h"
+/* Making, resetting, asking after and freeing endpoints. */
 #include "common/conn/conn.h"
-#include "common/ia.h"
-#include "common/peer.h"
-#include "common/provider.h"
 
-#include <string.h>
-
-DAT_RETURN dapl_ep_bad_state(const struct dapl_ep *ep)
+/* Of a flushed endpoint: its completions stay on the EVDs, but no longer in its WQEs. */
+static void free_wqes(struct dapl_ep *ep, DAT_COUNT slack)
 {
-	static const DAT_RETURN_SUBTYPE subtypes[] = {
-		[DAT_EP_STATE_UNCONNECTED] = DAT_INVALID_STATE_EP_UNCONNECTED,
-		[DAT_EP_STATE_RESERVED] = DAT_INVALID_STATE_EP_RESERVED,
-		[DAT_EP_STATE_PASSIVE_CONNECTION_PENDING] = DAT_INVALID_STATE_EP_PASSCONNPENDING,
-		[DAT_EP_STATE_ACTIVE_CONNECTION_PENDING] = DAT_INVALID_STATE_EP_ACTCONNPENDING,
-		[DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING] = DAT_INVALID_STATE_EP_TENTCONNPENDING,
-		[DAT_EP_STATE_CONNECTED] = DAT_INVALID_STATE_EP_CONNECTED,
-		[DAT_EP_STATE_DISCONNECT_PENDING] = DAT_INVALID_STATE_EP_DISCPENDING,
-		[DAT_EP_STATE_DISCONNECTED] = DAT_INVALID_STATE_EP_DISCONNECTED,
-		[DAT_EP_STATE_COMPLETION_PENDING] = DAT_INVALID_STATE_EP_COMPLPENDING,
-	};
-
-	return DAT_ERROR(DAT_INVALID_STATE, subtypes[ep->state]);
-}
-
-static void set_mode(struct dapl_queue *queue, enum dapl_queue_mode mode)
-{
-	dapl_lock(&queue->lock);
-	queue->mode = mode;
-	if (mode == DAPL_QUEUE_FLUSH)
-		dapl_queue_flush(queue);
-	dapl_unlock(&queue->lock);
-}
-
-void dapl_ep_set_request_mode(struct dapl_ep *ep, enum dapl_queue_mode mode)
-{
-	set_mode(&ep->requests, ep->requests.evd ? mode : DAPL_QUEUE_REFUSE);
-}
-
-static enum dapl_queue_mode live_receive_mode(const struct dapl_ep *ep)
-{
-	bool metered = ep->soft_watermark != DAT_WATERMARK_INFINITE ||
-		       ep->hard_watermark != DAT_WATERMARK_INFINITE;
-
-	return metered ? DAPL_QUEUE_METERED : DAPL_QUEUE_LIVE;
-}
-
-DAT_RETURN dapl_ep_attach(struct dapl_ep *ep)
-{
-	if (ep->attached || !ep->pz)
-		return DAT_SUCCESS;
-
-	memset(ep->xport, 0, dapl_transport.ep_size);
-	ep->stopping = false;
-
-	DAT_RETURN ret = dapl_transport.ep_attach(ep);
-
-	ep->attached = ret == DAT_SUCCESS;
-	if (ep->attached && ep->datagram)
-		dapl_ep_set_request_mode(ep, DAPL_QUEUE_DATAGRAM);
-	return ret;
-}
-
-DAT_RETURN dapl_ep_start(struct dapl_ep *ep)
-{
-	struct dapl_queue *queue = &ep->receives;
-	DAT_RETURN ret = dapl_ep_attach(ep);
-
-	if (ret != DAT_SUCCESS || ep->started)
-		return ret;
-
-	dapl_lock(&queue->lock);
-	struct dapl_work *work = queue->oldest;
-	queue->unclaimed = work;
-	for (DAT_COUNT i = 0;
-	     i < queue->depth && ret == DAT_SUCCESS && dapl_work_state(work) == DAPL_WORK_HELD;
-	     i++) {
-		work->claimed = false;
-		dapl_work_set_state(work, DAPL_WORK_POSTED);
-		ret = xport_post_recv(ep, work, work->iov);
-		work = dapl_queue_after(queue, work);
-	}
-	queue->mode = ret == DAT_SUCCESS ? live_receive_mode(ep) : DAPL_QUEUE_HOLD;
-	dapl_unlock(&queue->lock);
-
-	/* Some receives may be with the device, so only a flush can return them in order. */
-	ep->started = true;
-	if (ret != DAT_SUCCESS && ep->datagram) {
-		dapl_ep_stop(ep);
-		return ret;
-	}
-	if (ret != DAT_SUCCESS)
-		ep->failed = true;
-	return DAT_SUCCESS;
-}
-
-void dapl_ep_detach(struct dapl_ep *ep)
-{
-	if (!ep->attached)
-		return;
-	ep->stopping = true;
-	set_mode(&ep->receives, DAPL_QUEUE_HOLD);
-	dapl_ep_set_request_mode(ep, ep->state == DAT_EP_STATE_CONNECTED ? DAPL_QUEUE_HOLD
-									 : DAPL_QUEUE_REFUSE);
-	dapl_rmr_unbind_all(ep);
-	dapl_transport.ep_detach(ep);
-	ep->attached = false;
-	ep->started = false;
-}
-
-void dapl_ep_stop(struct dapl_ep *ep)
-{
-	ep->stopping = true;
-	dapl_ep_detach(ep);
-	dapl_ep_set_request_mode(ep, DAPL_QUEUE_FLUSH);
-	set_mode(&ep->receives, DAPL_QUEUE_FLUSH);
-	dapl_task_cancel(ep->obj.ia, &ep->fail_task);
-}
-
-static DAT_COUNT count_locked(struct dapl_queue *queue)
-{
-	dapl_lock(&queue->lock);
-	DAT_COUNT count = dapl_queue_count(queue);
-	dapl_unlock(&queue->lock);
-	return count;
-}
-
-DAT_COUNT dapl_ep_held(struct dapl_ep *ep)
-{
-	return ep->srq ? ep->shared_held : count_locked(&ep->receives);
-}
-
-/* Of a stopped endpoint: its completions stay on the EVDs, but no longer in its slots. */
-static void free_slots(struct dapl_ep *ep, DAT_COUNT slack)
-{
-	DAT_COUNT requests = count_locked(&ep->requests);
+	DAT_COUNT requests = dapl_wq_count(&ep->sq);
 	DAT_COUNT receives = dapl_ep_held(ep);
 
-	if (ep->receives.evd == ep->requests.evd) {
+	if (ep->rq.evd == ep->sq.evd) {
 		requests += receives;
 		receives = 0;
 	}
 	if (requests)
-		dapl_evd_detach_work(ep->requests.evd, ep, requests, slack);
+		dapl_evd_detach_wqes(ep->sq.evd, ep, requests, slack);
 	if (receives)
-		dapl_evd_detach_work(ep->receives.evd, ep, receives, slack);
+		dapl_evd_detach_wqes(ep->rq.evd, ep, receives, slack);
 }
 
 static struct dapl_ep *ep_new(struct dapl_ia *ia, struct dapl_srq *srq,
@@ -160,7 +28,9 @@ static struct dapl_ep *ep_new(struct dapl_ia *ia, struct dapl_srq *srq,
 	if (!ep)
 		return NULL;
 	dapl_list_init(&ep->handshakes);
-	dapl_list_init(&ep->peers);
+	dapl_list_init(&ep->ahs);
+	ep->state_since = dapl_now();
+	ep->on_fault = dapl_ep_on_fault;
 	ep->srq = srq;
 	ep->soft_watermark = srq && config->attr.srq_soft_hw > 0 ? config->attr.srq_soft_hw
 								 : DAT_WATERMARK_INFINITE;
@@ -243,12 +113,12 @@ DAT_RETURN dapl_ep_create_with_srq(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_H
 
 void dapl_ep_destroy(struct dapl_ep *ep)
 {
+	dapl_ia_assert_locked(ep->obj.ia);
 	dapl_object_retire(&ep->obj);
-	dapl_conn_forget_all(ep);
-	dapl_ep_stop(ep);
-	dapl_peer_free_all(ep);
+	dapl_ep_abandon(ep);
+	dapl_ah_free_all(ep);
 	/* No slack: an EVD that is never read must not grow as endpoints come and go. */
-	free_slots(ep, 0);
+	free_wqes(ep, 0);
 	dapl_task_cancel(ep->obj.ia, &ep->watermark_task);
 	dapl_ep_unconfigure(ep);
 	if (ep->srq)
@@ -259,14 +129,18 @@ void dapl_ep_destroy(struct dapl_ep *ep)
 DAT_RETURN dapl_ep_control(DAT_EP_HANDLE handle, dapl_ep_control_fn *control, const void *argument)
 {
 	struct dapl_ep *ep = dapl_ep_from(handle);
+	DAT_RETURN ret = DAPL_BAD_HANDLE(EP);
 
 	if (!ep)
-		return DAPL_BAD_HANDLE(EP);
+		return ret;
 
 	struct dapl_ia *ia = ep->obj.ia;
 
 	dapl_ia_lock(ia);
-	DAT_RETURN ret = dapl_ep_from(handle) ? control(ep, argument) : DAPL_BAD_HANDLE(EP);
+	if (dapl_ep_from(handle)) {
+		dapl_catch_up(ia, ep);
+		ret = control(ep, argument);
+	}
 	dapl_ia_unlock(ia);
 	return ret;
 }
@@ -274,7 +148,7 @@ DAT_RETURN dapl_ep_control(DAT_EP_HANDLE handle, dapl_ep_control_fn *control, co
 static DAT_RETURN free_ep(struct dapl_ep *ep, const void *unused)
 {
 	(void)unused;
-	if (ep->state == DAT_EP_STATE_RESERVED || dapl_ep_awaits_accept(ep))
+	if (dapl_ep_is_reserved(ep))
 		return dapl_ep_bad_state(ep);
 	dapl_ep_destroy(ep);
 	return DAT_SUCCESS;
@@ -288,21 +162,18 @@ DAT_RETURN dapl_ep_free(DAT_EP_HANDLE handle)
 static DAT_RETURN reset(struct dapl_ep *ep, const void *unused)
 {
 	(void)unused;
-	if (ep->state == DAT_EP_STATE_UNCONNECTED)
+	if (ep->state == DAPL_EP_UNCONNECTED)
 		return DAT_SUCCESS;
-	if (ep->state != DAT_EP_STATE_DISCONNECTED)
+	if (ep->state != DAPL_EP_DISCONNECTED)
 		return dapl_ep_bad_state(ep);
 
 	DAT_RETURN ret = dapl_ep_attach(ep);
 
 	if (ret != DAT_SUCCESS)
 		return ret;
-	dapl_conn_post_held(ep);
-	dapl_ep_set_request_mode(ep, DAPL_QUEUE_REFUSE);
-	free_slots(ep, DAPL_MAX_EVD_LENGTH);
-	set_mode(&ep->receives, DAPL_QUEUE_HOLD);
-	ep->failed = false;
-	ep->state = DAT_EP_STATE_UNCONNECTED;
+	dapl_post_delayed_disconnect(ep);
+	free_wqes(ep, DAPL_MAX_EVD_LENGTH);
+	dapl_ep_set_state(ep, DAPL_EP_UNCONNECTED);
 	return DAT_SUCCESS;
 }
 
@@ -311,10 +182,12 @@ DAT_RETURN dapl_ep_reset(DAT_EP_HANDLE handle)
 	return dapl_ep_control(handle, reset, NULL);
 }
 
-static void poll_queue(const struct dapl_queue *queue)
+static void poll_queue(const struct dapl_wq *queue)
 {
-	if (queue->evd)
-		xport_poll(queue->evd);
+	if (!queue->evd)
+		return;
+	dapl_catch_up(queue->evd->obj.ia, NULL);
+	xport_poll(queue->evd);
 }
 
 DAT_RETURN dapl_ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE *state, DAT_BOOLEAN *recv_idle,
@@ -325,14 +198,14 @@ DAT_RETURN dapl_ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE *state, DAT_BOO
 	if (!ep)
 		return DAPL_BAD_HANDLE(EP);
 	if (state)
-		*state = ep->state;
+		*state = dapl_ep_dat_state(ep);
 	if (recv_idle) {
-		poll_queue(&ep->receives);
-		*recv_idle = dapl_queue_idle(&ep->receives);
+		poll_queue(&ep->rq);
+		*recv_idle = dapl_wq_idle(&ep->rq);
 	}
 	if (request_idle) {
-		poll_queue(&ep->requests);
-		*request_idle = dapl_queue_idle(&ep->requests);
+		poll_queue(&ep->sq);
+		*request_idle = dapl_wq_idle(&ep->sq);
 	}
 	return DAT_SUCCESS;
 }
@@ -343,7 +216,7 @@ DAT_RETURN dapl_ep_recv_query(DAT_EP_HANDLE handle, DAT_COUNT *allocated, DAT_CO
 
 	if (!ep)
 		return DAPL_BAD_HANDLE(EP);
-	poll_queue(&ep->receives);
+	poll_queue(&ep->rq);
 
 	DAT_COUNT held = dapl_ep_held(ep);
 
@@ -352,26 +225,6 @@ DAT_RETURN dapl_ep_recv_query(DAT_EP_HANDLE handle, DAT_COUNT *allocated, DAT_CO
 	if (span)
 		*span = held; /* every transport delivers in order */
 	return DAT_SUCCESS;
-}
-
-static void report_soft_watermark(struct dapl_task *task)
-{
-	struct dapl_ep *ep = container_of(task, struct dapl_ep, watermark_task);
-
-	dapl_ia_async_event(ep->obj.ia, DAT_NG_WATERMARK_EVENT, ep,
-			    DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
-}
-
-void dapl_ep_meter(struct dapl_ep *ep, DAT_COUNT held)
-{
-	int soft = ep->soft_watermark;
-	int hard = ep->hard_watermark;
-
-	if (soft != DAT_WATERMARK_INFINITE && held > soft &&
-	    atomic_compare_exchange_strong(&ep->soft_watermark, &soft, DAT_WATERMARK_INFINITE))
-		dapl_defer(ep->obj.ia, &ep->watermark_task, report_soft_watermark);
-	if (hard != DAT_WATERMARK_INFINITE && held > hard)
-		dapl_ep_fail(ep);
 }
 
 static DAT_RETURN set_watermarks(struct dapl_ep *ep, const void *argument)
@@ -386,9 +239,9 @@ static DAT_RETURN set_watermarks(struct dapl_ep *ep, const void *argument)
 	ep->attr.srq_soft_hw = marks[0];
 	ep->soft_watermark = marks[0];
 	ep->hard_watermark = marks[1];
-	if (ep->receives.mode == DAPL_QUEUE_LIVE || ep->receives.mode == DAPL_QUEUE_METERED)
-		set_mode(&ep->receives, live_receive_mode(ep));
-	poll_queue(&ep->receives);
+	if (dapl_ep_is_receiving(ep))
+		dapl_ep_start_receiving(ep);
+	poll_queue(&ep->rq);
 	dapl_ep_meter(ep, dapl_ep_held(ep));
 	return DAT_SUCCESS;
 }

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* An endpoint's zone, EVDs and attributes: checking, applying, reporting and changing them. */
-#include "common/object/calls.h"
-#include "common/ep.h"
-#include "common/ia.h"
+#include "common/conn/conn.h"
 
 #include <string.h>
 
@@ -98,8 +96,6 @@ DAT_RETURN dapl_ep_check_config(struct dapl_ia *ia, const DAT_EP_PARAM *param, D
 		return DAPL_UNSUPPORTED;
 
 	*attr = param->ep_attr;
-	attr->max_recv_dtos = DAPL_MIN(attr->max_recv_dtos, ia->attr.max_dto_per_ep);
-	attr->max_request_dtos = DAPL_MIN(attr->max_request_dtos, ia->attr.max_dto_per_ep);
 	attr->ep_transport_specific_count = 0;
 	attr->ep_transport_specific = NULL;
 	attr->ep_provider_specific_count = 0;
@@ -118,86 +114,85 @@ static uint32_t refused_flags(uint32_t allowed, DAT_COMPLETION_FLAGS mode)
 	return ~(allowed | (mode & DAT_COMPLETION_UNSIGNALLED_FLAG));
 }
 
-static DAT_RETURN make_requests(struct dapl_queue *queue, const struct dapl_ep *ep,
+static DAT_RETURN make_requests(struct dapl_wq *queue, const struct dapl_ep *ep,
 				const struct dapl_ep_config *config)
 {
 	const DAT_EP_ATTR *attr = &config->attr;
 	DAT_COUNT rdma = DAPL_MAX(attr->max_rdma_read_iov, attr->max_rdma_write_iov);
 	DAT_RETURN ret =
-		dapl_queue_init(queue, config->request_evd ? attr->max_request_dtos : 0,
-				segments_for(ep->obj.ia, DAPL_MAX(attr->max_request_iov, rdma)));
+		dapl_wq_init(queue, config->request_evd ? attr->max_request_dtos : 0,
+			     segments_for(ep->obj.ia, DAPL_MAX(attr->max_request_iov, rdma)));
 
 	queue->evd = config->request_evd;
-	queue->mode = DAPL_QUEUE_REFUSE;
+	queue->mode = DAPL_WQ_REFUSE;
 	queue->operation = DAT_DTO_SEND;
 	queue->refused_flags = refused_flags(POST_FLAGS | DAT_COMPLETION_SUPPRESS_FLAG,
 					     attr->request_completion_flags);
 	return ret;
 }
 
-static DAT_RETURN make_receives(struct dapl_queue *queue, const struct dapl_ep *ep,
+static DAT_RETURN make_receives(struct dapl_wq *queue, const struct dapl_ep *ep,
 				const struct dapl_ep_config *config)
 {
 	const DAT_EP_ATTR *attr = &config->attr;
-	DAT_RETURN ret =
-		dapl_queue_init(queue, config->recv_evd && !ep->srq ? attr->max_recv_dtos : 0,
-				segments_for(ep->obj.ia, attr->max_recv_iov));
+	DAT_RETURN ret = dapl_wq_init(queue, config->recv_evd && !ep->srq ? attr->max_recv_dtos : 0,
+				      segments_for(ep->obj.ia, attr->max_recv_iov));
 
 	queue->evd = config->recv_evd;
-	queue->mode = DAPL_QUEUE_HOLD;
+	queue->mode = DAPL_WQ_HOLD;
 	queue->operation = is_datagram(attr) ? (DAT_DTOS)DAT_IB_DTO_RECV_UD : DAT_DTO_RECEIVE;
 	queue->refused_flags = refused_flags(POST_FLAGS, attr->recv_completion_flags);
 	if (is_datagram(attr))
-		queue->flags |= DAPL_WORK_SPECIAL;
+		queue->flags |= DAPL_WQE_SPECIAL;
 	if (attr->recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG)
-		queue->flags |= DAPL_WORK_QUIET;
+		queue->flags |= DAPL_WQE_NO_NOTIFY;
 	return ret;
 }
 
 /* False if the receives held in `from` do not fit. */
-static bool copy_held(struct dapl_queue *to, const struct dapl_queue *from)
+static bool copy_held(struct dapl_wq *to, const struct dapl_wq *from)
 {
-	const struct dapl_work *old = from->oldest;
+	const struct dapl_wqe *old = from->oldest;
 
-	for (DAT_COUNT i = 0; i < from->depth && dapl_work_state(old) == DAPL_WORK_HELD;
-	     i++, old = old->after) {
-		struct dapl_work *work = to->head;
+	for (DAT_COUNT i = 0; i < from->depth && dapl_wqe_state(old) == DAPL_WQE_HELD;
+	     i++, old = old->next) {
+		struct dapl_wqe *wqe = to->head;
 
 		if (i == to->depth || old->segments > to->max_segments)
 			return false;
-		memcpy(work, old, sizeof(*old) + old->segments * sizeof(old->iov[0]));
-		work->node.flags = to->flags | (old->node.flags & ~from->flags);
-		work->dto.operation = to->operation;
-		work->after = dapl_queue_after(to, work);
-		to->head = work->after;
+		memcpy(wqe, old, sizeof(*old) + old->segments * sizeof(old->iov[0]));
+		wqe->node.flags = to->flags | (old->node.flags & ~from->flags);
+		wqe->dto.operation = to->operation;
+		wqe->next = dapl_wq_after(to, wqe);
+		to->head = wqe->next;
 	}
 	return true;
 }
 
-static void count_stream(const struct dapl_queue *queue, int change)
+static void count_queue(const struct dapl_wq *queue, int change)
 {
 	struct dapl_evd *evd = queue->evd;
 
 	if (!evd)
 		return;
-	evd->streams += change;
-	if (queue->flags & DAPL_WORK_QUIET)
-		evd->solicited_streams += change;
+	evd->queues += change;
+	if (queue->flags & DAPL_WQE_NO_NOTIFY)
+		evd->solicited_queues += change;
 	if (!(queue->refused_flags & DAT_COMPLETION_UNSIGNALLED_FLAG))
-		evd->unsignalled_streams += change;
+		evd->unsignalled_queues += change;
 	if (change > 0)
-		dapl_evd_hold(evd);
+		dapl_evd_get(evd);
 	else
-		dapl_evd_drop(evd);
+		dapl_evd_put(evd);
 }
 
 void dapl_ep_unconfigure(struct dapl_ep *ep)
 {
-	count_stream(&ep->requests, -1);
-	count_stream(&ep->receives, -1);
-	dapl_queue_fini(&ep->requests);
-	dapl_queue_fini(&ep->receives);
-	dapl_evd_drop(ep->connect_evd);
+	count_queue(&ep->sq, -1);
+	count_queue(&ep->rq, -1);
+	dapl_wq_fini(&ep->sq);
+	dapl_wq_fini(&ep->rq);
+	dapl_evd_put(ep->connect_evd);
 	if (ep->pz)
 		ep->pz->users--;
 }
@@ -205,29 +200,30 @@ void dapl_ep_unconfigure(struct dapl_ep *ep)
 DAT_RETURN dapl_ep_configure(struct dapl_ep *ep, const struct dapl_ep_config *config)
 {
 	struct dapl_ia *ia = ep->obj.ia;
-	struct dapl_queue requests = { 0 };
-	struct dapl_queue receives = { 0 };
+	struct dapl_wq requests = { 0 };
+	struct dapl_wq receives = { 0 };
 	DAT_RETURN ret = make_requests(&requests, ep, config);
 
+	dapl_assert(!ep->attached);
 	if (ret == DAT_SUCCESS)
 		ret = make_receives(&receives, ep, config);
-	if (ret == DAT_SUCCESS && !copy_held(&receives, &ep->receives))
+	if (ret == DAT_SUCCESS && !copy_held(&receives, &ep->rq))
 		ret = DAPL_BAD_STATE(EP_EVD_RECV);
 	if (ret != DAT_SUCCESS) {
-		dapl_queue_fini(&requests);
-		dapl_queue_fini(&receives);
+		dapl_wq_fini(&requests);
+		dapl_wq_fini(&receives);
 		return ret;
 	}
 
-	count_stream(&requests, 1);
-	count_stream(&receives, 1);
-	dapl_evd_hold(config->connect_evd);
+	count_queue(&requests, 1);
+	count_queue(&receives, 1);
+	dapl_evd_get(config->connect_evd);
 	if (config->pz)
 		config->pz->users++;
 	dapl_ep_unconfigure(ep);
 
-	ep->requests = requests;
-	ep->receives = receives;
+	ep->sq = requests;
+	ep->rq = receives;
 	ep->connect_evd = config->connect_evd;
 	ep->pz = config->pz;
 	ep->attr = config->attr;
@@ -241,15 +237,15 @@ static DAT_EP_PARAM describe(struct dapl_ep *ep)
 	struct dapl_ia *ia = ep->obj.ia;
 
 	return (DAT_EP_PARAM){
-		.ep_state = ep->state,
+		.ep_state = dapl_ep_dat_state(ep),
 		.comm = { ia->address.sa.sa_family, ep->datagram ? SOCK_DGRAM : SOCK_STREAM, 0 },
 		.local_ia_address_ptr = &ia->address.sa,
 		.local_port_qual = ep->local_port,
 		.remote_ia_address_ptr = &ep->remote.sa,
 		.remote_port_qual = ep->remote_port,
 		.pz_handle = ep->pz,
-		.recv_evd_handle = ep->receives.evd,
-		.request_evd_handle = ep->requests.evd,
+		.recv_evd_handle = ep->rq.evd,
+		.request_evd_handle = ep->sq.evd,
 		.connect_evd_handle = ep->connect_evd,
 		.srq_handle = ep->srq,
 		.ep_attr = ep->attr,
@@ -315,23 +311,20 @@ struct change {
 
 static bool may_modify(struct dapl_ep *ep, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM *wanted)
 {
-	if (ep->started || (ep->datagram && ep->traffic[DAT_IB_DTO_SEND_UD].count))
+	if (dapl_ep_is_receiving(ep) || (ep->datagram && ep->traffic[DAT_IB_DTO_SEND_UD].count))
 		return false;
 	if (wanted->ep_attr.recv_completion_flags != ep->attr.recv_completion_flags &&
 	    dapl_ep_held(ep))
 		return false;
-	if (ep->state == DAT_EP_STATE_UNCONNECTED ||
-	    ep->state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING)
+	if (ep->state == DAPL_EP_UNCONNECTED || ep->state == DAPL_EP_TENTATIVE)
 		return true;
-	return (ep->state == DAT_EP_STATE_RESERVED || dapl_ep_awaits_accept(ep)) &&
-	       !(mask & DAT_EP_FIELD_PZ_HANDLE);
+	return dapl_ep_is_reserved(ep) && !(mask & DAT_EP_FIELD_PZ_HANDLE);
 }
 
 static DAT_RETURN modify(struct dapl_ep *ep, const void *argument)
 {
 	const struct change *change = argument;
-	struct dapl_ep_config old = { ep->pz, ep->receives.evd, ep->requests.evd, ep->connect_evd,
-				      ep->attr };
+	struct dapl_ep_config old = { ep->pz, ep->rq.evd, ep->sq.evd, ep->connect_evd, ep->attr };
 	struct dapl_ep_config config;
 	DAT_EP_PARAM wanted = describe(ep);
 	DAT_EP_PARAM_MASK rest = change->mask & ~NAMED_FIELDS;
@@ -355,21 +348,21 @@ static DAT_RETURN modify(struct dapl_ep *ep, const void *argument)
 	if (ret != DAT_SUCCESS)
 		return ret;
 
-	/* The hold keeps the old EVD, perhaps another IA's, for the way back. */
-	dapl_evd_hold(old.connect_evd);
+	/* The old EVD, which may be another adapter's, must last in case this has to be undone. */
+	dapl_evd_get(old.connect_evd);
 	dapl_ep_detach(ep);
 	ret = dapl_ep_configure(ep, &config);
 	if (ret == DAT_SUCCESS)
 		ret = dapl_ep_attach(ep);
 	if (ret != DAT_SUCCESS) {
-		/* Should this fail too, the connect attaches. */
+		/* Should this attach fail too, the next handshake will try again. */
 		dapl_ep_configure(ep, &old);
 		dapl_ep_attach(ep);
 	} else if (change->mask & DAT_EP_FIELD_EP_ATTR_SRQ_SOFT_HW && ep->srq) {
 		ep->soft_watermark =
 			ep->attr.srq_soft_hw > 0 ? ep->attr.srq_soft_hw : DAT_WATERMARK_INFINITE;
 	}
-	dapl_evd_drop(old.connect_evd);
+	dapl_evd_put(old.connect_evd);
 	return ret;
 }
 

@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Service points: public, reserved and common. They differ only in how they are asked for. */
-#include "common/object/calls.h"
 #include "common/conn/conn.h"
-#include "common/ia.h"
-#include "common/provider.h"
 
 /* Qualifiers of our choosing map to ports below the kernel's ephemeral range. */
 enum {
@@ -37,14 +34,24 @@ static DAT_RETURN listen_on(struct dapl_sp *sp, DAT_CONN_QUAL qualifier)
 
 static DAT_RETURN listen_on_any(struct dapl_sp *sp)
 {
-	uint32_t start = dapl_random() % ANY_COUNT;
+	struct dapl_port_range range = sp->obj.ia->settings.port_range;
+	bool by_port = range.first && dapl_cm.qualifier_of_port;
+	uint32_t first = by_port ? range.first : ANY_FIRST;
+	uint32_t count = by_port ? range.last - range.first + 1U : ANY_COUNT;
+	uint32_t start = dapl_random() % count;
 
-	for (uint32_t i = 0; i < ANY_COUNT; i++) {
-		DAT_RETURN ret = listen_on(sp, ANY_FIRST + (start + i) % ANY_COUNT);
+	sp->any_qualifier = true;
+	for (uint32_t i = 0; i < count; i++) {
+		uint16_t number = (uint16_t)(first + (start + i) % count);
+		DAT_RETURN ret =
+			listen_on(sp, by_port ? dapl_cm.qualifier_of_port(number) : number);
 
 		if (DAT_GET_TYPE(ret) != DAT_CONN_QUAL_IN_USE)
 			return ret;
 	}
+	if (by_port)
+		dapl_warn(sp->obj.ia, "every port in DAPL_PORT_RANGE=%u-%u is in use", range.first,
+			  range.last);
 	return DAT_ERROR(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE);
 }
 
@@ -68,7 +75,7 @@ static DAT_RETURN create_locked(struct dapl_ia *ia, const struct sp_args *args, 
 		return DAPL_BAD_HANDLE(EVD_CR);
 	if (args->ep && !ep)
 		return DAPL_BAD_HANDLE(EP);
-	if (ep && ep->state != DAT_EP_STATE_UNCONNECTED)
+	if (ep && ep->state != DAPL_EP_UNCONNECTED)
 		return dapl_ep_bad_state(ep);
 	if (args->flags != DAT_PSP_CONSUMER_FLAG && args->flags != DAT_PSP_PROVIDER_FLAG)
 		return DAPL_BAD_ARG(4);
@@ -91,9 +98,9 @@ static DAT_RETURN create_locked(struct dapl_ia *ia, const struct sp_args *args, 
 		dapl_object_free(&sp->obj);
 		return ret;
 	}
-	dapl_evd_hold(evd);
+	dapl_evd_get(evd);
 	if (ep)
-		ep->state = DAT_EP_STATE_RESERVED;
+		dapl_ep_set_state(ep, DAPL_EP_RESERVED);
 	if (args->chosen) {
 		*args->chosen = sp->qualifier;
 		dapl_count(ia, DCNT_IA_PSP_CREATE_ANY);
@@ -175,10 +182,11 @@ DAT_RETURN dapl_csp_create(DAT_IA_HANDLE ia, DAT_COMM *comm, DAT_IA_ADDRESS_PTR 
 
 void dapl_sp_destroy(struct dapl_sp *sp)
 {
+	dapl_pending_drop_all(sp);
 	dapl_cm.unlisten(sp);
 	if (sp->ep && !sp->spent)
-		sp->ep->state = DAT_EP_STATE_UNCONNECTED;
-	dapl_evd_drop(sp->evd);
+		dapl_ep_set_state(sp->ep, DAPL_EP_UNCONNECTED);
+	dapl_evd_put(sp->evd);
 	dapl_object_free(&sp->obj);
 }
 

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The functions behind DAT_PROVIDER. Each takes its prototype from its slot. */
-#ifndef DAPL_API_H
-#define DAPL_API_H
+/*
+ * The functions behind DAT_PROVIDER: dapl_ep_create() serves dat_ep_create(), and so on. Each takes
+ * its prototype from its slot, and is defined in the lowest layer that can do its work.
+ */
+#ifndef DAPL_CALLS_H
+#define DAPL_CALLS_H
 
 #include "base/util.h"
 
 #include <dat2/dat_registry.h>
 
-extern const DAT_PROVIDER dapl_provider_template;
-
-#define DAPL_SLOT(name) __typeof__(*dapl_provider_template.name##_func)
+#define DAPL_SLOT(name) __typeof__(*((DAT_PROVIDER *)NULL)->name##_func)
 
 /* clang-format off */
 #define DAPL_CALLS(X) \

@@ -1,11 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* The memory of objects, and the validity of their handles. */
 #include "common/object/object.h"
 
-#include "base/lock.h"
-#include "common/object/calls.h"
-#include "common/ia.h"
-
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,12 +13,12 @@
 #endif
 
 enum {
-	QUARANTINE = 256,
+	QUARANTINE = 256, /* freed objects of each kind that are kept out of use */
 	CACHE_LINE = 64,
 };
 
 struct slab {
-	struct dapl_list resting; /* oldest first */
+	struct dapl_list freed; /* oldest first */
 	size_t count;
 	size_t size;
 };
@@ -32,7 +28,7 @@ const char dapl_tags[DAPL_KINDS];
 /* Guards the slabs and every list of objects. Nothing allocates under it: malloc may be hooked. */
 static struct dapl_lock objects_lock;
 static struct slab slabs[DAPL_KINDS];
-static struct dapl_list adapters = DAPL_LIST_INIT(adapters);
+static const DAT_PROVIDER *stale_table;
 static uint32_t last_id;
 
 /* The IA counters for the making and freeing of each kind; both 0 where there are none. */
@@ -49,6 +45,11 @@ static const struct {
 	[DAT_HANDLE_TYPE_SRQ] = { DCNT_IA_SRQ_CREATE, DCNT_IA_SRQ_FREE },
 };
 
+void dapl_objects_init(const DAT_PROVIDER *table)
+{
+	stale_table = table;
+}
+
 void *dapl_object_new(struct dapl_ia *ia, DAT_HANDLE_TYPE kind, size_t size)
 {
 	struct slab *slab = &slabs[kind];
@@ -58,11 +59,11 @@ void *dapl_object_new(struct dapl_ia *ia, DAT_HANDLE_TYPE kind, size_t size)
 
 	dapl_lock(&objects_lock);
 	if (!slab->size) {
-		dapl_list_init(&slab->resting);
+		dapl_list_init(&slab->freed);
 		slab->size = size;
 	}
 	if (slab->count > QUARANTINE) {
-		object = container_of(dapl_list_pop(&slab->resting), struct dapl_object, link);
+		object = container_of(dapl_list_pop(&slab->freed), struct dapl_object, link);
 		slab->count--;
 	}
 	last_id = last_id == UINT32_MAX ? 1 : last_id + 1;
@@ -79,13 +80,13 @@ void *dapl_object_new(struct dapl_ia *ia, DAT_HANDLE_TYPE kind, size_t size)
 
 	ASAN_UNPOISON_MEMORY_REGION(object, size);
 	memset((char *)object + first_word, 0, size - first_word);
-	object->provider = &dapl_provider_template;
+	object->provider = stale_table;
 	object->ia = ia ? ia : (struct dapl_ia *)object;
 	object->id = id;
 	object->kind = kind;
 	if (ia) {
 		dapl_count(ia, DCNT_IA_MEM_ALLOC);
-		ia->counters[DCNT_IA_MEM_ALLOC_DATA] += size;
+		dapl_count_add(ia, DCNT_IA_MEM_ALLOC_DATA, size);
 	}
 	return object;
 }
@@ -98,8 +99,8 @@ DAT_HANDLE dapl_object_publish(struct dapl_object *object)
 	dapl_lock(&objects_lock);
 	object->provider = &ia->entry->table;
 	object->tag = &dapl_tags[kind];
-	dapl_list_append(kind == DAT_HANDLE_TYPE_IA ? &adapters : &ia->objects[kind],
-			 &object->link);
+	if (kind != DAT_HANDLE_TYPE_IA)
+		dapl_list_append(&ia->objects[kind], &object->link);
 	dapl_unlock(&objects_lock);
 
 	if (counters[kind].freed)
@@ -111,7 +112,7 @@ DAT_HANDLE dapl_object_publish(struct dapl_object *object)
 static void invalidate(struct dapl_object *object)
 {
 	object->tag = NULL;
-	object->provider = &dapl_provider_template;
+	object->provider = stale_table;
 }
 
 void dapl_object_retire(struct dapl_object *object)
@@ -137,7 +138,7 @@ void dapl_object_free(struct dapl_object *object)
 
 	dapl_lock(&objects_lock);
 	ASAN_POISON_MEMORY_REGION(object + 1, slab->size - sizeof(*object));
-	dapl_list_append(&slab->resting, &object->link);
+	dapl_list_append(&slab->freed, &object->link);
 	slab->count++;
 	dapl_unlock(&objects_lock);
 }
@@ -153,80 +154,21 @@ void *dapl_object_first(struct dapl_ia *ia, DAT_HANDLE_TYPE kind)
 	return first;
 }
 
-static void before_fork(void)
+void dapl_objects_lock(void)
 {
 	dapl_lock(&objects_lock);
 }
 
-static void after_fork_in_parent(void)
+void dapl_objects_unlock(void)
 {
 	dapl_unlock(&objects_lock);
 }
 
-/*
- * The objects describe the parent's connections. Were the child's exit handlers to free them, they
- * would disconnect the parent, or wait for a thread that the child does not have.
- */
-static void after_fork_in_child(void)
+void dapl_objects_invalidate(struct dapl_ia *ia)
 {
-	static struct dapl_list inherited = DAPL_LIST_INIT(inherited);
-
-	for (struct dapl_list *link; (link = dapl_list_pop(&adapters));) {
-		struct dapl_ia *ia = container_of(link, struct dapl_ia, obj.link);
-
-		for (int kind = 0; kind < DAPL_KINDS; kind++)
-			dapl_list_for_each(item, &ia->objects[kind])
-				invalidate(container_of(item, struct dapl_object, link));
-		invalidate(&ia->obj);
-		dapl_service_abandon(ia);
-		dapl_list_append(&inherited, link);
-	}
-	dapl_unlock(&objects_lock);
-}
-
-void dapl_objects_guard_fork(void)
-{
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-}
-
-static struct dapl_object *any_object_from(DAT_HANDLE handle)
-{
-	for (int kind = 0; kind < DAPL_KIND_PEER; kind++)
-		if (dapl_object_from(handle, kind))
-			return handle;
-	return NULL;
-}
-
-DAT_RETURN dapl_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context)
-{
-	struct dapl_object *object = any_object_from(handle);
-
-	if (!object)
-		return DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
-	__atomic_store_n(&object->context.as_64, context.as_64, __ATOMIC_RELEASE);
-	return DAT_SUCCESS;
-}
-
-DAT_RETURN dapl_get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context)
-{
-	struct dapl_object *object = any_object_from(handle);
-
-	if (!object)
-		return DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
-	if (!context)
-		return DAPL_BAD_ARG(2);
-	context->as_64 = __atomic_load_n(&object->context.as_64, __ATOMIC_ACQUIRE);
-	return DAT_SUCCESS;
-}
-
-DAT_RETURN dapl_get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type)
-{
-	struct dapl_object *object = any_object_from(handle);
-
-	if (!object)
-		return DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
-	if (!type)
-		return DAPL_BAD_ARG(2);
-	*type = object->kind;
-	return DAT_SUCCESS;
+	dapl_assert_locked(&objects_lock);
+	for (int kind = 0; kind < DAPL_KINDS; kind++)
+		dapl_list_for_each(link, &ia->objects[kind])
+			invalidate(container_of(link, struct dapl_object, link));
+	invalidate(&ia->obj);
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/service.h"
-
-#include "common/ia.h"
+/* An adapter's service thread; provider.h, part 6, says what it does. */
+#include "common/object/object.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -53,6 +53,7 @@ DAT_RETURN dapl_watch_add(struct dapl_ia *ia, struct dapl_watch *watch, int fd, 
 {
 	struct dapl_service *service = &ia->service;
 
+	dapl_ia_assert_locked(ia);
 	if (!make_room(service, fd))
 		return DAPL_NO_MEMORY;
 	if (epoll_control(service, EPOLL_CTL_ADD, fd, events))
@@ -64,11 +65,13 @@ DAT_RETURN dapl_watch_add(struct dapl_ia *ia, struct dapl_watch *watch, int fd, 
 
 void dapl_watch_change(struct dapl_ia *ia, struct dapl_watch *watch, uint32_t events)
 {
+	dapl_ia_assert_locked(ia);
 	epoll_control(&ia->service, EPOLL_CTL_MOD, watch->fd, events);
 }
 
 void dapl_watch_cancel(struct dapl_ia *ia, struct dapl_watch *watch)
 {
+	dapl_ia_assert_locked(ia);
 	if (!watch->ready)
 		return;
 	epoll_control(&ia->service, EPOLL_CTL_DEL, watch->fd, 0);
@@ -90,6 +93,7 @@ static void set_alarm(struct dapl_service *service, int64_t deadline)
 void dapl_timer_set(struct dapl_ia *ia, struct dapl_timer *timer, int64_t deadline,
 		    dapl_timer_fn *expired)
 {
+	dapl_ia_assert_locked(ia);
 	if (deadline == DAPL_NEVER) {
 		dapl_timer_cancel(ia, timer);
 		return;
@@ -104,6 +108,7 @@ void dapl_timer_cancel(struct dapl_ia *ia, struct dapl_timer *timer)
 {
 	struct dapl_service *service = &ia->service;
 
+	dapl_ia_assert_locked(ia);
 	if (!timer->node.from)
 		return;
 	dapl_heap_remove(&service->timers, &timer->node);
@@ -145,6 +150,7 @@ void dapl_defer(struct dapl_ia *ia, struct dapl_task *task, dapl_task_fn *run)
 
 void dapl_task_cancel(struct dapl_ia *ia, struct dapl_task *task)
 {
+	dapl_ia_assert_locked(ia);
 	dapl_lock(&ia->service.tasks_lock);
 	dapl_list_remove(&task->link);
 	dapl_unlock(&ia->service.tasks_lock);
@@ -216,6 +222,20 @@ static void *serve(void *argument)
 	return NULL;
 }
 
+void dapl_service_release_spare_fd(struct dapl_ia *ia)
+{
+	int fd = ia->service.spare_fd;
+
+	ia->service.spare_fd = -1;
+	if (fd >= 0)
+		close(fd);
+}
+
+void dapl_service_take_spare_fd(struct dapl_ia *ia)
+{
+	ia->service.spare_fd = fcntl(ia->service.task_fd, F_DUPFD_CLOEXEC, 0);
+}
+
 DAT_RETURN dapl_service_init(struct dapl_ia *ia)
 {
 	struct dapl_service *service = &ia->service;
@@ -225,6 +245,7 @@ DAT_RETURN dapl_service_init(struct dapl_ia *ia)
 	service->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	service->task_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	service->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	service->spare_fd = -1;
 
 	if (service->epoll_fd < 0 || service->task_fd < 0 || service->timer_fd < 0 ||
 	    epoll_control(service, EPOLL_CTL_ADD, service->task_fd, EPOLLIN) ||
@@ -235,6 +256,7 @@ DAT_RETURN dapl_service_init(struct dapl_ia *ia)
 		dapl_service_fini(ia);
 		return ret;
 	}
+	dapl_service_take_spare_fd(ia);
 	return DAT_SUCCESS;
 }
 
@@ -247,7 +269,7 @@ DAT_RETURN dapl_service_start(struct dapl_ia *ia)
 		     : DAT_SUCCESS;
 }
 
-bool dapl_service_is_caller(struct dapl_ia *ia)
+bool dapl_service_is_current_thread(struct dapl_ia *ia)
 {
 	return ia->service.running && pthread_equal(ia->service.thread, pthread_self());
 }
@@ -266,7 +288,8 @@ void dapl_service_stop(struct dapl_ia *ia)
 
 static void close_own(struct dapl_service *service)
 {
-	const int fds[] = { service->epoll_fd, service->task_fd, service->timer_fd };
+	const int fds[] = { service->epoll_fd, service->task_fd, service->timer_fd,
+			    service->spare_fd };
 
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
 		if (fds[i] >= 0)

@@ -1,115 +1,183 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/source.h"
-
 /*
- * Whoever serves the source re-arms it if someone relies on it. Those who start to rely on it say
- * so first and arm second, in sequentially consistent order, so one of the two always arms.
+ * Completion channels: deciding which thread attends to a transport's descriptor.
+ *
+ * A consumer that waits sleeps on the descriptor itself, and one that polls needs no descriptor;
+ * waking the service thread as well would only slow them. But a consumer may stop calling at any
+ * moment. So the service thread is in one of three states:
+ *
+ *   WATCHING  It keeps the channel armed and serves it. If it is woken and finds that a consumer
+ *             has polled, it goes to TICKING.
+ *   TICKING   It only checks, once a tick, that a consumer has polled. If none has, it goes to
+ *             WATCHING, or to PARKED if a consumer sleeps on the descriptor.
+ *   PARKED    It does nothing until that consumer wakes, and then goes to TICKING.
+ *
+ * Many EVDs can share one channel. If all of their waiters slept on the descriptor, every arrival
+ * would wake them all. So only the first, the leader, does. It serves the channel for the others,
+ * who sleep until their own EVD has an event, and it hands the lead on when its own wait ends.
  */
-static void arm_if_needed(struct dapl_source *source)
-{
-	bool eager = source->sleepers || source->listeners;
+#include "common/queue/queue.h"
 
-	if (eager || source->state == DAPL_SOURCE_WATCHING)
-		source->ops->arm(source, eager);
+DAPL_HOT void dapl_channel_polled(struct dapl_channel *channel)
+{
+	/* Testing first keeps the cache line shared among threads that poll. */
+	if (unlikely(!atomic_load_explicit(&channel->polled, memory_order_relaxed)))
+		atomic_store_explicit(&channel->polled, true, memory_order_relaxed);
 }
 
-static void start_watching(struct dapl_source *source)
+bool dapl_channel_is_eager(const struct dapl_channel *channel)
 {
-	if (source->state != DAPL_SOURCE_WATCHING) {
-		dapl_timer_cancel(source->ia, &source->tick);
-		dapl_watch_change(source->ia, &source->watch, EPOLLIN);
-		source->state = DAPL_SOURCE_WATCHING;
+	return channel->sleepers || channel->subscribers;
+}
+
+bool dapl_channel_is_watched(const struct dapl_channel *channel)
+{
+	return channel->sleepers || channel->state == DAPL_CHANNEL_WATCHING;
+}
+
+/*
+ * Whoever serves the channel re-arms it if someone relies on it. Those who start to rely on it say
+ * so first and arm second, in sequentially consistent order, so one of the two always arms.
+ */
+static void arm_if_needed(struct dapl_channel *channel)
+{
+	bool eager = dapl_channel_is_eager(channel);
+
+	if (eager || channel->state == DAPL_CHANNEL_WATCHING)
+		channel->ops->arm(channel, eager);
+}
+
+static void start_watching(struct dapl_channel *channel)
+{
+	if (channel->state != DAPL_CHANNEL_WATCHING) {
+		dapl_timer_cancel(channel->ia, &channel->tick);
+		dapl_watch_change(channel->ia, &channel->watch, EPOLLIN);
+		channel->state = DAPL_CHANNEL_WATCHING;
 	}
-	arm_if_needed(source);
+	arm_if_needed(channel);
 }
 
 static void on_tick(struct dapl_timer *timer);
 
-static void start_ticking(struct dapl_source *source)
+static void start_ticking(struct dapl_channel *channel)
 {
-	source->state = DAPL_SOURCE_TICKING;
-	dapl_timer_set(source->ia, &source->tick, dapl_now() + source->ops->tick, on_tick);
+	channel->state = DAPL_CHANNEL_TICKING;
+	dapl_timer_set(channel->ia, &channel->tick, dapl_now() + channel->ops->tick, on_tick);
 }
 
 static void on_tick(struct dapl_timer *timer)
 {
-	struct dapl_source *source = container_of(timer, struct dapl_source, tick);
+	struct dapl_channel *channel = container_of(timer, struct dapl_channel, tick);
 
-	if (atomic_exchange(&source->attended, false)) {
-		start_ticking(source);
+	if (atomic_exchange(&channel->polled, false)) {
+		start_ticking(channel);
 		return;
 	}
-	/* Pairs with dapl_source_leave(): it sees that we park, or we see that it has left. */
-	source->state = DAPL_SOURCE_PARKED;
-	if (!source->sleepers)
-		start_watching(source);
+	/* Pairs with dapl_channel_leave(): it sees that we park, or we see that it has left. */
+	channel->state = DAPL_CHANNEL_PARKED;
+	if (!channel->sleepers)
+		start_watching(channel);
 }
 
 static void on_unpark(struct dapl_task *task)
 {
-	struct dapl_source *source = container_of(task, struct dapl_source, unpark);
+	struct dapl_channel *channel = container_of(task, struct dapl_channel, unpark);
 
-	if (source->state == DAPL_SOURCE_PARKED)
-		start_ticking(source);
+	if (channel->state == DAPL_CHANNEL_PARKED)
+		start_ticking(channel);
 }
 
 static void on_readable(struct dapl_watch *watch, uint32_t events)
 {
-	struct dapl_source *source = container_of(watch, struct dapl_source, watch);
-	bool one_sided = source->ops->serve(source);
+	struct dapl_channel *channel = container_of(watch, struct dapl_channel, watch);
+	bool one_sided = channel->ops->serve(channel);
 
 	(void)events;
-	if (atomic_exchange(&source->attended, false) && !one_sided && !source->listeners) {
-		dapl_watch_change(source->ia, watch, 0);
-		start_ticking(source);
+	if (atomic_exchange(&channel->polled, false) && !one_sided && !channel->subscribers) {
+		dapl_watch_change(channel->ia, watch, 0);
+		start_ticking(channel);
 	}
-	arm_if_needed(source);
+	arm_if_needed(channel);
 }
 
-DAT_RETURN dapl_source_init(struct dapl_source *source, struct dapl_ia *ia, int fd,
-			    const struct dapl_source_ops *ops)
+DAT_RETURN dapl_channel_init(struct dapl_channel *channel, struct dapl_ia *ia, int fd,
+			     const struct dapl_channel_ops *ops)
 {
-	source->ia = ia;
-	source->ops = ops;
+	channel->ia = ia;
+	channel->ops = ops;
+	dapl_list_init(&channel->waiters);
 
-	DAT_RETURN ret = dapl_watch_add(ia, &source->watch, fd, EPOLLIN, on_readable);
+	DAT_RETURN ret = dapl_watch_add(ia, &channel->watch, fd, EPOLLIN, on_readable);
 
 	if (ret == DAT_SUCCESS)
-		start_watching(source);
+		start_watching(channel);
 	return ret;
 }
 
-void dapl_source_fini(struct dapl_source *source)
+void dapl_channel_fini(struct dapl_channel *channel)
 {
-	if (!source->ia)
+	if (!channel->ia)
 		return;
-	dapl_watch_cancel(source->ia, &source->watch);
-	dapl_timer_cancel(source->ia, &source->tick);
-	dapl_task_cancel(source->ia, &source->unpark);
+	dapl_watch_cancel(channel->ia, &channel->watch);
+	dapl_timer_cancel(channel->ia, &channel->tick);
+	dapl_task_cancel(channel->ia, &channel->unpark);
 }
 
-void dapl_source_listen(struct dapl_source *source, int change)
+void dapl_channel_subscribe(struct dapl_channel *channel, int change)
 {
-	source->listeners += change;
+	dapl_ia_assert_locked(channel->ia);
+	channel->subscribers += change;
 	if (change > 0)
-		start_watching(source);
+		start_watching(channel);
 }
 
-void dapl_source_enter(struct dapl_source *source)
+void dapl_channel_enter(struct dapl_channel *channel)
 {
-	dapl_source_attend(source);
-	source->sleepers++;
-	source->ops->arm(source, true);
+	dapl_channel_polled(channel);
+	channel->sleepers++;
+	channel->ops->arm(channel, true);
 }
 
-void dapl_source_leave(struct dapl_source *source, bool readable)
+void dapl_channel_leave(struct dapl_channel *channel, bool readable)
 {
-	dapl_source_attend(source);
-	source->sleepers--;
+	dapl_channel_polled(channel);
+	channel->sleepers--;
 	if (readable) {
-		source->ops->serve(source);
-		arm_if_needed(source);
+		channel->ops->serve(channel);
+		arm_if_needed(channel);
 	}
-	if (source->state == DAPL_SOURCE_PARKED)
-		dapl_defer(source->ia, &source->unpark, on_unpark);
+	if (channel->state == DAPL_CHANNEL_PARKED)
+		dapl_defer(channel->ia, &channel->unpark, on_unpark);
+}
+
+bool dapl_channel_join(struct dapl_evd *evd)
+{
+	struct dapl_channel *channel = evd->channel;
+
+	dapl_lock(&channel->waiters_lock);
+	if (!dapl_list_linked(&evd->channel_link))
+		dapl_list_append(&channel->waiters, &evd->channel_link);
+	bool leads = channel->waiters.next == &evd->channel_link;
+	dapl_unlock(&channel->waiters_lock);
+	return leads;
+}
+
+void dapl_channel_quit(struct dapl_evd *evd)
+{
+	struct dapl_channel *channel = evd->channel;
+	struct dapl_evd *heir = NULL;
+
+	dapl_lock(&channel->waiters_lock);
+	bool led = channel->waiters.next == &evd->channel_link;
+	dapl_list_remove(&evd->channel_link);
+	if (led && !dapl_list_empty(&channel->waiters)) {
+		heir = container_of(channel->waiters.next, struct dapl_evd, channel_link);
+		heir->wakers++;
+	}
+	dapl_unlock(&channel->waiters_lock);
+
+	if (heir) {
+		dapl_eventfd_set(heir->wake_fd);
+		heir->wakers--;
+	}
 }

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Consumer notification objects; cno.h says when they trigger. */
 #include "common/queue/cno.h"
-
-#include "common/object/calls.h"
-#include "common/ia.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -100,10 +98,11 @@ void dapl_cno_attach(struct dapl_evd *evd, struct dapl_cno *cno)
 {
 	struct dapl_cno *old = evd->cno;
 
+	dapl_ia_assert_locked(evd->obj.ia);
 	if (cno == old)
 		return;
 
-	dapl_evd_begin(evd);
+	dapl_evd_lock(evd);
 	if (old) {
 		dapl_lock(&old->lock);
 		set_ready(old, evd, false);
@@ -114,39 +113,76 @@ void dapl_cno_attach(struct dapl_evd *evd, struct dapl_cno *cno)
 	}
 	evd->cno = cno;
 	evd->watched = cno || evd->has_waiter;
-	dapl_evd_end(evd);
+	dapl_evd_unlock(evd);
 
 	if (cno)
 		cno->evds++;
 	if (old && !--old->evds)
 		dismiss_waiters(old);
-	if (evd->source)
-		dapl_source_listen(evd->source, !!cno - !!old);
+	if (evd->channel)
+		dapl_channel_subscribe(evd->channel, !!cno - !!old);
 }
 
-/* Under the lock. The EVD goes to the back, so that each gets its turn. */
+/* The EVD goes to the back, so that each gets its turn. */
 static struct dapl_evd *consume_trigger(struct dapl_cno *cno)
 {
 	struct dapl_list *link = dapl_list_pop(&cno->ready);
 
+	dapl_assert_locked(&cno->lock);
 	dapl_list_append(&cno->ready, link);
 	cno->triggered = false;
 	return container_of(link, struct dapl_evd, cno_link);
+}
+
+static void remove_waiter(struct dapl_cno *cno)
+{
+	dapl_assert_locked(&cno->lock);
+	cno->waiters--;
+	if (pthread_equal(cno->waiter, pthread_self()))
+		cno->waiter = 0;
+}
+
+static void on_cancel(void *argument)
+{
+	struct dapl_cno *cno = argument;
+
+	dapl_lock(&cno->lock);
+	remove_waiter(cno);
+	dapl_unlock(&cno->lock);
+}
+
+/* Returns 0 or an errno. A futex is no cancellation point, so this makes it one as libc would. */
+static int sleep_on(struct dapl_cno *cno, unsigned seen, const struct timespec *deadline)
+{
+	volatile int error = 0;
+
+	pthread_cleanup_push(on_cancel, cno);
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
+	if (syscall(SYS_futex, &cno->futex, FUTEX_WAIT_BITSET_PRIVATE, seen, deadline, NULL,
+		    FUTEX_BITSET_MATCH_ANY))
+		error = errno;
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
+	pthread_cleanup_pop(0);
+	return error;
 }
 
 DAT_RETURN dapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *out)
 {
 	struct dapl_cno *cno = cno_from(handle);
 	DAT_RETURN ret = DAT_SUCCESS;
+	int cancel_type;
 
 	if (!cno)
 		return DAPL_BAD_HANDLE(CNO);
 	if (!out)
 		return DAPL_BAD_ARG(3);
 
-	/* Even for ever is a time: without one, the kernel would restart the wait after a signal.
-	 */
+	/* An endless wait has a deadline too, or the kernel would restart it after a signal. */
 	struct timespec deadline = dapl_timespec(dapl_deadline(timeout));
+
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &cancel_type);
+	if (!timeout)
+		dapl_catch_up(cno->obj.ia, NULL);
 
 	dapl_lock(&cno->lock);
 	unsigned dismissals = cno->dismissals;
@@ -157,18 +193,18 @@ DAT_RETURN dapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HAN
 		unsigned seen = cno->futex;
 
 		dapl_unlock(&cno->lock);
-		if (syscall(SYS_futex, &cno->futex, FUTEX_WAIT_BITSET_PRIVATE, seen, &deadline,
-			    NULL, FUTEX_BITSET_MATCH_ANY) &&
-		    errno != EAGAIN)
-			ret = errno == EINTR ? DAT_ERROR(DAT_INTERRUPTED_CALL, DAT_NO_SUBTYPE)
-					     : DAT_QUEUE_EMPTY;
+		int error = sleep_on(cno, seen, &deadline);
 		dapl_lock(&cno->lock);
+
+		if (error && error != EAGAIN)
+			ret = error == EINTR ? DAT_ERROR(DAT_INTERRUPTED_CALL, DAT_NO_SUBTYPE)
+					     : DAT_QUEUE_EMPTY;
 	}
 	*out = cno->triggered && !cno->closing ? consume_trigger(cno) : NULL;
-	cno->waiters--;
-	if (pthread_equal(cno->waiter, pthread_self()))
-		cno->waiter = 0;
+	remove_waiter(cno);
 	dapl_unlock(&cno->lock);
+
+	pthread_setcanceltype(cancel_type, NULL);
 	return *out ? DAT_SUCCESS : ret;
 }
 
@@ -180,7 +216,7 @@ static bool has_waiters(struct dapl_cno *cno)
 	return present;
 }
 
-bool dapl_cno_waiter_is_caller(struct dapl_cno *cno)
+bool dapl_cno_waiter_is_current_thread(struct dapl_cno *cno)
 {
 	dapl_lock(&cno->lock);
 	bool caller = cno->waiters && pthread_equal(cno->waiter, pthread_self());

@@ -23,7 +23,7 @@ struct dapl_cno {
 	bool triggered;
 	struct dapl_evd *last;
 	DAT_OS_WAIT_PROXY_AGENT agent;
-	unsigned dismissals; /* times that the waiters were sent away empty-handed */
+	unsigned dismissals; /* how often the waiters were told to return with no EVD */
 	bool closing;
 	atomic_int waiters;
 	pthread_t waiter; /* the newest, while it waits */
@@ -34,8 +34,8 @@ struct dapl_cno {
 bool dapl_cno_update(struct dapl_evd *evd, bool taken);
 void dapl_cno_wake(struct dapl_cno *cno);
 
-/* As dapl_evd_waiter_is_caller(). */
-bool dapl_cno_waiter_is_caller(struct dapl_cno *cno);
+/* As dapl_evd_waiter_is_current_thread(). */
+bool dapl_cno_waiter_is_current_thread(struct dapl_cno *cno);
 
 /* These need the IA locked. `cno` may be NULL, to detach. */
 void dapl_cno_attach(struct dapl_evd *evd, struct dapl_cno *cno);

@@ -1,11 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Making, changing and freeing EVDs. */
-#include "common/queue/queue.h"
-
-#include "common/object/calls.h"
 #include "common/queue/cno.h"
-#include "common/ia.h"
-#include "common/provider.h"
 
 #include <unistd.h>
 
@@ -13,14 +8,14 @@
 #define COMPLETION_FLAGS (DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG)
 #define TOO_LONG DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEVD)
 
-struct dapl_evd *dapl_evd_hold(struct dapl_evd *evd)
+struct dapl_evd *dapl_evd_get(struct dapl_evd *evd)
 {
 	if (evd)
 		evd->references++;
 	return evd;
 }
 
-void dapl_evd_drop(struct dapl_evd *evd)
+void dapl_evd_put(struct dapl_evd *evd)
 {
 	if (!evd || --evd->references)
 		return;
@@ -32,8 +27,7 @@ void dapl_evd_drop(struct dapl_evd *evd)
 	dapl_object_free(&evd->obj);
 }
 
-/* An EVD's length is stored up front, so that within it no event waits on malloc or is lost to it.
- */
+/* Storage for an EVD's length is allocated up front, so that no event within it can be lost. */
 static bool reserve_for(struct dapl_evd *evd, DAT_COUNT length)
 {
 	return !(evd->flags & ~COMPLETION_FLAGS) || dapl_evd_reserve(evd, length);
@@ -42,6 +36,7 @@ static bool reserve_for(struct dapl_evd *evd, DAT_COUNT length)
 DAT_RETURN dapl_evd_new(struct dapl_ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags,
 			struct dapl_evd **out)
 {
+	dapl_ia_assert_locked(ia);
 	if (length > ia->attr.max_evd_qlen)
 		return TOO_LONG;
 
@@ -57,13 +52,14 @@ DAT_RETURN dapl_evd_new(struct dapl_ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flag
 	evd->waitable = true;
 	evd->references = 1;
 	evd->wake_fd = -1;
+	evd->yield.skip_mask = DAPL_YIELD_INTERVAL - 1;
 
 	DAT_RETURN ret = reserve_for(evd, length) ? DAT_SUCCESS : DAPL_NO_MEMORY;
 
 	if (ret == DAT_SUCCESS && flags & COMPLETION_FLAGS)
 		ret = dapl_transport.evd_init(evd);
 	if (ret != DAT_SUCCESS) {
-		dapl_evd_drop(evd);
+		dapl_evd_put(evd);
 		return ret;
 	}
 	*out = dapl_object_publish(&evd->obj);
@@ -103,9 +99,9 @@ void dapl_evd_destroy(struct dapl_evd *evd)
 	dapl_object_retire(&evd->obj);
 	dapl_evd_abort_waiter(evd);
 	dapl_cno_attach(evd, NULL);
-	if (evd->source && dapl_transport.evd_fini)
+	if (evd->channel && dapl_transport.evd_fini)
 		dapl_transport.evd_fini(evd);
-	dapl_evd_drop(evd);
+	dapl_evd_put(evd);
 }
 
 DAT_RETURN dapl_evd_free(DAT_EVD_HANDLE handle)
@@ -118,7 +114,7 @@ DAT_RETURN dapl_evd_free(DAT_EVD_HANDLE handle)
 	struct dapl_ia *ia = evd->obj.ia;
 
 	dapl_ia_lock(ia);
-	bool in_use = evd->references > 1 || dapl_evd_waiter_is_caller(evd);
+	bool in_use = evd->references > 1 || dapl_evd_waiter_is_current_thread(evd);
 	if (!in_use)
 		dapl_evd_destroy(evd);
 	dapl_ia_unlock(ia);
@@ -127,12 +123,12 @@ DAT_RETURN dapl_evd_free(DAT_EVD_HANDLE handle)
 
 static unsigned mode_of(const struct dapl_evd *evd)
 {
-	if (evd->solicited_streams)
+	if (evd->solicited_queues)
 		return DAT_EVD_STATE_CONFIG_SOLICITED;
-	if (evd->unsignalled_streams)
+	if (evd->unsignalled_queues)
 		return DAT_EVD_STATE_CONFIG_NOTIFY;
 	/* An EVD gets its mode from the queues attached to it. */
-	return evd->streams ? DAT_EVD_STATE_CONFIG_THRESHOLD : 0;
+	return evd->queues ? DAT_EVD_STATE_CONFIG_THRESHOLD : 0;
 }
 
 DAT_RETURN dapl_evd_query(DAT_EVD_HANDLE handle, DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM *param)
@@ -169,6 +165,8 @@ DAT_RETURN dapl_evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length)
 		return TOO_LONG;
 	if (!reserve_for(evd, length))
 		return DAPL_NO_MEMORY;
+	if (evd->channel)
+		dapl_catch_up(evd->obj.ia, NULL);
 
 	dapl_lock(&evd->lock);
 	if (length < evd->length && evd->count > length)
@@ -205,9 +203,9 @@ static DAT_RETURN set_switch(DAT_EVD_HANDLE handle, size_t offset, bool value)
 
 	if (!evd)
 		return DAPL_BAD_HANDLE(EVD_REQUEST);
-	dapl_evd_begin(evd);
+	dapl_evd_lock(evd);
 	*((bool *)evd + offset) = value;
-	dapl_evd_end(evd);
+	dapl_evd_unlock(evd);
 	return DAT_SUCCESS;
 }
 
@@ -229,4 +227,12 @@ DAT_RETURN dapl_evd_set_unwaitable(DAT_EVD_HANDLE handle)
 DAT_RETURN dapl_evd_clear_unwaitable(DAT_EVD_HANDLE handle)
 {
 	return set_switch(handle, offsetof(struct dapl_evd, waitable), true);
+}
+
+void dapl_ia_poll(struct dapl_ia *ia)
+{
+	dapl_catch_up(ia, NULL);
+	for (struct dapl_evd *evd = NULL; (evd = dapl_ia_next_evd(ia, evd));)
+		if (evd->channel)
+			xport_poll(evd);
 }

@@ -1,40 +1,57 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* dat_evd_wait(): look, spin for about as long as a wake-up costs, then sleep. */
-#include "common/object/calls.h"
+/*
+ * dat_evd_wait(): look, spin for about as long as a wake-up costs, and then sleep.
+ *
+ * Programs stop a waiting thread by cancelling it, some of them asynchronously. The wait lets that
+ * happen only inside its sleep, where it holds no lock and has a cleanup handler.
+ */
 #include "common/queue/queue.h"
-#include "common/ia.h"
-#include "common/provider.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 
-/* Under the lock: whether the wait is over, for better or worse. */
-static bool settled(const struct dapl_evd *evd)
+/* One thread's wait, once it has found nothing to take. */
+struct wait {
+	struct dapl_evd *evd;
+	int64_t deadline;
+	int cancel_state; /* the thread's own */
+	bool leads;       /* it sleeps on the channel's descriptor too */
+};
+
+/* Whether the wait is over, with an event or without. */
+static bool is_over(const struct dapl_evd *evd)
 {
 	return evd->dead || !evd->waitable || dapl_evd_ready(evd, evd->threshold);
 }
 
-static bool look(struct dapl_evd *evd)
+static bool check_over(struct dapl_evd *evd)
 {
-	if (evd->source)
-		xport_poll(evd);
-	if (!atomic_load_explicit(&evd->head, memory_order_relaxed))
-		return false;
-
 	dapl_lock(&evd->lock);
-	bool over = settled(evd);
+	bool over = is_over(evd);
 	dapl_unlock(&evd->lock);
 	return over;
+}
+
+static bool look(struct dapl_evd *evd)
+{
+	if (evd->channel)
+		xport_poll(evd);
+	return dapl_evd_head(evd) && check_over(evd);
 }
 
 static bool spin(struct dapl_evd *evd, int64_t until)
 {
 	while (dapl_now() < until) {
-		for (int i = 0; i < 8; i++)
+		bool shared = dapl_core_is_shared(evd);
+
+		if (shared)
+			dapl_yield_if_idle(evd);
+		for (int i = shared ? 1 : 8; i; i--)
 			if (look(evd))
 				return true;
 	}
+	dapl_yield_after_spin(evd);
 	return false;
 }
 
@@ -56,32 +73,35 @@ static DAT_RETURN make_wake_fd(struct dapl_evd *evd)
 static void set_waiter(struct dapl_evd *evd, bool present)
 {
 	atomic_store_explicit(&evd->has_waiter, present, memory_order_relaxed);
+	evd->waiting_since = 0;
 	evd->watched = present || evd->cno;
 }
 
 static void on_cancel(void *argument)
 {
-	struct dapl_evd *evd = argument;
+	const struct wait *wait = argument;
+	struct dapl_evd *evd = wait->evd;
 
-	if (evd->source)
-		dapl_source_leave(evd->source, false);
+	if (wait->leads)
+		dapl_channel_leave(evd->channel, false);
+	if (evd->channel)
+		dapl_channel_quit(evd);
 	dapl_lock(&evd->lock);
 	evd->asleep = false;
 	set_waiter(evd, false);
 	dapl_evd_unlock_and_notify(evd, true);
 }
 
-/* Programs stop a waiting thread by cancelling it. This is where that may happen. */
-static int poll_until(struct dapl_evd *evd, struct pollfd *fds, nfds_t count, int64_t deadline,
-		      int cancel_state)
+/* Returns 0 or ppoll's error. */
+static int poll_cancellably(struct wait *wait, struct pollfd *fds, nfds_t count)
 {
-	int64_t left = deadline - dapl_now();
+	int64_t left = wait->deadline - dapl_now();
 	struct timespec timeout = dapl_timespec(DAPL_MAX(left, 0));
 	volatile int error = 0;
 
-	pthread_cleanup_push(on_cancel, evd);
-	pthread_setcancelstate(cancel_state, NULL);
-	if (ppoll(fds, count, deadline == DAPL_NEVER ? NULL : &timeout, NULL) < 0)
+	pthread_cleanup_push(on_cancel, wait);
+	pthread_setcancelstate(wait->cancel_state, NULL);
+	if (ppoll(fds, count, wait->deadline == DAPL_NEVER ? NULL : &timeout, NULL) < 0)
 		error = errno;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	pthread_cleanup_pop(0);
@@ -89,26 +109,30 @@ static int poll_until(struct dapl_evd *evd, struct pollfd *fds, nfds_t count, in
 }
 
 /* One sleep, unless the wait is over first. Returns 0 or ppoll's error. */
-static int sleep_once(struct dapl_evd *evd, int64_t deadline, int cancel_state)
+static int sleep_once(struct wait *wait)
 {
-	struct dapl_source *source = evd->source;
-	struct pollfd fds[] = {
-		{ .fd = evd->wake_fd, .events = POLLIN },
-		{ .fd = source ? source->watch.fd : -1, .events = POLLIN },
-	};
+	struct dapl_evd *evd = wait->evd;
 	int error = 0;
 
-	if (source)
-		dapl_source_enter(source);
+	wait->leads = evd->channel && dapl_channel_join(evd);
+	if (wait->leads)
+		dapl_channel_enter(evd->channel);
+
+	struct pollfd fds[] = {
+		{ .fd = evd->wake_fd, .events = POLLIN },
+		{ .fd = wait->leads ? evd->channel->watch.fd : -1, .events = POLLIN },
+	};
 
 	dapl_lock(&evd->lock);
-	bool asleep = !settled(evd);
+	bool asleep = !is_over(evd);
 	evd->asleep = asleep;
 	evd->stats.sleeps += asleep;
+	if (!evd->waiting_since)
+		evd->waiting_since = dapl_now();
 	dapl_unlock(&evd->lock);
 
 	if (asleep) {
-		error = poll_until(evd, fds, ARRAY_SIZE(fds), deadline, cancel_state);
+		error = poll_cancellably(wait, fds, ARRAY_SIZE(fds));
 		if (fds[0].revents)
 			dapl_eventfd_clear(evd->wake_fd);
 
@@ -118,38 +142,21 @@ static int sleep_once(struct dapl_evd *evd, int64_t deadline, int cancel_state)
 		dapl_unlock(&evd->lock);
 	}
 
-	if (source)
-		dapl_source_leave(source, fds[1].revents != 0);
+	if (wait->leads)
+		dapl_channel_leave(evd->channel, fds[1].revents != 0);
 	return error;
 }
 
-/* Returns when the wait is settled, or with the reason why it will not be. */
-static DAT_RETURN block(struct dapl_evd *evd, DAT_TIMEOUT timeout, int cancel_state)
+static DAT_RETURN sleep_until_over(struct dapl_evd *evd, int64_t deadline)
 {
-	/* A device tells of a solicited receive only through its descriptor, so even a poll looks.
-	 */
-	if (!timeout && !evd->solicited_streams)
-		return dapl_evd_failure(evd, DAT_TIMEOUT_EXPIRED);
-
-	int64_t deadline = dapl_deadline(timeout);
-
-	if (evd->source && !evd->solicited_streams) {
-		int64_t until = dapl_now() + evd->obj.ia->spin;
-
-		if (spin(evd, DAPL_MIN(until, deadline)))
-			return DAT_SUCCESS;
-	}
-
+	struct wait wait = { .evd = evd, .deadline = deadline };
 	DAT_RETURN ret = make_wake_fd(evd);
 
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &wait.cancel_state);
 	while (ret == DAT_SUCCESS) {
-		int error = sleep_once(evd, deadline, cancel_state);
+		int error = sleep_once(&wait);
 
-		dapl_lock(&evd->lock);
-		bool over = settled(evd);
-		dapl_unlock(&evd->lock);
-
-		if (over)
+		if (check_over(evd))
 			break;
 		if (error == EINTR)
 			ret = dapl_evd_failure(evd, DAT_INTERRUPTED_CALL);
@@ -158,7 +165,33 @@ static DAT_RETURN block(struct dapl_evd *evd, DAT_TIMEOUT timeout, int cancel_st
 		else if (dapl_now() >= deadline)
 			ret = dapl_evd_failure(evd, DAT_TIMEOUT_EXPIRED);
 	}
+	if (evd->channel)
+		dapl_channel_quit(evd);
+	pthread_setcancelstate(wait.cancel_state, NULL);
 	return ret;
+}
+
+/* Returns when the wait is over, or with the reason why it will not be. */
+static DAT_RETURN block(struct dapl_evd *evd, DAT_TIMEOUT timeout)
+{
+	/* A device tells of a solicited receive only through its descriptor, so that must be read.
+	 */
+	bool can_poll = !evd->solicited_queues;
+
+	if (!timeout && can_poll) {
+		dapl_yield_if_idle(evd);
+		return dapl_evd_failure(evd, DAT_TIMEOUT_EXPIRED);
+	}
+
+	int64_t deadline = dapl_deadline(timeout);
+
+	if (evd->channel && can_poll) {
+		int64_t until = dapl_now() + evd->obj.ia->spin;
+
+		if (spin(evd, DAPL_MIN(until, deadline)))
+			return DAT_SUCCESS;
+	}
+	return sleep_until_over(evd, deadline);
 }
 
 static DAT_RETURN check_wait(const struct dapl_evd *evd, DAT_COUNT threshold)
@@ -167,27 +200,18 @@ static DAT_RETURN check_wait(const struct dapl_evd *evd, DAT_COUNT threshold)
 		return DAT_ERROR(DAT_ABORT, DAT_NO_SUBTYPE);
 	if (threshold < 1 || threshold > evd->length)
 		return DAPL_BAD_ARG(3);
-	if (threshold > 1 && evd->solicited_streams)
+	if (threshold > 1 && evd->solicited_queues)
 		return DAPL_BAD_STATE(EVD_CONFIG_SOLICITED);
-	if (threshold > 1 && evd->unsignalled_streams)
+	if (threshold > 1 && evd->unsignalled_queues)
 		return DAPL_BAD_STATE(EVD_CONFIG_NOTIFY);
 	if (!evd->waitable)
 		return DAPL_BAD_STATE(EVD_UNWAITABLE);
 	return evd->has_waiter ? DAPL_BAD_STATE(EVD_WAITER) : DAT_SUCCESS;
 }
 
-DAT_RETURN dapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
-			 DAT_EVENT *event, DAT_COUNT *nmore)
+static DAT_RETURN wait_and_take(struct dapl_evd *evd, DAT_TIMEOUT timeout, DAT_COUNT threshold,
+				DAT_EVENT *event, DAT_COUNT *nmore)
 {
-	struct dapl_evd *evd = dapl_evd_from(handle);
-
-	if (!evd)
-		return DAPL_BAD_HANDLE(EVD_REQUEST);
-	if (!event)
-		return DAPL_BAD_ARG(4);
-	if (!nmore)
-		return DAPL_BAD_ARG(5);
-
 	dapl_lock(&evd->lock);
 	DAT_RETURN ret = check_wait(evd, threshold);
 	if (ret != DAT_SUCCESS) {
@@ -199,14 +223,10 @@ DAT_RETURN dapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT t
 	evd->waiter = pthread_self();
 	evd->stats.waits++;
 	set_waiter(evd, true);
-	dapl_evd_end(evd);
+	dapl_evd_unlock(evd);
 
-	int cancel_state;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (!look(evd))
-		ret = block(evd, timeout, cancel_state);
-	pthread_setcancelstate(cancel_state, NULL);
+		ret = block(evd, timeout);
 
 	dapl_lock(&evd->lock);
 	if (evd->dead) {
@@ -225,7 +245,26 @@ DAT_RETURN dapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT t
 	return ret;
 }
 
-bool dapl_evd_waiter_is_caller(struct dapl_evd *evd)
+DAT_RETURN dapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
+			 DAT_EVENT *event, DAT_COUNT *nmore)
+{
+	struct dapl_evd *evd = dapl_evd_from(handle);
+	int cancel_type;
+
+	if (!evd)
+		return DAPL_BAD_HANDLE(EVD_REQUEST);
+	if (!event)
+		return DAPL_BAD_ARG(4);
+	if (!nmore)
+		return DAPL_BAD_ARG(5);
+
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &cancel_type);
+	DAT_RETURN ret = wait_and_take(evd, timeout, threshold, event, nmore);
+	pthread_setcanceltype(cancel_type, NULL);
+	return ret;
+}
+
+bool dapl_evd_waiter_is_current_thread(struct dapl_evd *evd)
 {
 	dapl_lock(&evd->lock);
 	bool caller = evd->has_waiter && pthread_equal(evd->waiter, pthread_self());

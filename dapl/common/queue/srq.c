@@ -1,18 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "common/srq.h"
-
-#include "common/object/calls.h"
-#include "common/ia.h"
-#include "common/api/api.h"
-#include "common/provider.h"
+/* Shared receive queues. */
+#include "common/queue/queue.h"
 
 #include <stdlib.h>
 
-/* Slots only grow in number, and never move: the transport holds their addresses. */
+/* WQEs only grow in number, and never move: the transport holds their addresses. */
 struct dapl_srq_chunk {
 	struct dapl_srq_chunk *next;
 	DAT_COUNT size, used;
-	_Alignas(struct dapl_work) char slots[];
+	_Alignas(struct dapl_wqe) char slots[];
 };
 
 static struct dapl_srq *srq_from(DAT_HANDLE handle)
@@ -20,15 +16,15 @@ static struct dapl_srq *srq_from(DAT_HANDLE handle)
 	return dapl_object_from(handle, DAT_HANDLE_TYPE_SRQ);
 }
 
-/* With the IA locked. */
 static bool reserve(struct dapl_srq *srq, DAT_COUNT size)
 {
+	dapl_ia_assert_locked(srq->obj.ia);
 	if (size <= srq->capacity)
 		return true;
 
 	DAT_COUNT more = size - srq->capacity;
 	struct dapl_srq_chunk *chunk =
-		calloc(1, sizeof(*chunk) + more * dapl_work_size(srq->max_segments));
+		calloc(1, sizeof(*chunk) + more * dapl_wqe_size(srq->max_segments));
 
 	if (!chunk)
 		return false;
@@ -41,27 +37,26 @@ static bool reserve(struct dapl_srq *srq, DAT_COUNT size)
 	return true;
 }
 
-static struct dapl_work *take_slot(struct dapl_srq *srq)
+static struct dapl_wqe *take_slot(struct dapl_srq *srq)
 {
-	struct dapl_work *work = srq->spare;
+	struct dapl_wqe *wqe = srq->spare;
 
 	if (srq->outstanding >= srq->size)
 		return NULL;
-	if (work)
-		srq->spare = work->after;
-	for (struct dapl_srq_chunk *chunk = srq->chunks; chunk && !work; chunk = chunk->next)
+	if (wqe)
+		srq->spare = wqe->next;
+	for (struct dapl_srq_chunk *chunk = srq->chunks; chunk && !wqe; chunk = chunk->next)
 		if (chunk->used < chunk->size)
-			work = (struct dapl_work *)(chunk->slots +
-						    chunk->used++ *
-							    dapl_work_size(srq->max_segments));
+			wqe = (struct dapl_wqe *)(chunk->slots +
+						  chunk->used++ * dapl_wqe_size(srq->max_segments));
 	srq->outstanding++;
-	return work;
+	return wqe;
 }
 
-static void return_slot(struct dapl_srq *srq, struct dapl_work *work)
+static void return_slot(struct dapl_srq *srq, struct dapl_wqe *wqe)
 {
-	work->after = srq->spare;
-	srq->spare = work;
+	wqe->next = srq->spare;
+	srq->spare = wqe;
 	srq->outstanding--;
 }
 
@@ -78,31 +73,25 @@ DAT_RETURN dapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TR
 		return ret;
 
 	dapl_lock(&srq->lock);
-	struct dapl_work *work = take_slot(srq);
-	if (work) {
-		work->dto = (DAT_DTO_COMPLETION_EVENT_DATA){
+	struct dapl_wqe *wqe = take_slot(srq);
+	if (wqe) {
+		wqe->dto = (DAT_DTO_COMPLETION_EVENT_DATA){
 			.user_cookie = cookie,
 			.transfered_length = (uint32_t)DAPL_MIN(length, UINT32_MAX),
 		};
-		work->segments = count;
-		dapl_work_set_state(work, DAPL_WORK_POSTED);
+		wqe->segments = count;
+		dapl_wqe_set_state(wqe, DAPL_WQE_POSTED);
 		srq->available++;
 	}
-	if (work && dapl_transport.software) {
-		dapl_work_keep_segments(work, iov);
-		work->after = NULL;
-		*srq->last = work;
-		srq->last = &work->after;
-	}
 	dapl_unlock(&srq->lock);
-	if (!work)
+	if (!wqe)
 		return DAPL_NO_MEMORY;
 
-	ret = xport_post_shared(srq, work, iov);
+	ret = xport_post_shared(srq, wqe, iov);
 	if (ret != DAT_SUCCESS) {
 		dapl_lock(&srq->lock);
 		srq->available--;
-		return_slot(srq, work);
+		return_slot(srq, wqe);
 		dapl_unlock(&srq->lock);
 	}
 	return ret;
@@ -115,9 +104,9 @@ static void report_low(struct dapl_task *task)
 	dapl_ia_async_event(srq->obj.ia, DAT_NG_WATERMARK_EVENT, srq, DAT_SRQ_LOW_WATERMARK_EVENT);
 }
 
-/* Under the lock. */
 static void check_low(struct dapl_srq *srq, bool known_low)
 {
+	dapl_assert_locked(&srq->lock);
 	if (srq->armed && (known_low || srq->available < srq->low_watermark)) {
 		srq->armed = false;
 		dapl_defer(srq->obj.ia, &srq->low_task, report_low);
@@ -131,39 +120,28 @@ void dapl_srq_low(struct dapl_srq *srq)
 	dapl_unlock(&srq->lock);
 }
 
-struct dapl_work *dapl_srq_claim(struct dapl_ep *ep, struct dapl_work *work)
+void dapl_srq_consume(struct dapl_ep *ep, struct dapl_wqe *wqe)
 {
 	struct dapl_srq *srq = ep->srq;
 
 	dapl_lock(&srq->lock);
-	if (!work && srq->first) {
-		work = srq->first;
-		srq->first = work->after;
-		if (!srq->first)
-			srq->last = &srq->first;
-	}
-	if (work) {
-		srq->available--;
-		check_low(srq, false);
-	}
+	srq->available--;
+	check_low(srq, false);
 	dapl_unlock(&srq->lock);
-	if (!work)
-		return NULL;
 
-	work->node.flags = ep->receives.flags | DAPL_WORK_SPECIAL;
-	work->dto.ep_handle = ep;
-	work->dto.operation = ep->receives.operation;
+	wqe->node.flags = ep->rq.flags | DAPL_WQE_SPECIAL;
+	wqe->dto.ep_handle = ep;
+	wqe->dto.operation = ep->rq.operation;
 	dapl_ep_meter(ep, ++ep->shared_held);
-	return work;
 }
 
-void dapl_srq_recycle(struct dapl_work *work)
+void dapl_srq_recycle(struct dapl_wqe *wqe)
 {
-	struct dapl_ep *ep = dapl_work_ep(work);
+	struct dapl_ep *ep = dapl_wqe_ep(wqe);
 	struct dapl_srq *srq = ep->srq;
 
 	dapl_lock(&srq->lock);
-	return_slot(srq, work);
+	return_slot(srq, wqe);
 	dapl_unlock(&srq->lock);
 	/* Last: once this is zero, the endpoint and then the SRQ may be freed. */
 	ep->shared_held--;
@@ -204,7 +182,6 @@ static DAT_RETURN create(struct dapl_pz *pz, const DAT_SRQ_ATTR *attr, DAT_SRQ_H
 	srq->pz = pz;
 	srq->size = attr->max_recv_dtos;
 	srq->max_segments = DAPL_MAX(attr->max_recv_iov, 1);
-	srq->last = &srq->first;
 
 	DAT_RETURN ret = reserve(srq, srq->size) ? DAT_SUCCESS : DAPL_NO_MEMORY;
 
@@ -289,7 +266,7 @@ DAT_RETURN dapl_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SR
 	struct dapl_ia *ia = srq->obj.ia;
 	DAT_IA_HANDLE ia_handle = dapl_ia_handle(ia);
 
-	/* A device's claims become known as their completions are collected. */
+	/* What a device has consumed becomes known as the completions are collected. */
 	dapl_ia_lock(ia);
 	dapl_ia_poll(ia);
 	dapl_ia_unlock(ia);
@@ -311,6 +288,7 @@ DAT_RETURN dapl_srq_query(DAT_SRQ_HANDLE handle, DAT_SRQ_PARAM_MASK mask, DAT_SR
 
 static DAT_RETURN resize(struct dapl_srq *srq, DAT_COUNT size)
 {
+	dapl_catch_up(srq->obj.ia, NULL);
 	/* The device's queue only grows; the limit on posting is ours. */
 	if (size > srq->capacity) {
 		DAT_RETURN ret = dapl_transport.srq_resize ? dapl_transport.srq_resize(srq, size)
@@ -355,6 +333,7 @@ DAT_RETURN dapl_srq_set_lw(DAT_SRQ_HANDLE handle, DAT_COUNT low_watermark)
 	struct dapl_ia *ia = srq->obj.ia;
 
 	dapl_ia_lock(ia);
+	dapl_catch_up(ia, NULL);
 	DAT_RETURN ret = low_watermark < 0 || low_watermark > srq->size ? DAPL_BAD_ARG(2)
 									: arm(srq, low_watermark);
 	if (ret == DAT_SUCCESS) {

@@ -9,6 +9,9 @@
 #define DAT_NG_ATTR_EVD_PEEK "DAT_NG_EVD_PEEK"
 #define DAT_NG_ATTR_EVD_DEQUEUE_MANY "DAT_NG_EVD_DEQUEUE_MANY"
 #define DAT_NG_ATTR_ERROR_COUNTERS "DAT_NG_ERROR_COUNTERS"
+/* Whether a send waits for a receive; whether one that fails at its target reports that. */
+#define DAT_NG_ATTR_RNR_RETRY "DAT_NG_RNR_RETRY"
+#define DAT_NG_ATTR_REMOTE_ERRORS "DAT_NG_REMOTE_ERRORS"
 
 /* The number of the asynchronous event for a watermark, to which DAT gives only reasons. */
 #define DAT_NG_WATERMARK_EVENT ((DAT_EVENT_NUMBER)0x8010)

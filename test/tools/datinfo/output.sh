@@ -42,7 +42,7 @@ DAPL_RNR_RETRY=3 DAPL_UCM_RETRY=9 exits 0 --env
 like "value, default and meaning" "$out" "DAPL_RNR_RETRY +3 +7 +providers +Retries"
 while read -r name; do
 	like "--env" "$out" $'\n'"$name "
-done < <(grep -o '"DA\(T\|PL\)_[A-Z_]*"' "$SOURCE/base/settings.def" | tr -d '"')
+done < <(grep -oh '"DA\(T\|PL\)_[A-Z_]*"' "$SOURCE"/{dat,dapl/*,dapl/common/object,tools/datinfo}/settings.c | tr -d '"')
 DAPL_RNR_RETRY=8 exits 1 --env
 like "a bad value" "$out" "DAPL_RNR_RETRY +8 +7 +providers +BAD VALUE: .* 0 to 7"
 DAPL_RNR_RETRIES=3 exits 1 --env

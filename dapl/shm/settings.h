@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The shm provider's settings. The table in settings.c says what each means. */
+#ifndef SHM_SETTINGS_H
+#define SHM_SETTINGS_H
+
+#include "base/settings.h"
+
+struct shm_settings {
+	int64_t shm_bulk_kib;
+	int64_t shm_cross_memory;
+	int64_t shm_ptracer;
+};
+
+extern const struct dapl_setting shm_setting_table[];
+
+#endif
