@@ -11,25 +11,27 @@
  *
  * Ordering, acknowledgements, RNR, keys, atomics, datagrams and timeouts are the engine's business.
  *
- * Locking: each channel has a lock, which the link chooses. Channels may share one, since the
- * engine never holds two. The engine holds it when it calls an operation that takes a channel,
- * unless noted, and the link holds it when it calls a net_channel_ function. Those functions may
- * call send(), receive_body() and stop() before they return. Thread cancellation is not disabled
- * for the link: it must not call a cancellation point without disabling it.
+ * Locking: a link either gives each channel a lock, or leaves all locking to the engine.
+ *
+ *   A lock for each channel    The engine holds it during the operations that take a channel,
+ * except channel_close(). poll() takes it before it calls the engine. net_link.single_lock The
+ * engine holds one lock of its own during every operation but close(), and the link needs none.
+ *
+ * The net_channel_ functions may call send(), receive_body() and stop() before they return. Thread
+ * cancellation is not disabled for the link, so it must not call a cancellation point as it is.
  */
 #ifndef NET_LINK_H
 #define NET_LINK_H
 
 #include "base/address.h"
 #include "base/lock.h"
-#include "base/settings.h"
 
 #include <dat2/udat.h>
 #include <sys/uio.h>
 
 enum {
-	NET_MAX_SEGMENTS = 32,      /* in a body */
-	NET_MIN_EAGER = 4096,       /* the bounds of net_link.eager */
+	NET_MAX_SEGMENTS = 32, /* in a body */
+	NET_MIN_EAGER = 4096,  /* the bounds of net_link.eager */
 	NET_MAX_EAGER = 16384,
 	NET_MAX_CHANNEL_NAME = 256, /* bytes */
 };
@@ -42,12 +44,14 @@ struct net_link {
 	const struct net_link_ops *ops;
 	int fd;         /* becomes readable as arm() promises; it must not block */
 	uint32_t eager; /* payloads of up to this many bytes travel in the stream */
+	bool single_lock;
 };
 
 /* A link's state for one connection, embedded likewise. */
 struct net_channel {
-	struct dapl_lock *lock; /* set by the link; valid until the link is closed */
+	struct dapl_lock *lock; /* unless single_lock; valid until the link is closed */
 	struct net_conn *conn;  /* set by the engine before start() */
+	bool socket_failed; /* set by the engine: TCP timed out, so the peer may still be running */
 };
 
 /* What the peer's link must know to reach a channel. It travels in the handshake. */
@@ -61,13 +65,11 @@ struct net_body {
 	uint32_t length; /* the sum of the segments, from 1 byte to 1 GiB */
 	unsigned count;  /* no segment is empty; 0 tells the receiver to discard the body */
 	struct iovec iov[NET_MAX_SEGMENTS];
-	void *regions[NET_MAX_SEGMENTS]; /* from region_open(), for each segment */
 };
 
 struct net_link_config {
 	const char *fabric;                /* NAME in "fabric=NAME", or NULL */
 	const union dapl_address *address; /* the adapter's */
-	const struct dapl_settings *settings;
 	bool query_only; /* only check that the link exists; close() is all that follows */
 };
 
@@ -83,19 +85,13 @@ struct net_link_ops {
 	/* The link takes over the handshake's socket. Otherwise the engine watches it for EOF. */
 	bool uses_socket;
 
-	/* Every channel and region has been closed. */
+	/* Every channel has been closed. */
 	void (*close)(struct net_link *link);
 
-	/* Optional. Called for each LMR with no lock held, perhaps from inside a malloc hook. */
-	int (*region_open)(struct net_link *link, void *address, size_t length, bool writable,
-			   void **region);
-	/* No body is using the region any more. */
-	void (*region_close)(struct net_link *link, void *region);
-
 	/*
-	 * These two are called with the IA locked and the channel unlocked. A new channel keeps
-	 * whatever arrives for it until start(), because the peer may start first. A channel is
-	 * closed after stop(), or without ever having been started.
+	 * These two are called with the IA locked. `socket` stays open until after stop(). A new
+	 * channel keeps whatever arrives for it until start(), because the peer may start first. A
+	 * channel is closed after stop(), or without ever having been started.
 	 */
 	int (*channel_open)(struct net_link *link, int socket, struct net_channel **channel,
 			    struct net_channel_name *name);
@@ -132,9 +128,9 @@ struct net_link_ops {
 	void (*receive_body)(struct net_channel *channel, const struct net_body *body);
 
 	/*
-	 * Makes progress on every channel, without blocking and for a bounded time, and clears
-	 * `fd`. Called with no channel locked, by several threads at once. It may skip whatever
-	 * another thread has locked, unless `wait` is set. Returns whether anything happened.
+	 * Makes progress on every channel, without blocking and for a bounded time.
+	 * It may skip a channel that another thread has locked, unless `wait` is set.
+	 * Returns whether anything happened.
 	 */
 	bool (*poll)(struct net_link *link, bool wait);
 	/* Optional. The same for one channel, which is locked, where that is cheaper. */
@@ -142,7 +138,7 @@ struct net_link_ops {
 	/*
 	 * Optional. A thread is about to sleep on `fd`, and will call poll() when it wakes. Makes
 	 * `fd` readable as soon as poll() has work, which may be now. That includes work caused by
-	 * a later send() from another thread. Called with no channel locked.
+	 * a later send() from another thread.
 	 */
 	void (*arm)(struct net_link *link);
 
@@ -171,7 +167,8 @@ void net_channel_body_sent(struct net_channel *channel);
 /* Part of a body has moved in either direction, which shows that the peer is alive. */
 void net_channel_alive(struct net_channel *channel);
 
-/* `reason` is a static string for the line that tells the user, or NULL. The engine calls stop(). */
+/* `reason` is a static string for the line that tells the user, or NULL. The engine calls stop().
+ */
 void net_channel_ended(struct net_channel *channel, enum net_channel_end how, const char *reason);
 
 #endif
