@@ -33,9 +33,7 @@ include dapl/openib_cma/automake.mk
 include dapl/openib_scm/automake.mk
 include dapl/openib_ucm/automake.mk
 endif
-if HAVE_FABRIC
-include dapl/ofi/automake.mk
-endif
+include dapl/net/automake.mk
 
 include tools/support/automake.mk
 include test/dtest/automake.mk
@@ -58,7 +56,5 @@ if HAVE_VERBS
 include test/verbs/automake.mk
 include test/handshake/automake.mk
 endif
-if HAVE_FABRIC
-include test/ofi/automake.mk
-endif
+include test/net/automake.mk
 endif

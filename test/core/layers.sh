@@ -10,10 +10,10 @@ forbid() {
 	if grep -rnE --include='*.[ch]' "^#include ($pattern)" "$@"; then status=1; fi
 }
 
-transports='"(openib_[a-z]+|shm|ofi)/|<(infiniband|rdma)/'
+transports='"(openib_[a-z]+|shm|net)/|<(infiniband|rdma)/'
 forbid "$transports" dapl/common dat
 forbid '"(base|common)/' dat/include
 forbid '"common/' base dat
 forbid "$transports"'|"(base|common)/' tools/support test/dtest test/dapltest tools/datperf examples
-forbid '"openib_|"ofi/' dapl/shm
+forbid '"openib_|"net/' dapl/shm
 exit $status

@@ -7,7 +7,7 @@ datinfo_SOURCES = \
 	%D%/output.c \
 	%D%/probe.c \
 	%D%/settings.c %D%/settings.h \
-	dapl/common/object/settings.c dapl/ofi/settings.c dapl/openib_common/settings.c \
+	dapl/common/object/settings.c dapl/net/settings.c dapl/openib_common/settings.c \
 	dapl/shm/settings.c \
 	%D%/report.c
 datinfo_CFLAGS = $(AM_CFLAGS)

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+DAT_OVERRIDE=$SOURCE/test/net/dat.conf exec "$BUILD/test/net/protocol"
