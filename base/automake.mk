@@ -5,6 +5,7 @@ libdaplbase_la_SOURCES = \
 	%D%/address.c %D%/address.h \
 	%D%/compat.h \
 	%D%/heap.c %D%/heap.h \
+	%D%/interface.c %D%/interface.h \
 	%D%/list.h \
 	%D%/lock.c %D%/lock.h \
 	%D%/log.c %D%/log.h \

@@ -19,7 +19,6 @@ libdatcatalog_la_SOURCES = \
 	%D%/catalog.c %D%/catalog.h \
 	%D%/conf.c %D%/conf.h \
 	%D%/discover.c %D%/discover.h \
-	%D%/interface.c %D%/interface.h \
 	%D%/library.c %D%/library.h \
 	%D%/settings.c %D%/settings.h \
 	%D%/sysfs.c %D%/sysfs.h

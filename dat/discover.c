@@ -5,7 +5,7 @@
 
 #include "discover.h"
 
-#include "interface.h"
+#include "base/interface.h"
 #include "sysfs.h"
 
 #include <stdarg.h>
@@ -172,7 +172,7 @@ bool datr_discover(struct datr_catalog *catalog, const struct datr_places *place
 	const char *interface = tcp_interface ? tcp_interface : chosen;
 
 	if (!tcp_interface)
-		datr_choose_interface(chosen);
+		dapl_choose_interface(chosen);
 
 	/* Working verbs stay first, even on Omni-Path, since only they can talk to uDAPL 2.1. */
 	name_ports(&search, namings, ARRAY_SIZE(namings), true);

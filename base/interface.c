@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "interface.h"
+#include "base/interface.h"
 
 #include "base/address.h"
 
@@ -50,7 +50,7 @@ static void find_default_route(char interface[IF_NAMESIZE])
 		interface[0] = '\0';
 }
 
-static bool is_host_only(const char *name)
+bool dapl_interface_is_host_only(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(host_only_names); i++)
 		if (fnmatch(host_only_names[i], name, 0) == 0)
@@ -88,7 +88,7 @@ static enum rank rank_of(const struct ifaddrs *interface, const char *default_ro
 
 	if (ipv6 && IN6_IS_ADDR_LINKLOCAL(&address.in6.sin6_addr))
 		return UNUSABLE;
-	if (!routed && is_host_only(interface->ifa_name))
+	if (!routed && dapl_interface_is_host_only(interface->ifa_name))
 		return HOST_ONLY;
 	if (ipv6)
 		return IPV6;
@@ -119,7 +119,7 @@ static void name_address(const struct ifaddrs *interface, char name[INET6_ADDRST
 		inet_ntop(AF_INET6, &wanted.in6.sin6_addr, name, INET6_ADDRSTRLEN);
 }
 
-void datr_choose_interface(char chosen[INET6_ADDRSTRLEN])
+void dapl_choose_interface(char chosen[INET6_ADDRSTRLEN])
 {
 	const struct ifaddrs *best = NULL;
 	enum rank best_rank = UNUSABLE;
