@@ -20,7 +20,7 @@ test_tools_fuzz_request_LDFLAGS = -no-install
 test_tools_fuzz_arguments_SOURCES = %D%/fuzz_arguments.c test/dapltest/arguments.c test/harness/replay.c
 test_tools_fuzz_arguments_LDFLAGS = -no-install
 
-TESTS += %D%/datperf.sh
-EXTRA_DIST += %D%/datperf.sh
+TESTS += %D%/addresses.sh %D%/datperf.sh
+EXTRA_DIST += %D%/addresses.sh %D%/datperf.sh
 
 include test/tools/datinfo/automake.mk

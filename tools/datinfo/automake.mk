@@ -1,9 +1,12 @@
 bin_PROGRAMS += datinfo
 datinfo_SOURCES = \
+	%D%/child.c \
+	%D%/dat12.c \
 	%D%/datinfo.c %D%/datinfo.h \
 	%D%/diagnose.c \
 	%D%/environment.c \
 	%D%/loopback.c \
+	%D%/notes.c \
 	%D%/output.c \
 	%D%/probe.c \
 	%D%/settings.c %D%/settings.h \
@@ -14,3 +17,5 @@ datinfo_CFLAGS = $(AM_CFLAGS)
 datinfo_LDADD = libdatcatalog.la $(TOOL_LDADD)
 datinfo_LDFLAGS = $(LTO_CFLAGS)
 dist_man_MANS += doc/man/datinfo.1
+
+include tools/datinfo/check/automake.mk

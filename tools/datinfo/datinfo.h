@@ -14,6 +14,7 @@ enum status {
 	STATUS_DISABLED,
 	STATUS_SHADOWED,
 	STATUS_OTHER_API,
+	STATUS_RETIRED,
 	STATUS_NO_LIBRARY,
 	STATUS_BAD_LIBRARY,
 	STATUS_REFUSED,
@@ -46,8 +47,7 @@ enum {
 	WORD_SIZE = 256,
 };
 
-/* What is known of one entry. It comes from another process, so no pointer in it may be followed.
- */
+/* What is known of one entry. A child process fills it in, so its pointers must not be used. */
 struct finding {
 	enum status status;
 	char cause[1024];
@@ -55,6 +55,7 @@ struct finding {
 	bool opened;
 	bool rc_passed, ud_passed;
 	char address[128];
+	char libraries[WORD_SIZE]; /* the files of rdma-core and libfabric that were loaded */
 	DAT_IA_ATTR attr;
 	DAT_COUNT max_private_data;
 	int attribute_count;
@@ -65,9 +66,12 @@ struct finding {
 };
 
 /* diagnose.c */
+/* The value of a provider-specific attribute, or null. */
+const char *finding_attribute(const struct finding *finding, const char *name);
+/* Sets the status and its cause. */
 void conclude(struct finding *finding, enum status status, const char *format, ...) TOOL_PRINTF(3);
 /* Each of these concludes, and returns false, if it finds a fault. */
-bool check_line(struct finding *finding, const struct datr_entry *entry);
+bool check_line(struct finding *finding, const struct datr_entry *entry, bool dat_1_2);
 bool check_library(struct finding *finding, const struct datr_catalog *catalog,
 		   const struct datr_entry *entry);
 bool check_adapter(struct finding *finding, const struct datr_entry *entry,
@@ -79,9 +83,55 @@ bool uses_verbs(const struct datr_entry *entry);
 /* The first word of the IA parameters, with ":PORT" if they give a port. */
 void device_of(const struct datr_entry *entry, char device[WORD_SIZE]);
 
-/* probe.c: opens the entry in a child, which may crash or hang without harm. */
+/* child.c */
+/* Like fork(), but the child dies with its parent and writes only to standard error. */
+pid_t fork_child(void);
+/*
+ * Runs `body` in a child, on a copy of `data` that is copied back even if the child dies. Returns
+ * STATUS_OK, or else STATUS_CRASHED or STATUS_TIMED_OUT with the cause in `failure`.
+ */
+enum status run_in_child(void (*body)(void *), void *data, size_t size, long seconds,
+			 struct tool_failure *failure);
+
+/* probe.c */
+enum probe_flag {
+	PROBE_TEST = 1,    /* also pass data through the adapter */
+	PROBE_DAT_1_2 = 2, /* open it as a DAT 1.2 program would */
+};
+
+/* Opens the entry in a child, which may crash or hang without harm. */
 void probe(struct finding *finding, const struct datr_catalog *catalog,
-	   const struct datr_entry *entry, bool test);
+	   const struct datr_entry *entry, unsigned flags);
+/* Opens the entry in this process, with the version and thread safety of its line. */
+DAT_RETURN open_entry(struct tool_adapter *adapter, const struct datr_entry *entry);
+
+/* dat12.c */
+enum {
+	MAX_LISTED = 256,
+	LISTED_BY_1_2_PROGRAMS = 8, /* such programs commonly have room for no more */
+};
+
+/* What dat_registry_list_providers() gives a DAT 1.2 program. */
+struct listing {
+	bool known;
+	struct tool_failure failure; /* why it is not known */
+	DAT_COUNT count;
+	DAT_PROVIDER_INFO entries[MAX_LISTED];
+};
+
+void list_1_2(struct listing *listing);
+/* The result is an ordinary DAT 2.0 handle. */
+DAT_RETURN open_entry_1_2(struct tool_adapter *adapter, const struct datr_entry *entry);
+
+/* check/: tries every feature and limit. Prints a report, and returns whether all passed. */
+struct check_options {
+	const char *host;
+	long port;
+	bool server, quick, json;
+};
+
+bool check_adapter_fully(const struct datr_catalog *catalog, const char *name,
+			 const struct check_options *options);
 
 /* loopback.c: fails through tool_fail(). */
 void loopback(struct tool_adapter *adapter, bool datagrams);
@@ -91,6 +141,8 @@ struct report {
 	const struct datr_catalog *catalog;
 	bool json;
 	bool detailed;
+	unsigned probe_flags;
+	const char *forced_adapter; /* the value of DAT_ADAPTER, or null */
 	int name_width, provider_width, device_width, origin_width;
 };
 
@@ -99,6 +151,9 @@ void report_begin(struct report *report);
 void report_entry(const struct report *report, const struct datr_entry *entry,
 		  const struct finding *finding);
 void report_end(const struct report *report, bool healthy);
+
+/* notes.c: what follows the entries, about fabrics, DAT 1.2 and DAT_ADAPTER. */
+void report_notes(const struct report *report);
 
 /* environment.c */
 /* False if a value is bad or a name unknown. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* From what a line says, and what an open returns, to the cause. */
+/* Works out why an entry does not open, from its line, the open's result and the system. */
 #include "datinfo.h"
 
 #include "base/address.h"
@@ -29,7 +29,9 @@ const struct status_info status_info[] = {
 	[STATUS_DISABLED] = { "disabled", "disabled", "write u2.0 and default to use it" },
 	[STATUS_SHADOWED] = { "shadowed", "shadowed", "rename or remove one of the two" },
 	[STATUS_OTHER_API] = { "other-api", "not DAT 2",
-			       "use a u2.0 entry; datinfo --conf prints them" },
+			       "datinfo --dat-1.2 shows what DAT 1.2 programs can open" },
+	[STATUS_RETIRED] = { "retired", "retired",
+			     "programs skip this line, and it can be removed" },
 	[STATUS_NO_LIBRARY] = { "library-missing", "library missing",
 				"install it, give its full path, or remove the line" },
 	[STATUS_BAD_LIBRARY] = { "bad-library", "bad library",
@@ -61,7 +63,15 @@ const struct status_info status_info[] = {
 bool is_harmless(enum status status)
 {
 	return status == STATUS_DISABLED || status == STATUS_SHADOWED ||
-	       status == STATUS_OTHER_API || status == STATUS_NO_DEVICE;
+	       status == STATUS_OTHER_API || status == STATUS_RETIRED || status == STATUS_NO_DEVICE;
+}
+
+const char *finding_attribute(const struct finding *finding, const char *name)
+{
+	for (int i = 0; i < finding->attribute_count; i++)
+		if (strcmp(finding->attributes[i].name, name) == 0)
+			return finding->attributes[i].value;
+	return NULL;
 }
 
 void conclude(struct finding *finding, enum status status, const char *format, ...)
@@ -116,13 +126,16 @@ void device_of(const struct datr_entry *entry, char device[WORD_SIZE])
 		snprintf(device, WORD_SIZE, "%s:%s", name, port);
 }
 
-bool check_line(struct finding *finding, const struct datr_entry *entry)
+bool check_line(struct finding *finding, const struct datr_entry *entry, bool dat_1_2)
 {
 	if (entry->fault)
 		conclude(finding, STATUS_BAD_LINE, "%s", entry->fault);
 	else if (entry->disabled)
 		conclude(finding, STATUS_DISABLED, "a nondefault or kernel entry cannot be opened");
-	else if (entry->major != DAT_VERSION_MAJOR)
+	else if (dat_1_2 && entry->major == 1 && !datr_library_for_1_2(entry->library))
+		conclude(finding, STATUS_RETIRED, "no provider here takes the place of %s",
+			 entry->library);
+	else if (entry->major != DAT_VERSION_MAJOR && !(dat_1_2 && entry->major == 1))
 		conclude(finding, STATUS_OTHER_API,
 			 "a DAT %u.%u entry, which DAT 2 programs cannot open", entry->major,
 			 entry->minor);
@@ -154,7 +167,10 @@ bool check_library(struct finding *finding, const struct datr_catalog *catalog,
 
 	const char *error = datr_library_load(&library, entry->library);
 
-	if (error && is_absent(entry->library, error))
+	if (error && is_absent(entry->library, error) && datr_library_retired(entry->library))
+		conclude(finding, STATUS_RETIRED, "%s is no longer supplied",
+			 datr_library_retired(entry->library));
+	else if (error && is_absent(entry->library, error))
 		conclude(finding, STATUS_NO_LIBRARY, "%s is not installed", entry->library);
 	else if (error)
 		conclude(finding, STATUS_BAD_LIBRARY, "%s", error);
@@ -196,7 +212,7 @@ static bool can_register(const struct tool_adapter *adapter, size_t size)
 	return ret == DAT_SUCCESS;
 }
 
-/* A privileged process is not bound by the limit, so only a registration past it tells. */
+/* The locked-memory limit does not bind a privileged process, so this tries to exceed it. */
 bool check_adapter(struct finding *finding, const struct datr_entry *entry,
 		   const struct tool_adapter *adapter)
 {
@@ -271,7 +287,21 @@ static void explain_no_device(struct finding *finding, const struct datr_entry *
 		conclude(finding, STATUS_NO_DEVICE, "this machine has no %s", device);
 }
 
-/* Verbs pins its queues, and says that memory ran out or, with a limit of 0, that it may not. */
+static void explain_no_fabric(struct finding *finding, const char *fabric)
+{
+	if (datr_fabric_present("/sys", fabric))
+		conclude(
+			finding, STATUS_BAD_LIBRARY,
+			"this machine has a device for the fabric %s, but libfabric does not offer it",
+			fabric);
+	else
+		conclude(finding, STATUS_NO_DEVICE, "libfabric offers no fabric %s here", fabric);
+}
+
+/*
+ * Verbs pins the memory of its queues. When the locked-memory limit stops that, the error is
+ * ENOMEM, or EPERM if the limit is 0.
+ */
 static void explain_other(struct finding *finding, const struct datr_entry *entry, DAT_RETURN ret)
 {
 	const struct dapl_setting *setting = find_bad_setting(provider_of(entry));
@@ -304,6 +334,8 @@ void explain_open(struct finding *finding, const struct datr_entry *entry, DAT_R
 	else if (ret == DAPL_OPEN_NO_INTERFACE)
 		conclude(finding, STATUS_NO_DEVICE, "this machine has no interface or address %s",
 			 device);
+	else if (ret == DAPL_OPEN_NO_DEVICE && entry->fabric)
+		explain_no_fabric(finding, entry->fabric);
 	else if (ret == DAPL_OPEN_NO_DEVICE)
 		explain_no_device(finding, entry, device);
 	else if (ret == DAPL_OPEN_LINK_DOWN)

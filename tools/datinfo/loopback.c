@@ -17,7 +17,7 @@ struct pair {
 };
 
 /* Returns the active side's established event. */
-static DAT_EVENT join(struct pair *pair)
+static DAT_EVENT connect_pair(struct pair *pair)
 {
 	const struct tool_adapter *adapter = pair->scope.adapter;
 	DAT_EVD_HANDLE requests = tool_evd(&pair->scope, 4, DAT_EVD_CR_FLAG);
@@ -84,7 +84,7 @@ void loopback(struct tool_adapter *adapter, bool datagrams)
 		pair.source.data[i] = (uint8_t)(i + 1);
 	tool_post_receive(pair.passive.ep, tool_local(&pair.sink, 0, pair.sink.size), 0);
 
-	DAT_EVENT established = join(&pair);
+	DAT_EVENT established = connect_pair(&pair);
 
 	if (datagrams)
 		exchange_datagram(&pair, &established);

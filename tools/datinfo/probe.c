@@ -1,24 +1,40 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "datinfo.h"
 
-#include <signal.h>
-#include <stdlib.h>
+#include <limits.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-enum {
-	ASYNC_EVENTS = 8,
-};
 
 struct trial {
-	struct finding *finding;
+	const struct datr_catalog *catalog;
 	const struct datr_entry *entry;
+	unsigned flags;
 	struct tool_adapter adapter;
-	bool test;
 	const char *stage;
+	struct finding finding;
 };
+
+/* The names of the mapped files hold the versions, which these libraries do not all report. */
+static void record_libraries(struct finding *finding)
+{
+	static const char *const wanted[] = { "/libibverbs.so", "/librdmacm.so", "/libfabric.so" };
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char *list = finding->libraries;
+	char line[PATH_MAX];
+
+	while (maps && fgets(line, sizeof(line), maps)) {
+		line[strcspn(line, "\n")] = '\0';
+		for (size_t i = 0; i < TOOL_COUNT(wanted); i++) {
+			const char *name = strstr(line, wanted[i]);
+			size_t used = strlen(list);
+
+			if (name && !strstr(list, name + 1))
+				snprintf(list + used, sizeof(finding->libraries) - used, "%s%s",
+					 used ? " " : "", name + 1);
+		}
+	}
+	if (maps)
+		fclose(maps);
+}
 
 static void record(struct finding *finding, const struct tool_adapter *adapter)
 {
@@ -35,7 +51,7 @@ static void record(struct finding *finding, const struct tool_adapter *adapter)
 			 named[i].value);
 	}
 
-	/* ucm's address goes on, after a space, with numbers that last only until the close. */
+	/* The text of a ucm address ends with a QP number, which changes with every open. */
 	const char *address = tool_address_text(adapter->attr.ia_address_ptr);
 
 	snprintf(finding->address, sizeof(finding->address), "%.*s", (int)strcspn(address, " "),
@@ -47,96 +63,75 @@ static void inspect(void *argument)
 {
 	struct trial *trial = argument;
 	struct tool_adapter *adapter = &trial->adapter;
+	struct finding *finding = &trial->finding;
 
-	TOOL_CALL(dat_ia_query, adapter->ia, NULL, DAT_IA_FIELD_ALL, &adapter->attr,
-		  DAT_PROVIDER_FIELD_ALL, &adapter->provider);
-	record(trial->finding, adapter);
-	if (!check_adapter(trial->finding, trial->entry, adapter) || !trial->test)
+	tool_query(adapter);
+	record(finding, adapter);
+	if (!check_adapter(finding, trial->entry, adapter) || !(trial->flags & PROBE_TEST))
 		return;
 
 	trial->stage = "RC";
 	loopback(adapter, false);
-	trial->finding->rc_passed = true;
+	finding->rc_passed = true;
 	if (!tool_supports(adapter, DAT_IB_ATTR_UD))
 		return;
 	trial->stage = "UD";
 	loopback(adapter, true);
-	trial->finding->ud_passed = true;
+	finding->ud_passed = true;
 }
 
-static void try_entry(struct finding *finding, const struct datr_entry *entry, bool test)
+DAT_RETURN open_entry(struct tool_adapter *adapter, const struct datr_entry *entry)
 {
-	struct trial trial = { .finding = finding, .entry = entry, .test = test };
-	struct tool_adapter *adapter = &trial.adapter;
-	struct tool_failure failure;
-
 	snprintf(adapter->name, sizeof(adapter->name), "%s", entry->name);
+	return dat_ia_openv(adapter->name, TOOL_ASYNC_EVENTS, &adapter->async_evd, &adapter->ia,
+			    entry->major, entry->minor, entry->thread_safe ? DAT_TRUE : DAT_FALSE);
+}
 
-	DAT_RETURN ret =
-		dat_ia_openv(adapter->name, ASYNC_EVENTS, &adapter->async_evd, &adapter->ia,
-			     entry->major, entry->minor, entry->thread_safe ? DAT_TRUE : DAT_FALSE);
+static void open_and_inspect(void *argument)
+{
+	struct trial *trial = argument;
+	DAT_RETURN ret = trial->flags & PROBE_DAT_1_2
+				 ? open_entry_1_2(&trial->adapter, trial->entry)
+				 : open_entry(&trial->adapter, trial->entry);
 
+	record_libraries(&trial->finding);
 	if (ret != DAT_SUCCESS) {
-		explain_open(finding, entry, ret);
+		explain_open(&trial->finding, trial->entry, ret);
 		return;
 	}
-	if (tool_try(inspect, &trial, &failure))
-		dat_ia_close(adapter->ia, DAT_CLOSE_ABRUPT_FLAG);
-	else if (trial.stage)
-		conclude(finding, STATUS_TEST_FAILED, "%s: %s", trial.stage, failure.text);
-	else
-		conclude(finding, STATUS_OPEN_FAILED, "%s", failure.text);
+	inspect(trial);
+	dat_ia_close(trial->adapter.ia, DAT_CLOSE_ABRUPT_FLAG);
 }
 
-/* A child that is stuck in a driver may not die at once, so it is not waited for. */
-static void await(struct finding *shared, pid_t child, long seconds)
+static void try_entry(void *argument)
 {
-	double deadline = tool_now() + (double)seconds * 1e6;
-	int status = 0;
+	struct trial *trial = argument;
+	struct tool_failure failure;
 
-	while (waitpid(child, &status, WNOHANG) == 0) {
-		if (tool_now() > deadline) {
-			kill(child, SIGKILL);
-			conclude(shared, STATUS_TIMED_OUT, "no answer in %ld s", seconds);
-			return;
-		}
-		tool_sleep(0.002);
-	}
-	if (WIFSIGNALED(status))
-		conclude(shared, STATUS_CRASHED, "%s", strsignal(WTERMSIG(status)));
-	else if (!shared->finished)
-		conclude(shared, STATUS_CRASHED, "the provider ended the process");
+	if (!check_library(&trial->finding, trial->catalog, trial->entry) ||
+	    tool_try(open_and_inspect, trial, &failure))
+		return;
+	if (trial->stage)
+		conclude(&trial->finding, STATUS_TEST_FAILED, "%s: %s", trial->stage, failure.text);
+	else
+		conclude(&trial->finding, STATUS_OPEN_FAILED, "%s", failure.text);
 }
 
 void probe(struct finding *finding, const struct datr_catalog *catalog,
-	   const struct datr_entry *entry, bool test)
+	   const struct datr_entry *entry, unsigned flags)
 {
-	if (!check_line(finding, entry))
-		return;
+	struct trial trial = { .catalog = catalog, .entry = entry, .flags = flags };
+	struct tool_failure failure;
 
-	struct finding *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
-				      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (check_line(&trial.finding, entry, flags & PROBE_DAT_1_2)) {
+		/* A test's own timeout must come first, since it can say what it was waiting for.
+		 */
+		long seconds = flags & PROBE_TEST ? 2 * tool_timeout : tool_timeout;
+		enum status status =
+			run_in_child(try_entry, &trial, sizeof(trial), seconds, &failure);
 
-	if (shared == MAP_FAILED)
-		tool_fail("mmap: %m");
-	signal(SIGCHLD, SIG_DFL);
-	fflush(stdout);
-
-	pid_t child = fork();
-
-	if (child < 0)
-		tool_fail("fork: %m");
-	if (child == 0) {
-		/* uDAPL 2.1's providers log to standard output, which would spoil the report. */
-		dup2(STDERR_FILENO, STDOUT_FILENO);
-		if (check_library(shared, catalog, entry))
-			try_entry(shared, entry, test);
-		shared->finished = true;
-		exit(EXIT_SUCCESS);
+		if (status != STATUS_OK)
+			conclude(&trial.finding, status, "%s", failure.text);
 	}
-
-	/* A test's own limit comes first, since it can say what it was waiting for. */
-	await(shared, child, test ? 2 * tool_timeout : tool_timeout);
-	*finding = *shared;
-	munmap(shared, sizeof(*shared));
+	*finding = trial.finding;
 }

@@ -13,7 +13,7 @@ enum {
 
 struct cells {
 	const char *name;
-	const char *provider;
+	char provider[WORD_SIZE];
 	char device[WORD_SIZE];
 	char origin[PATH_MAX + 16];
 };
@@ -21,7 +21,9 @@ struct cells {
 static void fill(struct cells *cells, const struct report *report, const struct datr_entry *entry)
 {
 	cells->name = entry->name ? entry->name : "-";
-	cells->provider = entry->library ? provider_of(entry) : "-";
+	snprintf(cells->provider, sizeof(cells->provider), "%s%s%s",
+		 entry->library ? provider_of(entry) : "-", entry->fabric ? ":" : "",
+		 entry->fabric ? entry->fabric : "");
 	cells->device[0] = '\0';
 	if (entry->library)
 		device_of(entry, cells->device);
@@ -29,8 +31,7 @@ static void fill(struct cells *cells, const struct report *report, const struct 
 		snprintf(cells->device, sizeof(cells->device), "-");
 
 	if (entry->line)
-		snprintf(cells->origin, sizeof(cells->origin), "%s:%u", report->catalog->path,
-			 entry->line);
+		snprintf(cells->origin, sizeof(cells->origin), "%s:%u", entry->path, entry->line);
 	else if (entry->library)
 		snprintf(cells->origin, sizeof(cells->origin), "discovered");
 	else
@@ -172,6 +173,7 @@ static void put_details(const struct report *report, const struct datr_entry *en
 {
 	put_text(report, "library", entry->library);
 	put_text(report, "parameters", entry->params);
+	put_text(report, "fabric", entry->fabric);
 	put_text(report, "address", finding->opened ? finding->address : NULL);
 	put_text(report, "adapter", finding->opened ? finding->attr.adapter_name : NULL);
 	if (!finding->opened || !report->detailed)
@@ -195,7 +197,7 @@ static void put_json(const struct report *report, const struct datr_entry *entry
 	json_string("remedy", info->remedy);
 	json_string("from", cells->origin);
 	json_number("line", entry->line);
-	json_string("provider", entry->library ? cells->provider : NULL);
+	json_string("provider", entry->library ? provider_of(entry) : NULL);
 	json_string("device", entry->library ? cells->device : NULL);
 	json_open("passed", '[');
 	if (finding->rc_passed)
@@ -222,7 +224,7 @@ void report_entry(const struct report *report, const struct datr_entry *entry,
 		if (!entry->library)
 			return;
 		put_text(report, "from", cells.origin);
-		put_text(report, "provider", cells.provider);
+		put_text(report, "provider", provider_of(entry));
 		put_details(report, entry, finding);
 	} else {
 		print_cells(report, &cells, finding->opened ? finding->address : "-");
@@ -232,9 +234,11 @@ void report_entry(const struct report *report, const struct datr_entry *entry,
 
 void report_end(const struct report *report, bool healthy)
 {
+	if (report->json)
+		json_close(']');
+	report_notes(report);
 	if (!report->json)
 		return;
-	json_close(']');
 	json_bool("healthy", healthy);
 	json_close('}');
 }

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -262,24 +261,13 @@ static void run_client(const struct test *test)
 	close_end(&end);
 }
 
-/* Most providers hold a descriptor for each connection. */
-static void raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 int main(int argc, char **argv)
 {
 	const struct test *test = parse(argc, argv);
 	pid_t child = 0;
 	int status = 0;
 
-	raise_descriptor_limit();
+	tool_raise_descriptor_limit();
 	if (!test) {
 		open_end(false);
 		tool_listen(&end.scope, chosen.qualifier, end.requests, NULL);

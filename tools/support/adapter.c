@@ -7,10 +7,16 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Every endpoint of an SRQ leaves an asynchronous event when it disconnects. */
-enum {
-	ASYNC_EVENTS = 256
-};
+static DAT_RETURN query(struct tool_adapter *adapter)
+{
+	return dat_ia_query(adapter->ia, NULL, DAT_IA_FIELD_ALL, &adapter->attr,
+			    DAT_PROVIDER_FIELD_ALL, &adapter->provider);
+}
+
+void tool_query(struct tool_adapter *adapter)
+{
+	tool_check(query(adapter), "dat_ia_query");
+}
 
 DAT_RETURN tool_open_named(struct tool_adapter *adapter, const char *name)
 {
@@ -20,13 +26,12 @@ DAT_RETURN tool_open_named(struct tool_adapter *adapter, const char *name)
 	snprintf(adapter->name, sizeof(adapter->name), "%s", name);
 
 	DAT_RETURN ret =
-		dat_ia_open(adapter->name, ASYNC_EVENTS, &adapter->async_evd, &adapter->ia);
+		dat_ia_open(adapter->name, TOOL_ASYNC_EVENTS, &adapter->async_evd, &adapter->ia);
 	if (ret != DAT_SUCCESS)
 		return ret;
 	adapter->open_time = tool_now() - start;
 
-	ret = dat_ia_query(adapter->ia, NULL, DAT_IA_FIELD_ALL, &adapter->attr,
-			   DAT_PROVIDER_FIELD_ALL, &adapter->provider);
+	ret = query(adapter);
 	if (ret != DAT_SUCCESS)
 		dat_ia_close(adapter->ia, DAT_CLOSE_ABRUPT_FLAG);
 	return ret;
@@ -60,10 +65,13 @@ void tool_open(struct tool_adapter *adapter, const char *name, const char *prefe
 				  tool_strerror(ret));
 		return;
 	}
-	if (preferred && tool_open_named(adapter, preferred) == DAT_SUCCESS)
-		return;
 
 	DAT_PROVIDER_INFO *entries = tool_list_adapters(&count);
+
+	/* Opening a name that is not listed would make the registry print a warning. */
+	for (DAT_COUNT i = 0; preferred && i < count && ret != DAT_SUCCESS; i++)
+		if (!strcmp(entries[i].ia_name, preferred))
+			ret = tool_open_named(adapter, preferred);
 	for (DAT_COUNT i = 0; i < count && ret != DAT_SUCCESS; i++)
 		ret = tool_open_named(adapter, entries[i].ia_name);
 	free(entries);
@@ -103,6 +111,11 @@ bool tool_supports(const struct tool_adapter *adapter, const char *name)
 	return value && !strcmp(value, "TRUE");
 }
 
+bool tool_lacks(const struct tool_adapter *adapter, const char *name)
+{
+	return tool_attribute(adapter, name) && !tool_supports(adapter, name);
+}
+
 long tool_mtu(const struct tool_adapter *adapter)
 {
 	const char *value = tool_attribute(adapter, "DAT_IB_TRANSPORT_MTU");
@@ -139,13 +152,11 @@ union tool_address tool_resolve(const char *host)
 	if (error)
 		tool_fail("no address for host '%s': %s", host, gai_strerror(error));
 
-	const struct addrinfo *ipv4 = found;
+	union tool_address address = copy_address(found->ai_addr);
 
-	while (ipv4 && ipv4->ai_family != AF_INET)
-		ipv4 = ipv4->ai_next;
-
-	union tool_address address = copy_address((ipv4 ? ipv4 : found)->ai_addr);
-
+	for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
+		if (each->ai_family == AF_INET && address.any.sa_family != AF_INET)
+			address = copy_address(each->ai_addr);
 	freeaddrinfo(found);
 	return address;
 }

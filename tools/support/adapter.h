@@ -7,6 +7,8 @@
 
 /* The room for a received datagram's routing header, before its payload. */
 #define TOOL_GRH_SIZE 40
+/* The asynchronous EVD's length. Every endpoint of an SRQ leaves an event when it disconnects. */
+#define TOOL_ASYNC_EVENTS 256
 
 union tool_address {
 	DAT_SOCK_ADDR any;
@@ -31,6 +33,8 @@ DAT_RETURN tool_open_named(struct tool_adapter *adapter, const char *name);
  * registry's first that opens.
  */
 void tool_open(struct tool_adapter *adapter, const char *name, const char *preferred);
+/* Fills in `attr` and `provider`, for an IA that was opened elsewhere. */
+void tool_query(struct tool_adapter *adapter);
 /* Closes gracefully, so it fails if an object is left. */
 void tool_close(struct tool_adapter *adapter);
 /* Prints "PID: Running as ROLE on IA, address ADDRESS". */
@@ -42,6 +46,8 @@ DAT_PROVIDER_INFO *tool_list_adapters(DAT_COUNT *count);
 /* A provider-specific attribute, or null. */
 const char *tool_attribute(const struct tool_adapter *adapter, const char *name);
 bool tool_supports(const struct tool_adapter *adapter, const char *name);
+/* True only if the provider has the attribute and denies it. Older providers know fewer. */
+bool tool_lacks(const struct tool_adapter *adapter, const char *name);
 /* The largest datagram. */
 long tool_mtu(const struct tool_adapter *adapter);
 

@@ -97,7 +97,8 @@ int tool_channel_serve(int port, const char *ready)
 {
 	int listener = listen_on(port);
 
-	printf("%d: %s on TCP port %d\n", getpid(), ready, port);
+	if (ready)
+		printf("%d: %s on TCP port %d\n", getpid(), ready, port);
 
 	int channel = with_timeouts(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
 	close(listener);
@@ -135,15 +136,16 @@ void tool_channel_send(int channel, const struct tool_adapter *adapter)
 		tool_fail("sending our address on the side channel: %s", strerror(errno));
 }
 
-/* The other end of the channel, with no port. */
+/* The other end of the channel, with no port. AF_UNSPEC if it is not known. */
 static union tool_address remote_address(int channel)
 {
 	union tool_address address = { .v6 = { 0 } };
 	union tool_address ipv4 = address;
 	socklen_t size = sizeof(address);
 
+	/* This fails if the peer has already closed the channel with a reset. */
 	if (getpeername(channel, &address.any, &size))
-		tool_fail("side channel: %s", strerror(errno));
+		return address;
 	address.v4.sin_port = 0;
 	if (address.any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&address.v6.sin6_addr))
 		return address;
@@ -175,8 +177,10 @@ static bool leads_to_another_host(union tool_address address)
  * this host has no route. Adapters that were not given an interface answer on all of their host's
  * addresses, so the one that the side channel used is the better choice then.
  */
-static union tool_address choose_address(union tool_address told, union tool_address reached)
+union tool_address tool_channel_route(int channel, union tool_address told)
 {
+	union tool_address reached = remote_address(channel);
+
 	if (told.any.sa_family == AF_UNSPEC && reached.any.sa_family != AF_INET6)
 		tool_fail("No valid data was received on the side channel; if the peer's adapter "
 			  "has an IPv6 address, give that as the host");
@@ -192,7 +196,6 @@ struct tool_peer tool_channel_receive(int channel)
 {
 	char record[TOOL_RECORD_SIZE];
 	struct tool_peer peer;
-	union tool_address reached = remote_address(channel);
 	ssize_t size = recv(channel, record, sizeof(record), MSG_WAITALL);
 
 	if (size < 0)
@@ -200,6 +203,6 @@ struct tool_peer tool_channel_receive(int channel)
 			  strerror(errno == EAGAIN ? ETIMEDOUT : errno));
 	if (size != sizeof(record) || !tool_record_parse(record, &peer))
 		tool_fail("No valid data was received on the side channel");
-	peer.address = choose_address(peer.address, reached);
+	peer.address = tool_channel_route(channel, peer.address);
 	return peer;
 }

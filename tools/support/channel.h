@@ -15,17 +15,19 @@ struct tool_peer {
 	char name[TOOL_RECORD_SIZE];
 };
 
-/* Prints `ready` once it listens, and waits for one client. The caller closes the socket. */
+/* Prints `ready`, if given, once it listens. Waits for one client. The caller closes the socket. */
 int tool_channel_serve(int port, const char *ready);
 /* The caller closes the socket. A server that is not yet listening gets up to ten seconds. */
 int tool_channel_connect(const char *host, int port);
 
 void tool_channel_send(int channel, const struct tool_adapter *adapter);
-/*
- * If the address that the peer sends cannot lead to it from this host, the result has the address
- * at which the side channel reached it instead.
- */
+/* The address in the result has been through tool_channel_route(). */
 struct tool_peer tool_channel_receive(int channel);
+/*
+ * Returns the address that the peer told us or, if that cannot lead to the peer from this host,
+ * the one at which the channel reached it.
+ */
+union tool_address tool_channel_route(int channel, union tool_address told);
 
 /*
  * A record is PORT:FLOW:SCOPE:IPV4:NAME. The numbers are hexadecimal, in the byte order that they

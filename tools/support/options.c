@@ -76,9 +76,11 @@ void tool_help(const struct tool_syntax *syntax)
 {
 	printf("%s\n\n", syntax->synopsis);
 	for (const struct tool_option *option = syntax->options; option->key; option++) {
-		int width = printf("  %s %s", spelling(option),
-				   option->argument ? option->argument : "");
+		int width = printf("  %s", spelling(option));
 
+		if (option->key < TOOL_LONG_ONLY && option->long_name)
+			width += printf(", --%s", option->long_name);
+		width += printf(" %s", option->argument ? option->argument : "");
 		printf("%*s%s\n", MAX(22 - width, 1), "", option->help);
 	}
 	printf("  %-20sshow this text\n", "--help");

@@ -30,7 +30,8 @@ struct tool_option {
 #define TOOL_TIMEOUT_OPTION                                                                        \
 	{                                                                                          \
 		TOOL_TIMEOUT_KEY, "SECONDS", "how long a peer may keep this end waiting (100)",    \
-			.number = &tool_timeout, .min = 1, .max = 4000, .long_name = "timeout"     \
+			.number = &tool_timeout, .min = 1, .max = TOOL_MAX_TIMEOUT,                \
+			.long_name = "timeout"                                                     \
 	}
 
 struct tool_syntax {

@@ -133,7 +133,6 @@ struct tool_buffer tool_buffer(struct tool_scope *scope, size_t size)
 {
 	DAT_MEM_PRIV_FLAGS rights = DAT_MEM_PRIV_ALL_FLAG;
 	DAT_REGION_DESCRIPTION region;
-	DAT_LMR_HANDLE lmr;
 
 	if (posix_memalign(&region.for_va, getpagesize(), size))
 		tool_fail("no memory for a buffer of %zu bytes", size);
@@ -145,12 +144,12 @@ struct tool_buffer tool_buffer(struct tool_scope *scope, size_t size)
 	struct tool_buffer buffer = { .data = memset(region.for_va, 0, size), .size = size };
 	double start = tool_now();
 	DAT_RETURN ret = dat_lmr_create(scope->adapter->ia, DAT_MEM_TYPE_VIRTUAL, region, size,
-					scope->pz, rights, DAT_VA_TYPE_VA, &lmr,
+					scope->pz, rights, DAT_VA_TYPE_VA, &buffer.lmr,
 					&buffer.lmr_context, &buffer.rmr_context, NULL, NULL);
 	if (ret != DAT_SUCCESS)
 		tool_fail("dat_lmr_create of %zu bytes: %s; see ulimit -l", size,
 			  tool_strerror(ret));
-	made(scope, DAT_HANDLE_TYPE_LMR, lmr, start);
+	made(scope, DAT_HANDLE_TYPE_LMR, buffer.lmr, start);
 	return buffer;
 }
 

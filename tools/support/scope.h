@@ -20,6 +20,7 @@ struct tool_scope {
 struct tool_buffer {
 	uint8_t *data;
 	size_t size;
+	DAT_LMR_HANDLE lmr;
 	DAT_LMR_CONTEXT lmr_context;
 	DAT_RMR_CONTEXT rmr_context;
 };

@@ -20,6 +20,10 @@
 /* Calls a DAT function, and fails with its name and the decoded result. */
 #define TOOL_CALL(function, ...) tool_check(function(__VA_ARGS__), #function)
 
+enum {
+	TOOL_MAX_TIMEOUT = 4000 /* seconds; a DAT_TIMEOUT holds little more */
+};
+
 struct tool_failure {
 	char text[768];
 };
@@ -39,6 +43,9 @@ const char *tool_status_name(DAT_DTO_COMPLETION_STATUS status);
 
 /* Returns zeroed memory, which the caller frees. */
 void *tool_alloc(size_t count, size_t size);
+
+/* Raises the soft limit to the hard one, since most providers need descriptors for connections. */
+void tool_raise_descriptor_limit(void);
 
 /* Microseconds on the monotonic clock. */
 double tool_now(void);

@@ -1,4 +1,8 @@
 # These use the registry's mock provider. The diagnoses that need a device are a lab job.
-datinfo_scripts = %D%/diagnoses.sh %D%/interfaces.sh %D%/output.sh
+datinfo_scripts = %D%/check.sh %D%/diagnoses.sh %D%/interfaces.sh %D%/output.sh
 TESTS += $(datinfo_scripts)
 EXTRA_DIST += $(datinfo_scripts) %D%/common.sh
+
+# -rpath makes libtool build a shared object.
+check_LTLIBRARIES += %D%/faulty.la
+%C%_faulty_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)

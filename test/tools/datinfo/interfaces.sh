@@ -2,7 +2,6 @@
 # The diagnoses of a network interface, in a namespace of the test's own.
 # shellcheck source=test/tools/datinfo/common.sh
 . "$SOURCE/test/tools/datinfo/common.sh"
-[[ -e $LIBS/libdaplofi.so.2 ]] || skip "the ofi provider is not built"
 isolate
 
 entry tcp libdaplofi.so.2 "near 0" >dat.conf

@@ -20,6 +20,14 @@ entry absent "$MOCK" "fail 0x80030003" >>dat.conf
 exits 0
 like "an absent device is no fault" "$out" "dat.conf:2 +no such device: .*; load its driver"
 exits 1 absent
+entry phi libdaplomcm.so.2 "mlx4_0 1" >>dat.conf
+exits 0
+like "a line for the Xeon Phi is no fault" "$out" "dat.conf:3 +retired: the Xeon Phi"
+sed -i '$d' dat.conf
+DAT_ADAPTER=absent exits 0
+like DAT_ADAPTER "$out" "dat.conf:1 +ok.*DAT_ADAPTER is set.* gets absent$"
+DAT_ADAPTER=nonesuch exits 1 shm
+like "DAT_ADAPTER with a wrong name" "$out" "^shm: ok.*nonesuch, which does not exist$"
 cp dat.conf healthy.conf
 echo "A title" >>dat.conf
 exits 1
@@ -42,9 +50,12 @@ DAPL_RNR_RETRY=3 DAPL_UCM_RETRY=9 exits 0 --env
 like "value, default and meaning" "$out" "DAPL_RNR_RETRY +3 +7 +providers +Retries"
 while read -r name; do
 	like "--env" "$out" $'\n'"$name "
-done < <(grep -oh '"DA\(T\|PL\)_[A-Z_]*"' "$SOURCE"/{dat,dapl/*,dapl/common/object,tools/datinfo}/settings.c | tr -d '"')
-DAPL_RNR_RETRY=8 exits 1 --env
-like "a bad value" "$out" "DAPL_RNR_RETRY +8 +7 +providers +BAD VALUE: .* 0 to 7"
+done < <(find "$SOURCE"/{dat,dapl} -name settings.c -exec grep -ohE '"DA(T|PL)_[A-Z_]+"' {} + | tr -d '"')
+DAPL_IB_SL=16 exits 1 --env
+like "a bad value" "$out" $'DAPL_IB_SL +16 [^\n]*BAD VALUE: [^\n]* 0 to 15'
+DAPL_RNR_RETRY=10 exits 0 --env
+like "a clamped value" "$out" "DAPL_RNR_RETRY +10 +7 +providers +CLAMPED"
+DAPL_RNR_RETRY=10 diagnoses ofa-v2-shm ok null
 DAPL_RNR_RETRIES=3 exits 1 --env
 like "an unknown name" "$out" "DAPL_RNR_RETRIES +3 [- ]+UNKNOWN"
 
@@ -53,6 +64,11 @@ exits 2 --nonsense
 like "an unknown option" "$err" "--nonsense"
 exits 2 --conf --json
 exits 2 --env shm
+exits 2 --check
+exits 2 --check shm tcp
+exits 2 --check shm --test
+exits 2 --check shm --server --host 127.0.0.1
+exits 2 --quick
 
 {
 	entry '"quote\" slash\\ tab'$'\t'' é"' libdaplshm.so.2 ""
