@@ -9,6 +9,9 @@ libdaplbase_la_SOURCES = \
 	%D%/list.h \
 	%D%/lock.c %D%/lock.h \
 	%D%/log.c %D%/log.h \
+	%D%/proc.c %D%/proc.h \
 	%D%/settings.c %D%/settings.h \
+	%D%/status.h \
+	%D%/user.c %D%/user.h \
 	%D%/util.c %D%/util.h
 libdaplbase_la_CFLAGS = $(LIBRARY_CFLAGS)

@@ -14,6 +14,7 @@ libdaplcore_la_SOURCES = \
 	%D%/queue/channel.c \
 	%D%/queue/cno.c %D%/queue/cno.h \
 	%D%/queue/completion.c \
+	%D%/queue/counters.c \
 	%D%/queue/evd.c \
 	%D%/queue/evd_dequeue.c \
 	%D%/queue/evd_list.c \
@@ -35,7 +36,6 @@ libdaplcore_la_SOURCES = \
 	%D%/conn/listener.c \
 	%D%/conn/sp.c \
 	%D%/api/api.h \
-	%D%/api/counters.c \
 	%D%/api/entry.c \
 	%D%/api/extension.c \
 	%D%/api/fork.c \
@@ -45,7 +45,9 @@ libdaplcore_la_SOURCES = \
 	%D%/api/lmr.c \
 	%D%/api/post.c \
 	%D%/api/pz.c \
-	%D%/api/rmr.c
+	%D%/api/rmr.c \
+	%D%/api/status.c \
+	%D%/api/status_report.c
 libdaplcore_la_CFLAGS = $(LIBRARY_CFLAGS)
 libdaplcore_la_LIBADD = libdaplbase.la
 

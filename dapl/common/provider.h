@@ -51,7 +51,7 @@
  *   address, length, rights The rights are DAT_MEM_PRIV_FLAGS. Grant local read whatever they say.
  *   zero_based              Transfers name it by offset, not by address.
  * struct dapl_lmr           pz, range; local_key, remote_key (w).
- * struct dapl_rmr           pz, scope; key (w); lmr, which is NULL unless it is bound.
+ * struct dapl_rmr           pz, scope; key (w).
  * struct dapl_evd
  *   length                  As the consumer asked. Size a CQ by the work queues, not by this.
  *   channel (w)             Set by evd_init(). NULL in an EVD that takes no completions.
@@ -95,6 +95,9 @@ static inline uint64_t dapl_range_base(const struct dapl_range *range)
 /* With the IA locked: the adapter's first endpoint or EVD after this one, or from NULL. */
 struct dapl_ep *dapl_ia_next_ep(struct dapl_ia *ia, struct dapl_ep *ep);
 struct dapl_evd *dapl_ia_next_evd(struct dapl_ia *ia, struct dapl_evd *evd);
+
+/* The region of the last bind that was posted, or NULL if the window is not bound. */
+struct dapl_lmr *dapl_rmr_bound_lmr(struct dapl_rmr *rmr);
 
 /* The name under which the adapter was opened. */
 const char *dapl_ia_name(const struct dapl_ia *ia);
@@ -178,13 +181,18 @@ DAPL_INLINE struct dapl_ep *dapl_wqe_ep(const struct dapl_wqe *wqe)
 	return wqe->dto.ep_handle;
 }
 
-static inline bool dapl_wqe_is_receive(const struct dapl_wqe *wqe)
+static inline bool dapl_operation_is_receive(unsigned operation)
 {
 	const unsigned receives = 1U << DAT_DTO_RECEIVE | 1U << DAT_DTO_RECEIVE_WITH_INVALIDATE |
 				  1U << DAT_IB_DTO_RECV_IMMED | 1U << DAT_IB_DTO_RECV_MSG_IMMED |
 				  1U << DAT_IB_DTO_RECV_UD | 1U << DAT_IB_DTO_RECV_UD_IMMED;
 
-	return receives >> wqe->dto.operation & 1;
+	return receives >> operation & 1;
+}
+
+static inline bool dapl_wqe_is_receive(const struct dapl_wqe *wqe)
+{
+	return dapl_operation_is_receive(wqe->dto.operation);
 }
 
 /* Whether the request carries its data to the peer: a send or an RDMA write. */
@@ -342,7 +350,7 @@ struct dapl_transport {
  * the IA locked.
  */
 struct dapl_cm {
-	const char *name; /* "shm", say; as in the `readers` of a setting */
+	const char *name; /* as in the `readers` of a setting */
 
 	/*
 	 * Fills in ia->address, ia->port and ia->attr, which start with every feature on and at the

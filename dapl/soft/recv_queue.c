@@ -172,7 +172,8 @@ struct dapl_ep_stall soft_ep_stall(struct dapl_ep *ep)
 	/* Every post resumes a waiter, so one that is still waiting is still on a list. */
 	int64_t since = waiters_of(self)->any ? self->waiting_since : 0;
 
-	return (struct dapl_ep_stall){ since ? "a message has arrived, and no receive is posted"
-					     : NULL,
-				       since };
+	return (struct dapl_ep_stall){
+		.reason = since ? "a message has arrived, and no receive is posted" : NULL,
+		.since = since
+	};
 }

@@ -1,6 +1,6 @@
 check_PROGRAMS += %D%/base
-TESTS += %D%/base %D%/manual.sh %D%/layers.sh
-EXTRA_DIST += %D%/manual.sh %D%/layers.sh
+TESTS += %D%/base %D%/manual.sh %D%/layers.sh %D%/seam.sh
+EXTRA_DIST += %D%/manual.sh %D%/layers.sh %D%/seam.sh
 
 %C%_base_SOURCES = %D%/address.c %D%/base.c %D%/base.h %D%/heap.c %D%/settings.c %D%/turns.c \
 	tools/datinfo/settings.c dapl/net/settings.c dapl/openib_common/settings.c dapl/shm/settings.c \

@@ -5,6 +5,8 @@
 
 #include "common/conn/conn.h"
 
+#include <stdio.h>
+
 /* entry.c */
 
 const struct dapl_entry *dapl_entry_find(const char *name);
@@ -50,11 +52,11 @@ DAT_RETURN dapl_post_bind(struct dapl_ep *ep, struct dapl_rmr *rmr, struct dapl_
 			  const struct dapl_range *range, DAT_RMR_COOKIE cookie,
 			  DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT *key);
 
-/* counters.c */
+/* status.c and status_report.c: answering `datinfo --pid`. All need the IA locked. */
 
-DAT_RETURN dapl_counters_query(DAT_HANDLE handle, int which, DAT_UINT64 *out, bool reset);
-DAT_RETURN dapl_counters_print(DAT_HANDLE handle, int which, bool reset);
-DAT_RETURN dapl_counters_errors(DAT_EP_HANDLE handle, DAT_NG_ERROR_COUNTERS *out, bool reset);
-DAT_RETURN dapl_counters_sample(DAT_IA_HANDLE handle, DAT_IA_COUNTER_TYPE type, bool start);
+/* An adapter works without this, so a failure is only logged. */
+void dapl_status_open(struct dapl_ia *ia);
+void dapl_status_close(struct dapl_ia *ia);
+void dapl_status_report(struct dapl_ia *ia, FILE *out);
 
 #endif

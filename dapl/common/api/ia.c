@@ -102,7 +102,9 @@ static void close_adapter(struct dapl_ia *ia)
 	/* An agent may free other CNOs, so each search starts afresh. */
 	for (struct dapl_cno *cno; (cno = dapl_cno_next_open(ia));)
 		dapl_cno_abort(cno);
+	dapl_status_close(ia);
 	destroy_objects(ia);
+	dapl_counters_log(&ia->obj);
 
 	dapl_cm.close(ia);
 	dapl_ia_unlock(ia);
@@ -141,6 +143,9 @@ DAT_RETURN dapl_ia_open(char *name, DAT_COUNT async_length, DAT_EVD_HANDLE *asyn
 		return ret;
 	}
 
+	dapl_status_open(ia);
+	dapl_log(DAPL_LOG_VERSION, "%s: dapl-ng %s, provider %s, on \"%s\"", name, PACKAGE_VERSION,
+		 dapl_cm.name, ia->entry->params);
 	if (evd)
 		*async_evd = evd;
 	*out = dapl_object_publish(&ia->obj);

@@ -114,6 +114,7 @@ DAT_RETURN dapl_ep_create_with_srq(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_H
 void dapl_ep_destroy(struct dapl_ep *ep)
 {
 	dapl_ia_assert_locked(ep->obj.ia);
+	dapl_counters_log(&ep->obj);
 	dapl_object_retire(&ep->obj);
 	dapl_ep_abandon(ep);
 	dapl_ah_free_all(ep);

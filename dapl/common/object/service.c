@@ -233,7 +233,8 @@ void dapl_service_release_spare_fd(struct dapl_ia *ia)
 
 void dapl_service_take_spare_fd(struct dapl_ia *ia)
 {
-	ia->service.spare_fd = fcntl(ia->service.task_fd, F_DUPFD_CLOEXEC, 0);
+	if (ia->service.spare_fd < 0)
+		ia->service.spare_fd = fcntl(ia->service.task_fd, F_DUPFD_CLOEXEC, 0);
 }
 
 DAT_RETURN dapl_service_init(struct dapl_ia *ia)

@@ -105,6 +105,16 @@ struct dapl_named_attrs {
 	size_t used;
 };
 
+/* The socket on which an adapter answers `datinfo --pid`, and the report that it is sending. */
+struct dapl_status {
+	/* Private. */
+	struct dapl_watch listener, client;
+	struct dapl_timer timer;
+	char *text;
+	size_t size, sent;
+	int64_t cost; /* the time that it took to make */
+};
+
 /*
  * An open interface adapter. Its mutex guards every control path: the states of endpoints, service
  * points and connections, the service thread's callbacks, and the creation and destruction of all
@@ -137,7 +147,7 @@ struct dapl_ia {
 	struct dapl_list pending; /* sockets whose connection request is still to come */
 	unsigned accepting;       /* reliable endpoints in DAPL_EP_ACCEPTING */
 	struct dapl_list delayed_disconnects;
-	struct dapl_status_server *status;
+	struct dapl_status status;
 
 	struct dapl_lock windows_lock;
 	struct dapl_list windows; /* the RMRs that are bound */
@@ -182,9 +192,9 @@ struct dapl_rmr {
 	struct dapl_pz *pz;
 	DAT_RMR_SCOPE scope;
 	uint32_t key;
-	struct dapl_lmr *lmr;
 
 	/* Private. */
+	struct dapl_lmr *lmr;
 	struct dapl_list link;
 	struct dapl_ep *ep; /* with DAT_RMR_SCOPE_EP */
 	struct dapl_range range;
@@ -339,6 +349,7 @@ struct dapl_private_data {
 };
 
 struct dapl_traffic {
+	/* Private. */
 	uint64_t count, bytes;
 };
 
@@ -409,10 +420,10 @@ struct dapl_ep {
 	atomic_int soft_watermark, hard_watermark;
 	struct dapl_task watermark_task;
 
-	/* The oldest WQE of each queue when a status report last looked, and since when it was. */
+	/* For status reports: how many WQEs each queue had been given at some time. */
 	struct dapl_wq_sample {
-		uint64_t position;
-		int64_t since;
+		uint64_t posted;
+		int64_t time;
 	} samples[2];
 	DAPL_XPORT;
 };

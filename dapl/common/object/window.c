@@ -27,6 +27,14 @@ static struct dapl_rmr *find_bound(struct dapl_ia *ia, uint32_t context)
 	return NULL;
 }
 
+struct dapl_lmr *dapl_rmr_bound_lmr(struct dapl_rmr *rmr)
+{
+	dapl_lock(&rmr->obj.ia->windows_lock);
+	struct dapl_lmr *lmr = rmr->lmr;
+	dapl_unlock(&rmr->obj.ia->windows_lock);
+	return lmr;
+}
+
 DAT_RETURN dapl_window_open(struct dapl_rmr *rmr)
 {
 	memset(rmr->xport, 0, dapl_transport.rmr_size);

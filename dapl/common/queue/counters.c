@@ -4,7 +4,7 @@
  * locks that it holds anyway. The public counters are derived from those on request, and a reset
  * just remembers where they stood.
  */
-#include "common/api/api.h"
+#include "common/queue/queue.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -202,25 +202,51 @@ static void read_evd(struct dapl_evd *evd, struct reading *reading)
 	dapl_unlock(&evd->lock);
 }
 
+static void read_object(struct dapl_object *object, struct reading *reading)
+{
+	dapl_ia_assert_locked(object->ia);
+	if (object->kind == DAT_HANDLE_TYPE_EP)
+		read_ep((struct dapl_ep *)object, reading);
+	else if (object->kind == DAT_HANDLE_TYPE_EVD)
+		read_evd((struct dapl_evd *)object, reading);
+	else
+		read_ia(object->ia, reading);
+}
+
+const char *dapl_ia_counter(const struct dapl_ia *ia, DAT_IA_COUNTERS which, uint64_t *value)
+{
+	*value = ia->counters[which] - ia->counters_zero[which];
+	return ia_names[which];
+}
+
+void dapl_counters_log(struct dapl_object *object)
+{
+	bool adapter = object->kind == DAT_HANDLE_TYPE_IA;
+	const char *kind = adapter                              ? "adapter"
+			   : object->kind == DAT_HANDLE_TYPE_EP ? "endpoint"
+								: "EVD";
+	struct reading reading;
+
+	if (!dapl_log_enabled(DAPL_LOG_COUNTERS | (adapter ? DAPL_LOG_IA_COUNTERS : 0)))
+		return;
+	read_object(object, &reading);
+	for (int i = 0; i < reading.count; i++)
+		if (reading.totals[i])
+			dapl_log_debug("%s: %s %u: %s = %" PRIu64, dapl_ia_name(object->ia), kind,
+				       object->id, reading.names[i], reading.totals[i]);
+}
+
 /* Leaves the selected counters, [*first, *end), in reading->totals. */
 static DAT_RETURN take_reading(DAT_HANDLE handle, int which, bool reset, struct reading *reading,
 			       int *first, int *end)
 {
-	struct dapl_ep *ep = dapl_ep_from(handle);
-	struct dapl_evd *evd = dapl_evd_from(handle);
-
-	if (!ep && !evd && !dapl_ia_from(handle))
+	if (!dapl_ep_from(handle) && !dapl_evd_from(handle) && !dapl_ia_from(handle))
 		return DAT_ERROR(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
 
 	struct dapl_ia *ia = ((struct dapl_object *)handle)->ia;
 
 	dapl_ia_lock(ia);
-	if (ep)
-		read_ep(ep, reading);
-	else if (evd)
-		read_evd(evd, reading);
-	else
-		read_ia(ia, reading);
+	read_object(handle, reading);
 
 	bool known = which >= 0 && which <= reading->count;
 

@@ -96,6 +96,7 @@ DAT_RETURN dapl_evd_create(DAT_IA_HANDLE ia_handle, DAT_COUNT length, DAT_CNO_HA
 
 void dapl_evd_destroy(struct dapl_evd *evd)
 {
+	dapl_counters_log(&evd->obj);
 	dapl_object_retire(&evd->obj);
 	dapl_evd_abort_waiter(evd);
 	dapl_cno_attach(evd, NULL);

@@ -197,6 +197,17 @@ void dapl_channel_quit(struct dapl_evd *evd);
 void dapl_channel_enter(struct dapl_channel *channel);
 void dapl_channel_leave(struct dapl_channel *channel, bool readable);
 
+/* counters.c */
+
+DAT_RETURN dapl_counters_query(DAT_HANDLE handle, int which, DAT_UINT64 *out, bool reset);
+DAT_RETURN dapl_counters_print(DAT_HANDLE handle, int which, bool reset);
+DAT_RETURN dapl_counters_errors(DAT_EP_HANDLE handle, DAT_NG_ERROR_COUNTERS *out, bool reset);
+DAT_RETURN dapl_counters_sample(DAT_IA_HANDLE handle, DAT_IA_COUNTER_TYPE type, bool start);
+/* The name of one of an adapter's counters, and its value since the last reset. IA locked. */
+const char *dapl_ia_counter(const struct dapl_ia *ia, DAT_IA_COUNTERS which, uint64_t *value);
+/* With the IA locked: logs the counters of an object that is going, if DAPL_DBG_TYPE asks. */
+void dapl_counters_log(struct dapl_object *object);
+
 /* yield.c: sharing a core with the process that we wait for */
 
 /* While the core is our own, one empty poll in this many is examined. */

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What /proc says. Nothing here allocates or is a cancellation point, so it may be called with
+ * locks held, and from inside a malloc hook. Where /proc is absent, every file reads as empty.
+ */
+#ifndef DAPL_PROC_H
+#define DAPL_PROC_H
+
+#include "base/util.h"
+
+#include <sys/types.h>
+
+/* Return false to stop reading. A line has no newline, and is cut short if it is very long. */
+typedef bool dapl_line_fn(const char *line, void *context);
+
+/* False if the file could not be read. */
+bool dapl_proc_read(const char *path, dapl_line_fn *take, void *context);
+
+/* One line of /proc/self/maps. */
+struct dapl_vma {
+	uint64_t start, end;
+	int protection;
+	bool shared;
+	uint64_t offset;
+	dev_t device;
+	ino_t inode;
+	const char *name;
+};
+
+bool dapl_vma_parse(const char *line, struct dapl_vma *vma);
+
+/* Whether the thread is known to be stopped or dead, and so is not inside a system call. */
+bool dapl_thread_is_stopped(pid_t process, pid_t thread);
+
+#endif
