@@ -39,11 +39,13 @@ bool dapl_address_means_this_host(const union dapl_address *address)
 
 const char *dapl_address_text(const union dapl_address *address, char text[INET6_ADDRSTRLEN])
 {
-	bool ipv4 = address->sa.sa_family == AF_INET;
-
-	return inet_ntop(ipv4 ? AF_INET : AF_INET6,
-			 ipv4 ? (const void *)&address->in.sin_addr : &address->in6.sin6_addr, text,
-			 INET6_ADDRSTRLEN);
+	if (address->sa.sa_family == AF_INET)
+		return inet_ntop(AF_INET, &address->in.sin_addr, text, INET6_ADDRSTRLEN);
+	if (!address->in6.sin6_flowinfo || !address->in6.sin6_port)
+		return inet_ntop(AF_INET6, &address->in6.sin6_addr, text, INET6_ADDRSTRLEN);
+	snprintf(text, INET6_ADDRSTRLEN, "LID %#x QP %#x", ntohs(address->in6.sin6_port),
+		 ntohl(address->in6.sin6_flowinfo));
+	return text;
 }
 
 void dapl_address_gid(const union dapl_address *address, uint8_t gid[16])

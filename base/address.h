@@ -24,7 +24,10 @@ socklen_t dapl_address_size(const union dapl_address *address);
  */
 bool dapl_address_means_this_host(const union dapl_address *address);
 
-/* The address in figures, without its port. Returns `text`. */
+/*
+ * The address in figures, without its port. An IPv6 address with flow information is how an
+ * InfiniBand port and a QP on it are named, and is written so. Returns `text`.
+ */
 const char *dapl_address_text(const union dapl_address *address, char text[INET6_ADDRSTRLEN]);
 
 /* The GID that RoCE gives an address: itself, mapped into IPv6. */
