@@ -8,9 +8,14 @@ enum {
 	GID_SIZE = 16,
 	IPV4_AT = 12,         /* in a GID */
 	OFFER_MAGIC = 0x4747, /* the same in either byte order */
-	FULL_MEMBER = 0x8000,
 	MAX_UNICAST_LID = 0xbfff,
-	FIRST_PSN = 1, /* never exchanged */
+	PREFIX_SIZE = 8,
+	LEGACY_PSN = 1, /* uDAPL 2.1 starts every connection with this */
+	/*
+	 * An address block has its LID where a sockaddr has its port, and dat_ep_common_connect()
+	 * needs the qualifier there. So an IA address repeats the LID in two unused bytes.
+	 */
+	SPARE_LID_AT = 24,
 };
 
 enum scope {
@@ -20,6 +25,7 @@ enum scope {
 };
 
 static const uint8_t ipv4_prefix[IPV4_AT] = { [10] = 0xff, [11] = 0xff };
+static const uint8_t default_prefix[PREFIX_SIZE] = { 0xfe, 0x80 };
 static const uint8_t unknown_gid[GID_SIZE];
 
 /* Starts the sin_zero of an IA address; the QPN follows. The last byte is a version. */
@@ -51,9 +57,14 @@ bool route_gid_ipv4(const uint8_t gid[16], union dapl_address *address)
 	return scope_of(gid) == IPV4;
 }
 
+static bool uses_ipv4(const struct route_port *port)
+{
+	return port->ethernet && scope_of(port->gid->gid) == IPV4;
+}
+
 bool route_own_ipv4(const struct route_port *port, union dapl_address *address)
 {
-	return port->ethernet && route_gid_ipv4(port->gid->gid, address);
+	return uses_ipv4(port) && route_gid_ipv4(port->gid->gid, address);
 }
 
 static const struct route_gid *find_gid(const struct route_port *port, unsigned type,
@@ -74,11 +85,57 @@ const struct route_gid *route_choose_gid(const struct route_port *port)
 		return NULL;
 	}
 
-	const struct route_gid *gid = find_gid(port, IBV_GID_TYPE_ROCE_V2, IPV4);
+	const struct route_gid *gid = find_gid(port, VERBS_GID_ROCE_V2, IPV4);
 
 	if (!gid)
-		gid = find_gid(port, IBV_GID_TYPE_ROCE_V2, GLOBAL_IPV6);
+		gid = find_gid(port, VERBS_GID_ROCE_V2, GLOBAL_IPV6);
 	return gid || !port->gid_count ? gid : &port->gids[0];
+}
+
+static const struct route_gid *find_same_gid(const struct route_port *port,
+					     const struct route_gid *gid)
+{
+	for (size_t i = 0; i < port->gid_count; i++)
+		if (port->gids[i].type == gid->type &&
+		    memcmp(port->gids[i].gid, gid->gid, GID_SIZE) == 0)
+			return &port->gids[i];
+	return NULL;
+}
+
+const struct route_gid *route_follow_gid(const struct route_port *port,
+					 const struct route_gid *opened)
+{
+	const struct route_gid *gid = find_same_gid(port, opened);
+
+	if (!gid)
+		gid = find_same_gid(port, port->gid);
+	if (gid)
+		return gid;
+	gid = route_choose_gid(port);
+	if (!gid || !port->ethernet)
+		return gid;
+	return gid->type == opened->type && scope_of(gid->gid) == scope_of(opened->gid) ? gid
+											: NULL;
+}
+
+/* An entry whose low 15 bits are 0 is empty. */
+static int default_pkey(const uint16_t *table, size_t count)
+{
+	int limited = -1;
+	int full = -1;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!(table[i] & ~ROUTE_FULL_MEMBER))
+			continue;
+		if (!(table[i] & ROUTE_FULL_MEMBER) && limited < 0)
+			limited = (int)i;
+		if (table[i] & ROUTE_FULL_MEMBER && full < 0)
+			full = (int)i;
+		/* Peers that use their first entry whatever it is can still talk to this one. */
+		if (table[i] == (table[0] | ROUTE_FULL_MEMBER))
+			return (int)i;
+	}
+	return full >= 0 ? full : DAPL_MAX(limited, 0);
 }
 
 int route_choose_pkey(const uint16_t *table, size_t count, uint16_t wanted)
@@ -86,12 +143,12 @@ int route_choose_pkey(const uint16_t *table, size_t count, uint16_t wanted)
 	int same_partition = -1;
 
 	if (!wanted)
-		return 0;
+		return default_pkey(table, count);
 	for (size_t i = 0; i < count; i++) {
 		if (table[i] == wanted)
 			return (int)i;
 		/* A partition is often named without its membership bit. */
-		if (table[i] == (wanted | FULL_MEMBER) && table[i] != FULL_MEMBER)
+		if (table[i] == (wanted | ROUTE_FULL_MEMBER) && table[i] != ROUTE_FULL_MEMBER)
 			same_partition = (int)i;
 	}
 	return same_partition;
@@ -139,6 +196,40 @@ struct ibv_ah_attr route_address(const struct route_port *port, const struct rou
 	return address;
 }
 
+struct wire_extension route_extension(const struct route_port *port)
+{
+	return (struct wire_extension){ .present = true,
+					.ethernet = port->ethernet,
+					.pkey = port->pkey };
+}
+
+/* The default prefix is link-local: it does not say which subnet a port is on. */
+bool route_other_subnet(const struct route_port *port, const uint8_t gid[16])
+{
+	const uint8_t *own = port->gid->gid;
+
+	return !port->ethernet && is_known(gid) && memcmp(gid, own, PREFIX_SIZE) != 0 &&
+	       memcmp(gid, default_prefix, PREFIX_SIZE) != 0 &&
+	       memcmp(own, default_prefix, PREFIX_SIZE) != 0;
+}
+
+const char *route_mismatch(const struct route_port *port, const struct wire_message *from_peer)
+{
+	const struct wire_extension *peer = &from_peer->extension;
+
+	if (peer->present && peer->ethernet != port->ethernet)
+		return "one side's adapter is on InfiniBand, and the other's is on Ethernet";
+	if (route_other_subnet(port, from_peer->source.gid))
+		return ROUTE_OTHER_SUBNET;
+	if (port->ethernet || !peer->pkey || !port->pkey)
+		return NULL;
+	if ((peer->pkey ^ port->pkey) & ~ROUTE_FULL_MEMBER)
+		return "the two sides use different partitions; set DAPL_IB_PKEY alike on both";
+	if (!((peer->pkey | port->pkey) & ROUTE_FULL_MEMBER))
+		return "both sides are limited members of their partition; see DAPL_IB_PKEY";
+	return NULL;
+}
+
 static uint8_t read_depth(DAT_COUNT count)
 {
 	return (uint8_t)DAPL_MIN(count, UINT8_MAX);
@@ -148,17 +239,17 @@ struct verbs_link route_link(const struct route_port *port, const struct ibv_ah_
 			     const DAT_EP_ATTR *attr, const struct wire_message *from_peer)
 {
 	uint8_t reads_in = read_depth(attr->max_rdma_read_in);
+	uint32_t psn = from_peer->extension.present ? from_peer->extension.psn : LEGACY_PSN;
 
-	/* The active side of uDAPL 2.1's ucm limits its reads by the figure it sent, not by ours.
-	 */
+	/* uDAPL 2.1's ucm, as the active side, posts as many reads as its own request allows. */
 	if (from_peer->op == WIRE_REQ && from_peer->source_qpn)
 		reads_in = DAPL_MAX(reads_in, from_peer->reads_in);
 	return (struct verbs_link){
 		.address = *address,
 		.mtu = route_mtu(port, from_peer->mtu),
 		.qpn = from_peer->source.qpn,
-		.send_psn = FIRST_PSN,
-		.receive_psn = FIRST_PSN,
+		.send_psn = psn,
+		.receive_psn = psn,
 		.reads_in = reads_in,
 		.reads_out = DAPL_MIN(read_depth(attr->max_rdma_read_out), from_peer->reads_in),
 		.ack_timeout = (uint8_t)port->settings->ack_timer,
@@ -190,6 +281,11 @@ const struct route_gid *route_scm_match(const struct route_port *port,
 	if (port->gid->type == offer->lid && scope_of(port->gid->gid) == scope_of(offer->gid))
 		return port->gid;
 	return find_gid(port, offer->lid, scope_of(offer->gid));
+}
+
+bool route_same_peer(const struct route_peer *a, const struct route_peer *b)
+{
+	return a->qpn == b->qpn && a->lid == b->lid && memcmp(a->gid, b->gid, GID_SIZE) == 0;
 }
 
 struct route_peer route_ucm_self(const struct route_port *port, uint32_t qpn)
@@ -228,7 +324,9 @@ union dapl_address route_ucm_address(const struct route_port *port, const struct
 
 	struct wire_block block = route_ucm_block(port, peer);
 
-	return wire_address_of_block(&block);
+	address = wire_address_of_block(&block);
+	memcpy((uint8_t *)&address + SPARE_LID_AT, &address.in6.sin6_port, sizeof(in_port_t));
+	return address;
 }
 
 static void ipv4_target(const struct route_port *port, const union dapl_address *address,
@@ -247,27 +345,46 @@ static void ipv4_target(const struct route_port *port, const union dapl_address 
 		peer->qpn = ntohl(qpn);
 }
 
-bool route_ucm_target(const struct route_port *port, const union dapl_address *address,
-		      struct route_peer *peer)
+bool route_ucm_peer(const struct route_port *port, const struct wire_block *block,
+		    struct route_peer *peer)
 {
-	*peer = (struct route_peer){ 0 };
+	*peer = (struct route_peer){ .qpn = block->qpn, .lid = port->ethernet ? 0 : block->lid };
+	memcpy(peer->gid, block->gid, GID_SIZE);
+	if (!wire_is_qpn(block->qpn))
+		return false;
+	if (port->ethernet)
+		return is_known(block->gid) && block->lid == port->gid->type &&
+		       (scope_of(block->gid) == IPV4) == (scope_of(port->gid->gid) == IPV4);
+	return block->lid && block->lid <= MAX_UNICAST_LID &&
+	       (!port->needs_grh || is_known(block->gid));
+}
+
+bool route_ucm_target(const struct route_port *port, const union dapl_address *address,
+		      DAT_CONN_QUAL qualifier, struct route_peer *peer)
+{
 	if (address->sa.sa_family == AF_INET) {
-		ipv4_target(port, address, peer);
-		return port->ethernet && scope_of(port->gid->gid) == IPV4;
+		*peer = (struct route_peer){ 0 };
+		if (uses_ipv4(port))
+			ipv4_target(port, address, peer);
+		return true;
 	}
 
 	struct wire_block block = wire_block_of_address(address);
+	uint16_t spare_lid;
 
-	memcpy(peer->gid, block.gid, GID_SIZE);
-	peer->qpn = block.qpn;
-	if (!wire_is_qpn(block.qpn))
-		return false;
-	if (port->ethernet)
-		return is_known(block.gid) && block.lid == port->gid->type &&
-		       (scope_of(block.gid) == IPV4) == (scope_of(port->gid->gid) == IPV4);
-	peer->lid = block.lid;
-	return block.lid && block.lid <= MAX_UNICAST_LID &&
-	       (!port->needs_grh || is_known(block.gid));
+	memcpy(&spare_lid, (const uint8_t *)address + SPARE_LID_AT, sizeof(spare_lid));
+	if (block.lid == qualifier && spare_lid)
+		block.lid = ntohs(spare_lid);
+	return route_ucm_peer(port, &block, peer);
+}
+
+bool route_ucm_host(const struct route_port *port, const union dapl_address *address,
+		    const struct route_peer *target, union dapl_address *host)
+{
+	if (uses_ipv4(port))
+		return route_gid_ipv4(target->gid, host);
+	*host = *address;
+	return address->sa.sa_family == AF_INET;
 }
 
 bool route_ucm_sender(const struct route_port *port, const struct ibv_wc *wc,
@@ -279,8 +396,10 @@ bool route_ucm_sender(const struct route_port *port, const struct ibv_wc *wc,
 	if (!(wc->wc_flags & IBV_WC_GRH))
 		return peer->lid != 0;
 
-	if (port->gid->type == IBV_GID_TYPE_ROCE_V2 && scope_of(port->gid->gid) == IPV4) {
-		/* The area ends with an IPv4 header instead. */
+	if (port->gid->type == VERBS_GID_ROCE_V2 && scope_of(port->gid->gid) == IPV4) {
+		/*
+		 * With RoCE v2 over IPv4, the 40 bytes end with an IPv4 header and are not a GRH.
+		 */
 		const uint8_t *header = grh + ROUTE_GRH_SIZE - sizeof(struct iphdr);
 
 		set_ipv4(peer->gid, header + offsetof(struct iphdr, saddr));

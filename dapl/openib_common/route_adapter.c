@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,9 +11,21 @@
 
 #define BAD_SETTING DAT_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE)
 
-static DAT_RETURN open_device(struct dapl_ia *ia, const char *params)
+static const char *address_text(uint16_t lid, const uint8_t gid[16], char text[ROUTE_TEXT_SIZE])
 {
-	static const struct verbs_hooks no_hooks;
+	char number[INET6_ADDRSTRLEN];
+
+	if (lid)
+		snprintf(text, ROUTE_TEXT_SIZE, "LID %#x", lid);
+	else
+		snprintf(text, ROUTE_TEXT_SIZE, "GID %s",
+			 inet_ntop(AF_INET6, gid, number, sizeof(number)));
+	return text;
+}
+
+static DAT_RETURN open_device(struct dapl_ia *ia, const char *params,
+			      const struct verbs_hooks *hooks)
+{
 	char device[IBV_SYSFS_NAME_MAX];
 	char number[16] = "1";
 	char *end = NULL;
@@ -24,91 +37,111 @@ static DAT_RETURN open_device(struct dapl_ia *ia, const char *params)
 
 	if (*end || port > UINT8_MAX)
 		return DAPL_OPEN_NO_DEVICE;
-	return verbs_open(ia, device, (unsigned)port, &no_hooks);
+	return verbs_open(ia, device, (unsigned)port, hooks);
 }
 
-static DAT_RETURN read_gids(struct route_port *port, const struct verbs_ia *verbs)
+/* Returns 0 or an errno. The table is left as it was if the port has no GID at all. */
+static int read_gids(struct route_port *port, const struct verbs_ia *verbs)
 {
-	size_t room = (size_t)verbs->device.phys_port_cnt *
-		      DAPL_MAX(verbs->port.gid_tbl_len, ROUTE_MAX_GIDS);
-	struct ibv_gid_entry *entries = calloc(room, sizeof(*entries));
+	unsigned length = (unsigned)DAPL_MIN(verbs->port.gid_tbl_len, ROUTE_MAX_GIDS);
+	struct verbs_gid_entry entry;
+	int error = ENODATA;
+	size_t count = 0;
 
-	if (!entries)
-		return DAPL_NO_MEMORY;
+	for (unsigned i = 0; i < length; i++) {
+		int result = verbs_query_gid(verbs->context, port->number, i, &entry);
 
-	ssize_t count = ibv_query_gid_table(verbs->context, entries, room, 0);
-
-	for (ssize_t i = 0; i < count && port->gid_count < ROUTE_MAX_GIDS; i++) {
-		if (entries[i].port_num != port->number || entries[i].gid_index >= ROUTE_MAX_GIDS)
-			continue;
-
-		struct route_gid *gid = &port->gids[port->gid_count++];
-
-		memcpy(gid->gid, entries[i].gid.raw, sizeof(gid->gid));
-		gid->index = (uint8_t)entries[i].gid_index;
-		gid->type = (uint8_t)entries[i].gid_type;
+		if (!result) {
+			port->gids[count] =
+				(struct route_gid){ .index = (uint8_t)i, .type = entry.type };
+			memcpy(port->gids[count++].gid, entry.gid.raw, sizeof(entry.gid.raw));
+		} else if (result != ENODATA) {
+			error = result;
+		}
 	}
-	free(entries);
-	return count < 0 ? verbs_open_failure((int)-count, "ibv_query_gid_table") : DAT_SUCCESS;
+	if (!count)
+		return error;
+	port->gid_count = count;
+	return 0;
 }
 
-static DAT_RETURN choose_gid(struct route_port *port, struct dapl_ia *ia, const char *params)
+static void use_gid(struct route_adapter *adapter, const struct route_gid *gid)
 {
-	DAT_RETURN ret = read_gids(port, verbs_ia(ia));
+	adapter->gid = *gid;
+	adapter->port.gid = &adapter->gid;
+	memcpy(adapter->ia->port.gid, gid->gid, sizeof(gid->gid));
+}
 
-	if (ret != DAT_SUCCESS)
-		return ret;
-	if (!port->gid_count)
-		return DAPL_OPEN_NO_ADDRESS;
-	port->gid = route_choose_gid(port);
-	if (!port->gid) {
+static DAT_RETURN choose_gid(struct route_adapter *adapter, const char *params)
+{
+	int error = read_gids(&adapter->port, verbs_ia(adapter->ia));
+
+	if (error)
+		return error == ENODATA ? DAPL_OPEN_NO_ADDRESS
+					: verbs_open_failure(error, "ibv_query_gid");
+
+	const struct route_gid *gid = route_choose_gid(&adapter->port);
+
+	if (!gid) {
 		dapl_log(DAPL_LOG_ERROR,
 			 "DAPL_IB_GID_INDEX: \"%s\" has no GID %d; ibv_devinfo -v lists them",
-			 params, (int)verbs_ia(ia)->settings.gid_index);
+			 params, (int)adapter->port.settings->gid_index);
 		return BAD_SETTING;
 	}
-	memcpy(ia->port.gid, port->gid->gid, sizeof(ia->port.gid));
+	adapter->opened_gid = *gid;
+	use_gid(adapter, gid);
 	return DAT_SUCCESS;
 }
 
-static DAT_RETURN choose_pkey(struct dapl_ia *ia, const char *params)
+/* Returns 0, ENOMEM, or ENOENT if the port is not in the partition wanted. */
+static int use_pkey(struct route_adapter *adapter, uint16_t wanted)
 {
-	struct verbs_ia *verbs = verbs_ia(ia);
-	uint16_t wanted = (uint16_t)verbs_ia(ia)->settings.pkey;
-
-	if (!wanted)
-		return DAT_SUCCESS;
-
+	struct verbs_ia *verbs = verbs_ia(adapter->ia);
 	uint16_t *table = calloc(verbs->port.pkey_tbl_len + 1, sizeof(*table));
 	size_t count = 0;
 
 	if (!table)
-		return DAPL_NO_MEMORY;
+		return ENOMEM;
+	/* Each entry is a file to read, and the first is usually the one. */
 	for (__be16 key; count < verbs->port.pkey_tbl_len &&
-			 !ibv_query_pkey(verbs->context, verbs->port_number, (int)count, &key);)
+			 !ibv_query_pkey(verbs->context, verbs->port_number, (int)count, &key);) {
 		table[count++] = ntohs(key);
+		if (wanted ? table[count - 1] == wanted : table[0] > ROUTE_FULL_MEMBER)
+			break;
+	}
 
 	int index = route_choose_pkey(table, count, wanted);
 
-	free(table);
-	if (index < 0) {
-		dapl_log(DAPL_LOG_ERROR, "DAPL_IB_PKEY: \"%s\" is not in partition %#x", params,
-			 wanted);
-		return BAD_SETTING;
+	if (index >= 0) {
+		verbs->pkey_index = (uint16_t)index;
+		adapter->port.pkey = table[index];
 	}
-	verbs->pkey_index = (uint16_t)index;
-	return DAT_SUCCESS;
+	free(table);
+	return index < 0 ? ENOENT : 0;
 }
 
-DAT_RETURN route_open(struct route_adapter *adapter, struct dapl_ia *ia, const char *params)
+static DAT_RETURN choose_pkey(struct route_adapter *adapter, const char *params)
+{
+	uint16_t wanted = (uint16_t)adapter->port.settings->pkey;
+	int error = use_pkey(adapter, wanted);
+
+	if (error != ENOENT)
+		return error ? DAPL_NO_MEMORY : DAT_SUCCESS;
+	dapl_log(DAPL_LOG_ERROR, "DAPL_IB_PKEY: \"%s\" is not in partition %#x", params, wanted);
+	return BAD_SETTING;
+}
+
+DAT_RETURN route_open(struct route_adapter *adapter, struct dapl_ia *ia, const char *params,
+		      const struct verbs_hooks *hooks)
 {
 	const struct verbs_ia *verbs = verbs_ia(ia);
 	struct route_port *port = &adapter->port;
-	DAT_RETURN ret = open_device(ia, params);
+	DAT_RETURN ret = open_device(ia, params, hooks);
 
 	if (ret != DAT_SUCCESS)
 		return ret;
-	port->settings = &verbs_ia(ia)->settings;
+	adapter->ia = ia;
+	port->settings = &verbs->settings;
 	port->number = verbs->port_number;
 	port->ethernet = verbs->port.link_layer == IBV_LINK_LAYER_ETHERNET;
 	port->needs_grh = verbs->port.flags & IBV_QPF_GRH_REQUIRED;
@@ -118,9 +151,9 @@ DAT_RETURN route_open(struct route_adapter *adapter, struct dapl_ia *ia, const c
 	ia->port.max_private_data = WIRE_MAX_DATA;
 
 	/* Only librdmacm can connect an iWARP queue pair. */
-	ret = verbs->iwarp ? DAPL_UNSUPPORTED : choose_gid(port, ia, params);
+	ret = verbs->iwarp ? DAPL_UNSUPPORTED : choose_gid(adapter, params);
 	if (ret == DAT_SUCCESS)
-		ret = choose_pkey(ia, params);
+		ret = choose_pkey(adapter, params);
 	if (ret == DAT_SUCCESS)
 		ret = route_cache_open(&adapter->cache, ia, port);
 	if (ret != DAT_SUCCESS)
@@ -128,10 +161,80 @@ DAT_RETURN route_open(struct route_adapter *adapter, struct dapl_ia *ia, const c
 	return ret;
 }
 
-void route_close(struct route_adapter *adapter, struct dapl_ia *ia)
+void route_close(struct route_adapter *adapter)
 {
 	route_cache_close(&adapter->cache);
-	verbs_close(ia);
+	verbs_close(adapter->ia);
+}
+
+static bool refresh_address(struct route_adapter *adapter)
+{
+	const struct verbs_ia *verbs = verbs_ia(adapter->ia);
+	struct route_port *port = &adapter->port;
+	const struct route_gid old_gid = adapter->gid;
+	const uint16_t old_lid = port->lid;
+	const struct route_gid *gid =
+		read_gids(port, verbs) ? NULL : route_follow_gid(port, &adapter->opened_gid);
+
+	use_gid(adapter, gid ? gid : &old_gid);
+	port->lid = verbs->port.lid;
+	port->active_mtu = verbs->port.active_mtu;
+	return port->lid != old_lid ||
+	       memcmp(port->gid->gid, old_gid.gid, sizeof(old_gid.gid)) != 0;
+}
+
+/* A partition, once chosen, is kept for as long as the port is in it. */
+static bool refresh_pkey(struct route_adapter *adapter)
+{
+	const struct verbs_ia *verbs = verbs_ia(adapter->ia);
+	const uint16_t old_index = verbs->pkey_index;
+	const uint16_t old_pkey = adapter->port.pkey;
+
+	if (use_pkey(adapter, old_pkey) == ENOENT &&
+	    use_pkey(adapter, (uint16_t)adapter->port.settings->pkey) == ENOENT)
+		dapl_warn(adapter->ia, "the port has left partition %#x, so nothing can connect",
+			  old_pkey);
+	return verbs->pkey_index != old_index;
+}
+
+unsigned route_refresh(struct route_adapter *adapter)
+{
+	char address[ROUTE_TEXT_SIZE];
+	unsigned changes = 0;
+
+	dapl_ia_assert_locked(adapter->ia);
+	/* Unused address handles may hold the old GID, and keep its entry from being reused. */
+	route_cache_flush(&adapter->cache);
+	/* The tables mean nothing until the subnet manager has made the port active. */
+	if (verbs_ia(adapter->ia)->port.state != IBV_PORT_ACTIVE)
+		return 0;
+	if (refresh_pkey(adapter))
+		changes |= ROUTE_NEW_PKEY;
+	if (refresh_address(adapter)) {
+		changes |= ROUTE_NEW_ADDRESS;
+		dapl_warn(
+			adapter->ia,
+			"the port's address has changed to %s; connections made with the old one will break",
+			address_text(adapter->port.ethernet ? 0 : adapter->port.lid,
+				     adapter->gid.gid, address));
+	}
+	return changes;
+}
+
+const char *route_ref_text(const struct route_ref *ref, char text[ROUTE_TEXT_SIZE])
+{
+	if (!ref->path)
+		return "the peer, for lack of memory";
+	return address_text(ref->path->address.dlid, ref->path->address.grh.dgid.raw, text);
+}
+
+void route_explain_no_path(struct dapl_conn *conn, const struct route_ref *ref)
+{
+	char peer[ROUTE_TEXT_SIZE];
+
+	dapl_conn_explain(conn,
+			  "there is no path to %s: its link is down, or see DAPL_IB_GID_INDEX",
+			  route_ref_text(ref, peer));
 }
 
 void route_describe(const struct route_adapter *adapter, struct dapl_conn *conn,
@@ -148,20 +251,31 @@ void route_describe(const struct route_adapter *adapter, struct dapl_conn *conn,
 		.qp_type = conn->datagram ? WIRE_QP_UD : WIRE_QP_RC,
 	};
 	memcpy(message->source.gid, gid->gid, sizeof(gid->gid));
+
+	/*
+	 * A QP number is soon reused, and the previous owner's peer may still be sending to it.
+	 * With a random PSN those packets are out of sequence, instead of being taken for data.
+	 */
+	if (!request || request->extension.present) {
+		message->extension = route_extension(port);
+		message->extension.psn =
+			request ? request->extension.psn : dapl_random() & WIRE_PSN_MASK;
+	}
 }
 
-DAT_RETURN route_join(const struct route_adapter *adapter, struct dapl_conn *conn,
-		      struct route_far_end *far, const struct wire_message *from_peer)
+DAT_RETURN route_connect_ep(const struct route_adapter *adapter, struct dapl_conn *conn,
+			    struct route_remote *remote, const struct wire_message *from_peer)
 {
-	const struct ibv_ah_attr *address = &far->claim.path->address;
+	const struct ibv_ah_attr *address = &remote->ref.path->address;
 
+	dapl_ia_assert_locked(adapter->ia);
 	if (conn->datagram != (from_peer->source.qp_type == WIRE_QP_UD))
 		return DAPL_BAD_HANDLE(EP);
-	far->qpn = from_peer->source.qpn;
+	remote->qpn = from_peer->source.qpn;
 	if (conn->datagram) {
-		far->ah = verbs_ah_get(conn->ep->pz, address);
-		return far->ah ? DAT_SUCCESS
-			       : verbs_failure(errno, "ibv_create_ah", DAT_RESOURCE_MEMORY);
+		remote->ah = verbs_ah_get(conn->ep->pz, address);
+		return remote->ah ? DAT_SUCCESS
+				  : verbs_failure(errno, "ibv_create_ah", DAT_RESOURCE_MEMORY);
 	}
 
 	struct verbs_link link = route_link(&adapter->port, address, &conn->ep->attr, from_peer);
@@ -170,24 +284,24 @@ DAT_RETURN route_join(const struct route_adapter *adapter, struct dapl_conn *con
 	return error ? verbs_failure(error, "ibv_modify_qp", DAT_RESOURCE_TEP) : DAT_SUCCESS;
 }
 
-void route_establish(struct dapl_conn *conn, struct route_far_end *far, const void *data,
+void route_establish(struct dapl_conn *conn, struct route_remote *remote, const void *data,
 		     size_t size)
 {
-	void *ah = far->ah;
+	void *ah = remote->ah;
 
-	far->ah = NULL;
-	/* A path that stays held is never renewed. */
-	route_drop(&far->claim);
+	remote->ah = NULL;
+	/* Only a path with no references is ever renewed, so do not keep this one. */
+	route_put(&remote->ref);
 	if (conn->datagram)
-		dapl_cm_resolved(conn, ah, far->qpn, data, size);
+		dapl_cm_resolved(conn, ah, remote->qpn, data, size);
 	else
 		dapl_cm_event(conn, DAPL_CM_ESTABLISHED, data, size);
 }
 
-void route_leave(struct dapl_ia *ia, struct route_far_end *far)
+void route_remote_fini(struct dapl_ia *ia, struct route_remote *remote)
 {
-	if (far->ah)
-		verbs_ah_put(ia, far->ah);
-	far->ah = NULL;
-	route_drop(&far->claim);
+	if (remote->ah)
+		verbs_ah_put(ia, remote->ah);
+	remote->ah = NULL;
+	route_put(&remote->ref);
 }

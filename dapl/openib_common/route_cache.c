@@ -50,17 +50,17 @@ static void destroy_oldest(struct route_cache *cache)
 	destroy(container_of(oldest, struct route_path, link));
 }
 
-static void hold(struct route_path *path)
+static void path_get(struct route_path *path)
 {
-	if (!path->holds++ && dapl_list_linked(&path->link))
+	if (!path->references++ && dapl_list_linked(&path->link))
 		leave_idle(path);
 }
 
-static void release(struct route_path *path)
+static void path_put(struct route_path *path)
 {
 	struct route_cache *cache = path->cache;
 
-	if (--path->holds)
+	if (--path->references)
 		return;
 	if (!path->ah) {
 		destroy(path);
@@ -81,23 +81,23 @@ static void join(struct route_path *path)
 	path->ah = path->result;
 }
 
-/* Tells the waiters, and gives up the hold that the probe had. */
+/* Calls the waiters, and puts the reference that the probe had. */
 static void finish(struct route_path *path)
 {
 	struct dapl_list waiters;
 	struct dapl_list *link;
 
-	/* A waiter may claim this path again, and must then await the next probe. */
+	/* A waiter may get this path again, and must then wait for the next probe. */
 	dapl_list_init(&waiters);
 	while ((link = dapl_list_pop(&path->waiters)))
 		dapl_list_append(&waiters, link);
-	path->made = dapl_now();
+	path->created = dapl_now();
 	while ((link = dapl_list_pop(&waiters))) {
-		struct route_claim *claim = container_of(link, struct route_claim, link);
+		struct route_ref *ref = container_of(link, struct route_ref, link);
 
-		claim->ready(claim, path->ah != NULL);
+		ref->ready(ref, path->ah != NULL);
 	}
-	release(path);
+	path_put(path);
 }
 
 static void on_probed(struct dapl_task *task)
@@ -153,7 +153,7 @@ static void prepare(struct route_path *path)
 
 	if (dapl_list_linked(&path->link))
 		return;
-	path->holds++;
+	path->references++;
 	path->tries = 0;
 	if (!port->ethernet ||
 	    memcmp(path->address.grh.dgid.raw, port->gid->gid, sizeof(port->gid->gid)) == 0) {
@@ -166,6 +166,8 @@ static void prepare(struct route_path *path)
 
 static struct route_path *find(struct route_cache *cache, const struct ibv_ah_attr *address)
 {
+	dapl_ia_assert_locked(cache->ia);
+
 	struct ibv_ah_attr **found = tfind(address, &cache->by_address, compare);
 
 	if (found)
@@ -184,51 +186,51 @@ static struct route_path *find(struct route_cache *cache, const struct ibv_ah_at
 	return NULL;
 }
 
-void route_claim(struct route_cache *cache, struct route_claim *claim,
-		 const struct ibv_ah_attr *address, route_claim_fn *ready)
+void route_get(struct route_cache *cache, struct route_ref *ref, const struct ibv_ah_attr *address,
+	       route_ref_fn *ready)
 {
 	struct route_path *path = find(cache, address);
 
-	*claim = (struct route_claim){ .path = path, .ready = ready };
+	*ref = (struct route_ref){ .path = path, .ready = ready };
 	if (!path) {
-		ready(claim, false);
+		ready(ref, false);
 		return;
 	}
-	hold(path);
-	if (path->ah && path->holds == 1 && dapl_now() - path->made > FRESH_FOR) {
+	path_get(path);
+	if (path->ah && path->references == 1 && dapl_now() - path->created > FRESH_FOR) {
 		ibv_destroy_ah(path->ah);
 		path->ah = NULL;
 	}
 	if (path->ah) {
-		ready(claim, true);
+		ready(ref, true);
 		return;
 	}
-	dapl_list_append(&path->waiters, &claim->link);
+	dapl_list_append(&path->waiters, &ref->link);
 	prepare(path);
 }
 
-bool route_claim_ready(struct route_cache *cache, struct route_claim *claim,
-		       const struct ibv_ah_attr *address)
+bool route_try_get(struct route_cache *cache, struct route_ref *ref,
+		   const struct ibv_ah_attr *address)
 {
 	struct route_path *path = find(cache, address);
 
-	*claim = (struct route_claim){ .path = path };
+	*ref = (struct route_ref){ .path = path };
 	if (!path)
 		return false;
-	hold(path);
+	path_get(path);
 	if (!path->ah)
 		prepare(path);
 	if (!path->ah)
-		route_drop(claim);
-	return claim->path != NULL;
+		route_put(ref);
+	return ref->path != NULL;
 }
 
-void route_drop(struct route_claim *claim)
+void route_put(struct route_ref *ref)
 {
-	dapl_list_remove(&claim->link);
-	if (claim->path)
-		release(claim->path);
-	claim->path = NULL;
+	dapl_list_remove(&ref->link);
+	if (ref->path)
+		path_put(ref->path);
+	ref->path = NULL;
 }
 
 DAT_RETURN route_cache_open(struct route_cache *cache, struct dapl_ia *ia,
@@ -242,6 +244,12 @@ DAT_RETURN route_cache_open(struct route_cache *cache, struct dapl_ia *ia,
 	return cache->pd ? DAT_SUCCESS : verbs_open_failure(errno, "ibv_alloc_pd");
 }
 
+void route_cache_flush(struct route_cache *cache)
+{
+	while (!dapl_list_empty(&cache->idle))
+		destroy_oldest(cache);
+}
+
 void route_cache_close(struct route_cache *cache)
 {
 	dapl_list_for_each(link, &cache->queued)
@@ -253,7 +261,6 @@ void route_cache_close(struct route_cache *cache)
 		dapl_task_cancel(cache->ia, &path->done);
 		destroy(path);
 	}
-	while (!dapl_list_empty(&cache->idle))
-		destroy_oldest(cache);
+	route_cache_flush(cache);
 	ibv_dealloc_pd(cache->pd);
 }

@@ -16,7 +16,7 @@ struct route_cache {
 	const struct route_port *port;
 	struct ibv_pd *pd;
 	void *by_address;        /* a tsearch() tree */
-	struct dapl_list idle;   /* paths that nobody holds, oldest first */
+	struct dapl_list idle;   /* paths with no references, oldest first */
 	struct dapl_list queued; /* paths that await a thread */
 	struct dapl_list probing;
 	unsigned idle_count, probe_count;
@@ -26,43 +26,45 @@ struct route_path {
 	struct ibv_ah_attr address;
 	struct ibv_ah *ah; /* NULL until it is ready */
 
-	/* The cache's own. */
+	/* The rest is private to the cache. */
 	struct route_cache *cache;
 	struct dapl_list link;
 	struct dapl_list waiters;
-	unsigned holds, tries;
-	int64_t made;
+	unsigned references, tries;
+	int64_t created;
 	pthread_t thread;
 	struct ibv_ah *result;
 	int error;
 	struct dapl_task done;
 };
 
-struct route_claim;
+struct route_ref;
 
-/* `reached` is false if the destination does not answer. The claim must still be dropped. */
-typedef void route_claim_fn(struct route_claim *claim, bool reached);
+/* `reached` is false if the destination does not answer. route_put() is still needed. */
+typedef void route_ref_fn(struct route_ref *ref, bool reached);
 
-/* A hold on a path, embedded in its owner. Zeroed memory holds nothing. */
-struct route_claim {
+/* A reference to a path, embedded in its owner. Zeroed memory refers to nothing. */
+struct route_ref {
 	struct route_path *path;
 	struct dapl_list link;
-	route_claim_fn *ready;
+	route_ref_fn *ready;
 };
 
 DAT_RETURN route_cache_open(struct route_cache *cache, struct dapl_ia *ia,
 			    const struct route_port *port);
-/* Every claim has been dropped. Waits for the threads. */
+/* No references may remain. This waits for the probing threads. */
 void route_cache_close(struct route_cache *cache);
+/* Destroys the paths that have no references. */
+void route_cache_flush(struct route_cache *cache);
 
-/* Calls `ready` once, perhaps before it returns, unless the claim is dropped first. */
-void route_claim(struct route_cache *cache, struct route_claim *claim,
-		 const struct ibv_ah_attr *address, route_claim_fn *ready);
+/* Takes a reference, and calls `ready` once, perhaps before it returns, unless it is put first. */
+void route_get(struct route_cache *cache, struct route_ref *ref, const struct ibv_ah_attr *address,
+	       route_ref_fn *ready);
 
-/* Claims a path only if it is ready, however old. If it is not, it will be soon. */
-bool route_claim_ready(struct route_cache *cache, struct route_claim *claim,
-		       const struct ibv_ah_attr *address);
+/* Takes a reference only if the path is ready, however old. Otherwise starts to prepare it. */
+bool route_try_get(struct route_cache *cache, struct route_ref *ref,
+		   const struct ibv_ah_attr *address);
 
-void route_drop(struct route_claim *claim);
+void route_put(struct route_ref *ref);
 
 #endif

@@ -10,13 +10,22 @@ enum {
 	MTU_VERSION = 9,
 };
 
-/* Big-endian, but for the family. */
+/* Every field is big-endian except the family. */
 struct raw_block {
 	uint16_t family, lid;
 	uint32_t qpn;
 	uint8_t gid[16];
 	uint8_t unused[3];
 	uint8_t qp_type;
+};
+
+struct raw_extension {
+	uint8_t marker[3];
+	uint8_t op;
+	uint32_t psn;
+	uint16_t pkey;
+	uint8_t ethernet;
+	uint8_t reserved[17];
 };
 
 struct raw_header {
@@ -30,14 +39,17 @@ struct raw_header {
 	uint8_t retransmissions;
 	uint8_t mtu;
 	uint8_t reserved[3];
-	struct raw_block source, dest, alternate, dest_alternate;
+	struct raw_block source, dest, alternate;
+	struct raw_extension extension;
 };
 
 _Static_assert(sizeof(struct raw_header) == WIRE_HEADER_SIZE, "the header has no padding");
 _Static_assert(sizeof(struct raw_block) == sizeof(union dapl_address), "a block is an address");
 
 const uint8_t wire_rtu[WIRE_RTU_SIZE] = { 0, WIRE_VERSION, 0, WIRE_RTU };
-const uint8_t wire_goodbye[4] = { 0x00, 0x00, 0xde, 0xad };
+const uint8_t wire_disconnect[4] = { 0x00, 0x00, 0xde, 0xad };
+
+static const uint8_t extension_marker[3] = { 'n', 'g', 1 };
 
 static struct raw_block encode_block(const struct wire_block *block)
 {
@@ -55,6 +67,30 @@ static struct wire_block decode_block(const struct raw_block *raw)
 
 	memcpy(block.gid, raw->gid, sizeof(block.gid));
 	return block;
+}
+
+static struct raw_extension encode_extension(const struct wire_extension *extension, uint16_t op)
+{
+	struct raw_extension raw = { .op = 0 };
+
+	if (extension->present) {
+		memcpy(raw.marker, extension_marker, sizeof(raw.marker));
+		raw.op = (uint8_t)op;
+		raw.psn = htonl(extension->psn);
+		raw.pkey = htons(extension->pkey);
+		raw.ethernet = extension->ethernet;
+	}
+	return raw;
+}
+
+static struct wire_extension decode_extension(const struct raw_extension *raw, uint16_t op)
+{
+	if (memcmp(raw->marker, extension_marker, sizeof(raw->marker)) != 0 || raw->op != op)
+		return (struct wire_extension){ .present = false };
+	return (struct wire_extension){ .present = true,
+					.ethernet = raw->ethernet,
+					.pkey = ntohs(raw->pkey),
+					.psn = ntohl(raw->psn) & WIRE_PSN_MASK };
 }
 
 struct wire_block wire_block_of_address(const union dapl_address *address)
@@ -102,6 +138,7 @@ size_t wire_encode(const struct wire_message *message, bool padded, uint8_t byte
 		.source = encode_block(&message->source),
 		.dest = encode_block(&message->dest),
 		.alternate = encode_block(&message->alternate),
+		.extension = encode_extension(&message->extension, message->op),
 	};
 
 	memcpy(bytes, &raw, sizeof(raw));
@@ -143,19 +180,20 @@ static bool decode_header(struct wire_message *message, const uint8_t *bytes)
 		.source = decode_block(&raw.source),
 		.dest = decode_block(&raw.dest),
 		.alternate = decode_block(&raw.alternate),
+		.extension = decode_extension(&raw.extension, ntohs(raw.op)),
 		.size = ntohs(raw.size),
 	};
 	if (version < OLDEST_VERSION || message->size > WIRE_MAX_DATA)
 		return false;
 	if (message->op == WIRE_REQ || message->op == WIRE_REP)
 		return names_endpoint(message);
-	return message->op >= WIRE_REJ_USER && message->op <= WIRE_WAIT;
+	return message->op >= WIRE_REJ_USER && message->op <= WIRE_FOUND;
 }
 
 bool wire_decode_datagram(struct wire_message *message, const uint8_t *bytes, size_t length)
 {
 	if (length < WIRE_HEADER_SIZE || length > WIRE_MAX_DATAGRAM ||
-	    !decode_header(message, bytes))
+	    !decode_header(message, bytes) || message->op > WIRE_WAIT)
 		return false;
 
 	size_t present = length - WIRE_HEADER_SIZE;
@@ -167,6 +205,13 @@ bool wire_decode_datagram(struct wire_message *message, const uint8_t *bytes, si
 	return true;
 }
 
+bool wire_decode_lookup(struct wire_message *message, enum wire_op op, const uint8_t *bytes,
+			size_t length)
+{
+	return length == WIRE_HEADER_SIZE && decode_header(message, bytes) && message->op == op &&
+	       !message->size;
+}
+
 int wire_decode_stream(struct wire_message *message, const uint8_t *bytes, size_t length)
 {
 	if (length < WIRE_HEADER_SIZE)
@@ -176,7 +221,7 @@ int wire_decode_stream(struct wire_message *message, const uint8_t *bytes, size_
 
 	/*
 	 * uDAPL 2.1 pads its second try at a request, yet still calls it version 9. Nothing may
-	 * follow a request until it is answered, so the length gives that away.
+	 * follow a request until it is answered, so the extra length reveals the padding.
 	 */
 	bool request = message->op == WIRE_REQ;
 	size_t end = WIRE_HEADER_SIZE + message->size;

@@ -16,6 +16,7 @@ enum {
 	WIRE_PADDING = 2, /* after the header, in scm before version 8 */
 	WIRE_MAX_SIZE = WIRE_MAX_DATAGRAM + WIRE_PADDING,
 	WIRE_RTU_SIZE = 4, /* on a stream */
+	WIRE_PSN_MASK = 0xffffff,
 };
 
 enum wire_op {
@@ -26,8 +27,10 @@ enum wire_op {
 	WIRE_RTU,
 	WIRE_DREQ,
 	WIRE_DREP,
-	/* "The consumer has your request." Sent only on Ethernet, where 2.1's ucm cannot run. */
-	WIRE_WAIT,
+	/* The rest are ours. */
+	WIRE_WAIT,   /* the consumer has the request and is still deciding, like the IB CM's MRA */
+	WIRE_LOOKUP, /* over UDP: which adapter listens here? */
+	WIRE_FOUND,  /* the answer */
 };
 
 enum {
@@ -44,6 +47,17 @@ struct wire_block {
 	uint8_t qp_type;
 };
 
+/*
+ * What we add to a message, in the last address block, which uDAPL 2.1 ignores. It is tagged with
+ * the message's op, so a peer that copies the block into its answer is not taken to understand it.
+ */
+struct wire_extension {
+	bool present;
+	bool ethernet; /* the link layer of the sender's port */
+	uint16_t pkey; /* the sender's, or 0 if that is not known */
+	uint32_t psn;  /* for both directions: proposed by a request, and repeated by the reply */
+};
+
 /* In host order. */
 struct wire_message {
 	uint16_t version;
@@ -52,6 +66,7 @@ struct wire_message {
 	uint32_t source_qpn, dest_qpn; /* of ucm's handshake queue pairs */
 	uint32_t source_id, dest_id;
 	struct wire_block source, dest, alternate;
+	struct wire_extension extension;
 	uint16_t size;                            /* of the data */
 	uint8_t source_port_high, dest_port_high; /* echoed, never compared */
 	uint8_t reads_in;
@@ -67,7 +82,7 @@ static inline bool wire_is_qpn(uint32_t qpn)
 }
 
 extern const uint8_t wire_rtu[WIRE_RTU_SIZE];
-extern const uint8_t wire_goodbye[4];
+extern const uint8_t wire_disconnect[4];
 
 struct wire_block wire_block_of_address(const union dapl_address *address);
 union dapl_address wire_address_of_block(const struct wire_block *block);
@@ -85,6 +100,10 @@ static inline bool wire_wants_padding(const struct wire_message *from_peer)
 
 /* One of ucm's datagrams. False if it is malformed. */
 bool wire_decode_datagram(struct wire_message *message, const uint8_t *bytes, size_t length);
+
+/* A UDP datagram that should be a WIRE_LOOKUP or a WIRE_FOUND, as `op` says. False if it is not. */
+bool wire_decode_lookup(struct wire_message *message, enum wire_op op, const uint8_t *bytes,
+			size_t length);
 
 enum {
 	WIRE_MALFORMED = -1,

@@ -13,7 +13,7 @@ libdaplroute_la_CFLAGS = $(LIBRARY_CFLAGS) $(VERBS_CFLAGS)
 libdaplroute_la_LIBADD = libdaplwire.la
 
 lib_LTLIBRARIES += libdaploscm.la
-libdaploscm_la_SOURCES = %D%/link.c %D%/listen.c %D%/provider.c %D%/scm.h
+libdaploscm_la_SOURCES = %D%/connect.c %D%/listen.c %D%/provider.c %D%/scm.h
 libdaploscm_la_CFLAGS = $(LIBRARY_CFLAGS) $(VERBS_CFLAGS)
 libdaploscm_la_LIBADD = libdaplroute.la libdaplverbs.la $(PROVIDER_LIBADD) $(VERBS_LIBS)
 libdaploscm_la_LDFLAGS = $(PROVIDER_LDFLAGS)

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static DAT_RETURN open_port(struct dapl_listener *acceptor, struct dapl_sp *sp, uint16_t port)
+static DAT_RETURN open_port(struct dapl_listener *listener, struct dapl_sp *sp, uint16_t port)
 {
 	const struct scm *scm = sp->obj.ia->cm;
 	union dapl_address local = sp->obj.ia->address;
@@ -14,35 +14,35 @@ static DAT_RETURN open_port(struct dapl_listener *acceptor, struct dapl_sp *sp, 
 	if (!scm->one_interface)
 		local.in.sin_addr.s_addr = htonl(INADDR_ANY);
 	dapl_address_set_port(&local, port);
-	return dapl_listener_open(acceptor, sp, scm_socket(), &local.sa, sizeof(local.in),
-				  scm_greet);
+	return dapl_listener_open(listener, sp, scm_socket(), &local.sa, sizeof(local.in),
+				  scm_on_accepted);
 }
 
 DAT_RETURN scm_listen(struct dapl_sp *sp)
 {
 	uint16_t ports[2];
-	struct dapl_listener *acceptors = calloc(ARRAY_SIZE(ports), sizeof(*acceptors));
+	struct dapl_listener *listeners = calloc(ARRAY_SIZE(ports), sizeof(*listeners));
 
 	scm_ports(sp->qualifier, ports);
 
-	DAT_RETURN ret = acceptors ? open_port(&acceptors[0], sp, ports[0]) : DAPL_NO_MEMORY;
+	DAT_RETURN ret = listeners ? open_port(&listeners[0], sp, ports[0]) : DAPL_NO_MEMORY;
 
 	if (ret != DAT_SUCCESS) {
-		free(acceptors);
+		free(listeners);
 		return ret;
 	}
-	/* Only uDAPL 2.1 dials this one first, so it is no loss if it cannot be had. */
+	/* Only uDAPL 2.1 needs the privileged port, so a failure to get it is ignored. */
 	if (ports[1])
-		open_port(&acceptors[1], sp, ports[1]);
-	sp->cm = acceptors;
+		open_port(&listeners[1], sp, ports[1]);
+	sp->cm = listeners;
 	return DAT_SUCCESS;
 }
 
 void scm_unlisten(struct dapl_sp *sp)
 {
-	struct dapl_listener *acceptors = sp->cm;
+	struct dapl_listener *listeners = sp->cm;
 
-	dapl_listener_close(&acceptors[0]);
-	dapl_listener_close(&acceptors[1]);
-	free(acceptors);
+	dapl_listener_close(&listeners[0]);
+	dapl_listener_close(&listeners[1]);
+	free(listeners);
 }

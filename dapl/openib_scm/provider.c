@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing an scm adapter. */
 #include "common/provider.h"
-#include "base/log.h"
+#include "base/interface.h"
 #include "openib_scm/scm.h"
 
 #include <errno.h>
@@ -10,27 +10,43 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* uDAPL 2.1's order, since its peers may have no route to the fabric's own network. */
-static int preference(const struct ifaddrs *interface)
+/* How suitable an interface's address is, from worst to best. Of equals, the first is taken. */
+enum rank {
+	UNUSABLE,
+	LOOPBACK,
+	HOST_ONLY, /* link-local, or on a bridge for containers, and so the same on many hosts */
+	IPOIB,     /* ranked as in uDAPL 2.1, since a peer may have no route to that network */
+	ORDINARY,
+};
+
+#define LINK_LOCAL_NETWORK 0xa9fe /* 169.254 */
+
+static enum rank rank_of(const struct ifaddrs *interface)
 {
+	union dapl_address address;
+
 	if (!interface->ifa_addr || interface->ifa_addr->sa_family != AF_INET ||
 	    !(interface->ifa_flags & IFF_UP) || !(interface->ifa_flags & IFF_RUNNING))
-		return 0;
+		return UNUSABLE;
 	if (interface->ifa_flags & IFF_LOOPBACK)
-		return 1;
-	return strstr(interface->ifa_name, "ib") ? 2 : 3;
+		return LOOPBACK;
+	dapl_address_copy(&address, interface->ifa_addr);
+	if (ntohl(address.in.sin_addr.s_addr) >> 16 == LINK_LOCAL_NETWORK ||
+	    dapl_interface_is_host_only(interface->ifa_name))
+		return HOST_ONLY;
+	return strstr(interface->ifa_name, "ib") ? IPOIB : ORDINARY;
 }
 
 static DAT_RETURN default_address(union dapl_address *address)
 {
 	struct ifaddrs *all = NULL;
-	int best = 0;
+	enum rank best = UNUSABLE;
 
 	if (getifaddrs(&all))
 		return dapl_errno_status(errno, "getifaddrs", DAT_RESOURCE_MEMORY);
 	for (const struct ifaddrs *i = all; i; i = i->ifa_next) {
-		if (preference(i) > best) {
-			best = preference(i);
+		if (rank_of(i) > best) {
+			best = rank_of(i);
 			dapl_address_copy(address, i->ifa_addr);
 		}
 	}
@@ -51,7 +67,7 @@ static DAT_RETURN named_address(union dapl_address *address, const char *name)
 	return ret;
 }
 
-/* scm needs librdmacm for nothing else, so it opens without. */
+/* scm needs librdmacm only to hear of the device's removal, so it still opens if this fails. */
 static void watch_for_removal(struct scm *scm)
 {
 	union dapl_address address;
@@ -67,15 +83,28 @@ static void scm_close(struct dapl_ia *ia)
 	struct scm *scm = ia->cm;
 
 	verbs_channel_close(&scm->channel);
-	route_close(&scm->route, ia);
+	route_close(&scm->route);
 	free(scm);
+}
+
+static void on_port_changed(struct dapl_ia *ia)
+{
+	struct scm *scm = ia->cm;
+
+	route_refresh(&scm->route);
+}
+
+static DAT_CONN_QUAL qualifier_of_port(uint16_t port)
+{
+	return (uint16_t)(port - SCM_PORT_OFFSET);
 }
 
 static DAT_RETURN scm_open(struct dapl_ia *ia, const char *params)
 {
+	static const struct verbs_hooks hooks = { .port_changed = on_port_changed };
 	const char *interface = verbs_ia(ia)->settings.scm_netdev;
 	struct scm *scm = calloc(1, sizeof(*scm));
-	DAT_RETURN ret = scm ? route_open(&scm->route, ia, params) : DAPL_NO_MEMORY;
+	DAT_RETURN ret = scm ? route_open(&scm->route, ia, params, &hooks) : DAPL_NO_MEMORY;
 
 	if (ret != DAT_SUCCESS) {
 		free(scm);
@@ -100,6 +129,7 @@ const struct dapl_cm dapl_cm = {
 	.close = scm_close,
 	.listen = scm_listen,
 	.unlisten = scm_unlisten,
+	.qualifier_of_port = qualifier_of_port,
 	.connect = scm_connect,
 	.accept = scm_accept,
 	.reject = scm_reject,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * scm shakes hands over a TCP connection, which then stays open for the life of a reliable
- * connection so that either side learns of the other's end. All of this needs the IA locked.
+ * scm does each handshake on a TCP connection. That stays open for as long as a reliable connection
+ * does, so that each side learns when the other exits. All of this needs the IA locked.
  */
 #ifndef OPENIB_SCM_SCM_H
 #define OPENIB_SCM_SCM_H
@@ -17,34 +17,39 @@ struct scm {
 };
 
 enum scm_state {
-	SCM_DIALING, /* active */
+	SCM_CONNECTING, /* active */
 	SCM_REQUESTING,
-	SCM_GREETING, /* passive */
+	SCM_PENDING, /* passive */
 	SCM_DECIDING,
 	SCM_ACCEPTING,
-	SCM_ROUTING, /* either, with the peer's message in hand */
+	SCM_ROUTING, /* either side, finding the path to the peer's port */
 	SCM_CONNECTED,
-	SCM_FINISHED, /* the peer needs to hear no more */
+	SCM_CLOSED, /* nothing more is to be sent */
 };
 
-struct scm_link {
+/* One TCP connection and its handshake. */
+struct scm_id {
 	struct scm *scm;
 	struct dapl_conn *conn; /* NULL until a request is delivered */
 	enum scm_state state;
 	int fd;
 	struct dapl_watch watch;
-	uint16_t next_port; /* to dial if this one refuses, or 0 */
+	uint16_t port, next_port; /* the one being tried; one to try if that refuses, or 0 */
 
 	/* Until a request is delivered. */
 	struct dapl_pending pending;
-	union dapl_address remote;
+	union dapl_address from;
 
-	const struct route_gid *offer; /* the local GID, if both sides use the ones they offer */
-	struct route_far_end far;
+	/* Copies, since the port's table may change during the handshake. */
+	struct route_gid first_gid, offered_gid;
+	bool uses_offer; /* on RoCE, both sides use the GIDs that they offer */
+	struct route_remote remote;
 	struct wire_message message; /* ours until the request is sent, then the peer's */
 	size_t received;
 	uint8_t bytes[WIRE_MAX_SIZE + 1];
 };
+
+#define SCM_PORT_OFFSET 1000
 
 /*
  * uDAPL 2.1 listens on the qualifier plus 1000. Where that is a port that needs privileges, or 0,
@@ -52,19 +57,17 @@ struct scm_link {
  */
 static inline void scm_ports(DAT_CONN_QUAL qualifier, uint16_t ports[2])
 {
-	uint16_t port = (uint16_t)(qualifier + 1000);
+	uint16_t port = (uint16_t)(qualifier + SCM_PORT_OFFSET);
 	bool reserved = port < IPPORT_RESERVED;
 
 	ports[0] = reserved ? 61000 + port : port;
 	ports[1] = reserved ? port : 0;
 }
 
-/* link.c */
+/* connect.c */
 int scm_socket(void);
 /* Takes over a socket that came to a service point. */
-dapl_accepted_fn scm_greet;
-/* Counts and frees a link whose request has not been delivered. */
-void scm_dismiss(struct scm_link *link, DAT_IA_COUNTERS counter);
+dapl_accepted_fn scm_on_accepted;
 DAT_RETURN scm_connect(struct dapl_conn *conn, const void *data, size_t size);
 DAT_RETURN scm_accept(struct dapl_conn *conn, const void *data, size_t size);
 void scm_reject(struct dapl_conn *conn, const void *data, size_t size);

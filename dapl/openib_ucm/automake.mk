@@ -5,9 +5,10 @@ libdaplucmmachine_la_CFLAGS = $(LIBRARY_CFLAGS) $(VERBS_CFLAGS)
 
 lib_LTLIBRARIES += libdaploucm.la
 libdaploucm_la_SOURCES = \
-	%D%/locator.c %D%/locator.h \
-	%D%/mailbox.c %D%/mailbox.h \
-	%D%/provider.c
+	%D%/cm_qp.c %D%/cm_qp.h \
+	%D%/connect.c \
+	%D%/provider.c %D%/ucm.h \
+	%D%/resolver.c %D%/resolver.h %D%/resolver_sidr.c %D%/resolver_udp.c
 libdaploucm_la_CFLAGS = $(LIBRARY_CFLAGS) $(VERBS_CFLAGS)
 libdaploucm_la_LIBADD = libdaplucmmachine.la libdaplroute.la libdaplverbs.la $(PROVIDER_LIBADD) \
 	$(VERBS_LIBS)

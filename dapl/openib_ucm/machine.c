@@ -23,7 +23,7 @@ static int compare(const void *left, const void *right)
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		if (fields[i][0] != fields[i][1])
 			return fields[i][0] < fields[i][1] ? -1 : 1;
-	/* A LID is enough, and the GID that goes with it is not always known. */
+	/* On InfiniBand the LID identifies the port, and its GID is not always known. */
 	return a->peer.lid ? 0 : memcmp(a->peer.gid, b->peer.gid, sizeof(a->peer.gid));
 }
 
@@ -53,27 +53,27 @@ static struct ucm_conn *conn_new(struct ucm_machine *machine, const struct ucm_k
 	return conn;
 }
 
-static void forget(struct ucm_machine *machine, struct ucm_conn *conn)
+static void conn_free(struct ucm_machine *machine, struct ucm_conn *conn)
 {
 	tdelete(&conn->key, &machine->conns, compare);
-	dapl_list_remove(&conn->outbox_link);
-	dapl_list_remove(&conn->linger_link);
+	dapl_list_remove(&conn->backlog_link);
+	dapl_list_remove(&conn->timewait_link);
 	machine->conn_count--;
-	machine->linger_count--;
+	machine->timewait_count--;
 	free(conn);
 }
 
-static struct ucm_conn *oldest_lingering(const struct ucm_machine *machine)
+static struct ucm_conn *oldest_in_timewait(const struct ucm_machine *machine)
 {
-	return dapl_list_empty(&machine->lingering)
+	return dapl_list_empty(&machine->timewait)
 		       ? NULL
-		       : container_of(machine->lingering.next, struct ucm_conn, linger_link);
+		       : container_of(machine->timewait.next, struct ucm_conn, timewait_link);
 }
 
 /* The op that a state repeats until it is answered, or 0. */
 static unsigned repeated_op(enum ucm_state state)
 {
-	static const unsigned ops[UCM_LINGERING + 1] = {
+	static const unsigned ops[UCM_TIMEWAIT + 1] = {
 		[UCM_REQUESTING] = WIRE_REQ,
 		[UCM_ACCEPTING] = WIRE_REP,
 		[UCM_CLOSING] = WIRE_DREQ,
@@ -89,7 +89,7 @@ static int64_t first_delay(const struct verbs_settings *settings, enum ucm_state
 						   : settings->ucm_drep_ms);
 }
 
-/* Up to half as long again, so that those who lost packets together do not retry together. */
+/* Adds up to half, so that processes which lost packets together do not retry together. */
 int64_t ucm_with_jitter(int64_t delay, uint32_t random)
 {
 	return delay + delay * (random % 1024) / 2048;
@@ -100,6 +100,11 @@ int64_t ucm_back_off(const struct verbs_settings *settings, int64_t delay)
 	int64_t longest = DAPL_MAX(delay, MAX_DELAY);
 
 	return DAPL_MIN(delay * settings->ucm_backoff_percent / 100, longest);
+}
+
+bool ucm_out_of_retries(const struct verbs_settings *settings, unsigned unanswered)
+{
+	return settings->ucm_req_retries && unanswered > settings->ucm_req_retries;
 }
 
 static void await_answer(struct ucm_machine *machine, struct ucm_conn *conn)
@@ -117,12 +122,12 @@ static bool transmit(struct ucm_machine *machine, struct ucm_conn *conn, unsigne
 	message.op = (uint16_t)op;
 	if (op > WIRE_REJ_USER)
 		message.size = 0;
-	/* uDAPL 2.1 takes a request that says 0 for a new one, so the count must not wrap. */
+	/* uDAPL 2.1 takes a request with a count of 0 for a new one, so the count must not wrap. */
 	message.retransmissions = repeated ? (uint8_t)DAPL_MIN(conn->tries, UINT8_MAX) : 0;
 	if (!machine->host->send(machine, &conn->key.peer, &message))
 		return false;
 
-	/* Time spent waiting for the send queue is not the peer's delay. */
+	/* The timer starts only now, so that time spent in the backlog does not count. */
 	if (repeated) {
 		conn->tries++;
 		await_answer(machine, conn);
@@ -132,38 +137,39 @@ static bool transmit(struct ucm_machine *machine, struct ucm_conn *conn, unsigne
 
 void ucm_machine_flush(struct ucm_machine *machine)
 {
-	dapl_list_for_each(link, &machine->outbox) {
-		struct ucm_conn *conn = container_of(link, struct ucm_conn, outbox_link);
+	dapl_list_for_each(link, &machine->backlog) {
+		struct ucm_conn *conn = container_of(link, struct ucm_conn, backlog_link);
 
 		/* Lowest op first, which puts an RTU ahead of a DREQ. */
-		for (; conn->owed; conn->owed &= conn->owed - 1)
-			if (!transmit(machine, conn, (unsigned)__builtin_ctz(conn->owed)))
+		for (; conn->queued_ops; conn->queued_ops &= conn->queued_ops - 1)
+			if (!transmit(machine, conn, (unsigned)__builtin_ctz(conn->queued_ops)))
 				return;
 		dapl_list_remove(link);
 	}
 }
 
-/* A connection waits in the outbox only once, so a full send queue builds up no copies. */
-static void say(struct ucm_machine *machine, struct ucm_conn *conn, unsigned ops)
+/* A connection is in the backlog at most once, so retries do not pile up behind a full queue. */
+static void queue_ops(struct ucm_machine *machine, struct ucm_conn *conn, unsigned ops)
 {
-	conn->owed |= ops;
-	if (!dapl_list_linked(&conn->outbox_link))
-		dapl_list_append(&machine->outbox, &conn->outbox_link);
+	conn->queued_ops |= ops;
+	if (!dapl_list_linked(&conn->backlog_link))
+		dapl_list_append(&machine->backlog, &conn->backlog_link);
 	ucm_machine_flush(machine);
 }
 
-/* Starts the time afresh, if the connection is already lingering. */
-static void linger(struct ucm_machine *machine, struct ucm_conn *conn)
+/* Starts the TIMEWAIT period, or restarts it if the connection is already in that state. */
+static void start_timewait(struct ucm_machine *machine, struct ucm_conn *conn)
 {
 	int64_t time = machine->settings->ucm_linger_ms * DAPL_MS;
 	int64_t grain = time / 4 + 1;
 
-	if (!dapl_list_linked(&conn->linger_link) && machine->linger_count++ == UCM_MAX_LINGERING)
-		forget(machine, oldest_lingering(machine));
-	dapl_list_remove(&conn->linger_link);
-	dapl_list_append(&machine->lingering, &conn->linger_link);
+	if (!dapl_list_linked(&conn->timewait_link) &&
+	    machine->timewait_count++ == UCM_MAX_TIMEWAIT)
+		conn_free(machine, oldest_in_timewait(machine));
+	dapl_list_remove(&conn->timewait_link);
+	dapl_list_append(&machine->timewait, &conn->timewait_link);
 	/* Rounded up, so that a few wake-ups serve any number of connections. */
-	conn->forget_at = ((machine->host->now(machine) + time) / grain + 1) * grain;
+	conn->expires_at = ((machine->host->now(machine) + time) / grain + 1) * grain;
 }
 
 /* Enters a state, and sends `ops` and whatever the state repeats. */
@@ -172,27 +178,27 @@ static void enter(struct ucm_machine *machine, struct ucm_conn *conn, enum ucm_s
 {
 	machine->closing_count += (state == UCM_CLOSING) - (conn->state == UCM_CLOSING);
 	dapl_heap_remove(&machine->timers, &conn->timer);
-	conn->owed &= ~(1U << repeated_op(conn->state));
+	conn->queued_ops &= ~(1U << repeated_op(conn->state));
 	conn->state = state;
 	conn->tries = 0;
 	conn->delay = first_delay(machine->settings, state);
-	if (state == UCM_LINGERING)
-		linger(machine, conn);
+	if (state == UCM_TIMEWAIT)
+		start_timewait(machine, conn);
 	if (repeated_op(state))
 		ops |= 1U << repeated_op(state);
-	say(machine, conn, ops);
+	queue_ops(machine, conn, ops);
 }
 
 /* Ends the handshake with a REJ, which is also the answer to any repeat. */
-static void turn_down(struct ucm_machine *machine, struct ucm_conn *conn, unsigned op)
+static void send_reject(struct ucm_machine *machine, struct ucm_conn *conn, unsigned op)
 {
-	conn->verdict = op;
-	enter(machine, conn, UCM_LINGERING, op);
+	conn->repeat_answer = op;
+	enter(machine, conn, UCM_TIMEWAIT, op);
 }
 
-/* The owner may release the connection, but it lingers at least until the caller returns. */
-static void tell(struct ucm_machine *machine, struct ucm_conn *conn, enum ucm_event event,
-		 const struct wire_message *cause)
+/* The owner may release the connection, but it is not freed before the caller returns. */
+static void notify(struct ucm_machine *machine, struct ucm_conn *conn, enum ucm_event event,
+		   const struct wire_message *cause)
 {
 	if (conn->owner)
 		machine->host->event(machine, conn->owner, event, cause);
@@ -236,23 +242,25 @@ static void on_new_request(struct ucm_machine *machine, const struct ucm_key *ke
 		return;
 	}
 	conn->state = UCM_DECIDING;
+	/* uDAPL 2.1 takes a WAIT for a rejection, but its ucm cannot run on Ethernet. */
+	conn->peer_knows_wait = request->extension.present || !key->peer.lid;
 	conn->owner = machine->host->request(machine, conn, request);
-	/* A refusal is remembered too: a late copy must not reach a listener that came since. */
+	/* A refusal is kept in TIMEWAIT too, so that a late copy does not reach a new listener. */
 	if (!conn->owner)
-		turn_down(machine, conn, OP(REJ_CM));
+		send_reject(machine, conn, OP(REJ_CM));
 }
 
 static void on_repeat(struct ucm_machine *machine, struct ucm_conn *conn, DAT_IA_COUNTERS counter)
 {
 	machine->host->count(machine, counter);
-	if (conn->state == UCM_LINGERING)
-		linger(machine, conn);
+	if (conn->state == UCM_TIMEWAIT)
+		start_timewait(machine, conn);
 	if (conn->state == UCM_ACCEPTING)
-		say(machine, conn, OP(REP));
+		queue_ops(machine, conn, OP(REP));
 	else if (conn->state == UCM_DECIDING)
-		say(machine, conn, conn->key.peer.lid ? 0 : OP(WAIT));
+		queue_ops(machine, conn, conn->peer_knows_wait ? OP(WAIT) : 0);
 	else
-		say(machine, conn, conn->verdict);
+		queue_ops(machine, conn, conn->repeat_answer);
 }
 
 static void on_reply(struct ucm_machine *machine, struct ucm_conn *conn,
@@ -260,32 +268,35 @@ static void on_reply(struct ucm_machine *machine, struct ucm_conn *conn,
 {
 	conn->out.dest_id = reply->source_id;
 	conn->out.dest = reply->source;
-	if (!machine->host->join(machine, conn->owner, reply)) {
-		turn_down(machine, conn, OP(REJ_CM));
-		tell(machine, conn, UCM_FAILED, reply);
+	if (!machine->host->connect_qp(machine, conn->owner, reply)) {
+		send_reject(machine, conn, OP(REJ_CM));
+		notify(machine, conn, UCM_FAILED, reply);
 		return;
 	}
 	/* The RTU goes first, since a program may exit as soon as it has its event. */
-	conn->verdict = OP(RTU);
+	conn->repeat_answer = OP(RTU);
 	machine->host->count(machine, DCNT_IA_CM_RTU_TX);
 	enter(machine, conn, UCM_CONNECTED, OP(RTU));
-	tell(machine, conn, UCM_ESTABLISHED, reply);
+	notify(machine, conn, UCM_ESTABLISHED, reply);
 }
 
 static void on_ready(struct ucm_machine *machine, struct ucm_conn *conn,
 		     const struct wire_message *cause)
 {
 	enter(machine, conn, UCM_CONNECTED, 0);
-	tell(machine, conn, UCM_ESTABLISHED, cause);
+	notify(machine, conn, UCM_ESTABLISHED, cause);
 }
 
-/* A reply repeats itself, so asking again now serves only to fetch a lost rejection. */
+/*
+ * The peer will repeat its reply unasked, so the request is now repeated only rarely, in case a
+ * rejection is lost.
+ */
 static void on_wait(struct ucm_machine *machine, struct ucm_conn *conn,
 		    const struct wire_message *message)
 {
 	conn->delay = DAPL_MAX(conn->delay, MAX_DELAY);
 	await_answer(machine, conn);
-	tell(machine, conn, UCM_HEARD, message);
+	notify(machine, conn, UCM_WAITING, message);
 }
 
 static void on_rejection(struct ucm_machine *machine, struct ucm_conn *conn,
@@ -300,30 +311,30 @@ static void on_rejection(struct ucm_machine *machine, struct ucm_conn *conn,
 	}
 	if (!by_consumer)
 		machine->host->count(machine, DCNT_IA_CM_ERR_REJ_RX);
-	conn->verdict = OP(REJ_CM);
-	enter(machine, conn, UCM_LINGERING, 0);
-	tell(machine, conn,
-	     by_consumer        ? UCM_REJECTED
-	     : conn->key.active ? UCM_REFUSED
-				: UCM_DISCONNECTED,
-	     message);
+	conn->repeat_answer = OP(REJ_CM);
+	enter(machine, conn, UCM_TIMEWAIT, 0);
+	notify(machine, conn,
+	       by_consumer        ? UCM_REJECTED
+	       : conn->key.active ? UCM_REFUSED
+				  : UCM_DISCONNECTED,
+	       message);
 }
 
 static void on_disconnect(struct ucm_machine *machine, struct ucm_conn *conn,
 			  const struct wire_message *message)
 {
-	/* The peer must have had the reply, so this has overtaken an RTU. */
+	/* This has overtaken the RTU, since the peer disconnects only after it has the reply. */
 	if (conn->state == UCM_ACCEPTING)
 		on_ready(machine, conn, message);
 	if (conn->state == UCM_REQUESTING)
 		conn->out.dest_id = message->source_id;
 
-	bool repeat = conn->state == UCM_LINGERING;
+	bool repeat = conn->state == UCM_TIMEWAIT;
 
 	machine->host->count(machine, repeat ? DCNT_IA_CM_ERR_DREQ_DUP : DCNT_IA_CM_DREP_TX);
-	enter(machine, conn, UCM_LINGERING, OP(DREP));
+	enter(machine, conn, UCM_TIMEWAIT, OP(DREP));
 	if (!repeat)
-		tell(machine, conn, UCM_DISCONNECTED, message);
+		notify(machine, conn, UCM_DISCONNECTED, message);
 }
 
 static void dispatch(struct ucm_machine *machine, struct ucm_conn *conn,
@@ -354,7 +365,7 @@ static void dispatch(struct ucm_machine *machine, struct ucm_conn *conn,
 		host->count(machine, conn->state == UCM_CLOSING ? DCNT_IA_CM_DREP_RX
 								: DCNT_IA_CM_ERR_DREP_DUP);
 		if (conn->state == UCM_CLOSING)
-			enter(machine, conn, UCM_LINGERING, 0);
+			enter(machine, conn, UCM_TIMEWAIT, 0);
 		break;
 	case WIRE_WAIT:
 		host->count(machine, DCNT_IA_CM_MRA_RX);
@@ -372,9 +383,12 @@ static bool is_for(const struct ucm_conn *conn, const struct wire_message *messa
 	return conn && (!message->dest_id || message->dest_id == conn->out.source_id);
 }
 
-/* Spares the peer its remaining retries. If the send queue is full, it will ask again. */
-static void on_stray(struct ucm_machine *machine, const struct route_peer *from,
-		     const struct wire_message *message)
+/*
+ * Answers a message for an unknown connection, so that the peer stops retrying. If the send queue
+ * is full the answer is dropped, and the peer asks again.
+ */
+static void on_unmatched(struct ucm_machine *machine, const struct route_peer *from,
+			 const struct wire_message *message)
 {
 	struct wire_message answer = answer_to(machine, from, message);
 
@@ -404,25 +418,25 @@ void ucm_machine_receive(struct ucm_machine *machine, const struct route_peer *f
 	if (is_for(conn, message))
 		dispatch(machine, conn, message);
 	else
-		on_stray(machine, from, message);
+		on_unmatched(machine, from, message);
 }
 
-static void on_silence(struct ucm_machine *machine, struct ucm_conn *conn)
+static void on_no_answer(struct ucm_machine *machine, struct ucm_conn *conn)
 {
 	const struct verbs_settings *settings = machine->settings;
 
 	if (conn->state == UCM_CLOSING && conn->tries > settings->ucm_dreq_retries) {
 		machine->host->count(machine, DCNT_IA_CM_ERR_TIMEOUT);
-		enter(machine, conn, UCM_LINGERING, 0);
+		enter(machine, conn, UCM_TIMEWAIT, 0);
 		return;
 	}
 	machine->host->count(machine, conn->state == UCM_REQUESTING  ? DCNT_IA_CM_ERR_REQ_RETRY
 				      : conn->state == UCM_ACCEPTING ? DCNT_IA_CM_ERR_REP_RETRY
 								     : DCNT_IA_CM_ERR_DREQ_RETRY);
 	conn->delay = ucm_back_off(settings, conn->delay);
-	say(machine, conn, 1U << repeated_op(conn->state));
+	queue_ops(machine, conn, 1U << repeated_op(conn->state));
 	if (conn->state == UCM_REQUESTING)
-		tell(machine, conn, UCM_UNANSWERED, NULL);
+		notify(machine, conn, UCM_UNANSWERED, NULL);
 }
 
 void ucm_machine_expire(struct ucm_machine *machine)
@@ -433,31 +447,31 @@ void ucm_machine_expire(struct ucm_machine *machine)
 		struct ucm_conn *conn = container_of(machine->timers.top, struct ucm_conn, timer);
 
 		dapl_heap_remove(&machine->timers, &conn->timer);
-		on_silence(machine, conn);
+		on_no_answer(machine, conn);
 	}
-	dapl_list_for_each(link, &machine->lingering) {
-		struct ucm_conn *conn = container_of(link, struct ucm_conn, linger_link);
+	dapl_list_for_each(link, &machine->timewait) {
+		struct ucm_conn *conn = container_of(link, struct ucm_conn, timewait_link);
 
-		if (conn->forget_at > now)
+		if (conn->expires_at > now)
 			break;
-		forget(machine, conn);
+		conn_free(machine, conn);
 	}
 }
 
 int64_t ucm_machine_deadline(const struct ucm_machine *machine)
 {
-	const struct ucm_conn *oldest = oldest_lingering(machine);
+	const struct ucm_conn *oldest = oldest_in_timewait(machine);
 	int64_t retry = machine->timers.top ? machine->timers.top->key : DAPL_NEVER;
 
-	return oldest ? DAPL_MIN(oldest->forget_at, retry) : retry;
+	return oldest ? DAPL_MIN(oldest->expires_at, retry) : retry;
 }
 
 bool ucm_machine_settled(const struct ucm_machine *machine)
 {
-	return !machine->closing_count && dapl_list_empty(&machine->outbox);
+	return !machine->closing_count && dapl_list_empty(&machine->backlog);
 }
 
-/* These ports are apart from the listeners', and are taken in turn so that reuse comes late. */
+/* Source ports are separate from listeners' ports. They are used in turn, to delay reuse. */
 static bool choose_port(struct ucm_machine *machine, struct ucm_key *key)
 {
 	for (unsigned i = 0; i < UINT16_MAX; i++) {
@@ -468,8 +482,8 @@ static bool choose_port(struct ucm_machine *machine, struct ucm_key *key)
 
 		if (!holder)
 			return true;
-		if (holder->state == UCM_LINGERING && !holder->owner) {
-			forget(machine, holder);
+		if (holder->state == UCM_TIMEWAIT && !holder->owner) {
+			conn_free(machine, holder);
 			return true;
 		}
 	}
@@ -499,6 +513,7 @@ void ucm_accept(struct ucm_machine *machine, struct ucm_conn *conn,
 	conn->out.source = reply->source;
 	conn->out.reads_in = reply->reads_in;
 	conn->out.mtu = reply->mtu;
+	conn->out.extension = reply->extension;
 	wire_set_data(&conn->out, reply->data, reply->size);
 	enter(machine, conn, UCM_ACCEPTING, 0);
 }
@@ -506,23 +521,23 @@ void ucm_accept(struct ucm_machine *machine, struct ucm_conn *conn,
 void ucm_reject(struct ucm_machine *machine, struct ucm_conn *conn, const void *data, size_t size)
 {
 	wire_set_data(&conn->out, data, size);
-	turn_down(machine, conn, OP(REJ_USER));
+	send_reject(machine, conn, OP(REJ_USER));
 }
 
 void ucm_release(struct ucm_machine *machine, struct ucm_conn *conn)
 {
 	conn->owner = NULL;
-	if (conn->state == UCM_LINGERING)
+	if (conn->state == UCM_TIMEWAIT)
 		return;
 
-	/* From the reply on, a reliable peer may take itself to be connected. */
+	/* Once the reply has been sent, a reliable peer may consider itself connected. */
 	if (conn->state >= UCM_ACCEPTING && !is_datagram(conn)) {
-		conn->verdict |= OP(DREQ);
+		conn->repeat_answer |= OP(DREQ);
 		enter(machine, conn, UCM_CLOSING, 0);
 	} else if (conn->state == UCM_CONNECTED) {
-		enter(machine, conn, UCM_LINGERING, 0);
+		enter(machine, conn, UCM_TIMEWAIT, 0);
 	} else {
-		turn_down(machine, conn, OP(REJ_CM));
+		send_reject(machine, conn, OP(REJ_CM));
 	}
 }
 
@@ -533,11 +548,11 @@ void ucm_machine_init(struct ucm_machine *machine, const struct ucm_host *host,
 	*machine = (struct ucm_machine){
 		.host = host, .settings = settings, .self = *self, .seed = seed
 	};
-	/* A later process may get the same QPN, and must not pass for this one. */
+	/* A later process may get the same QPN, and its messages must not be taken for ours. */
 	machine->last_id = (uint32_t)rand_r(&machine->seed);
 	machine->last_port = (uint16_t)rand_r(&machine->seed);
-	dapl_list_init(&machine->outbox);
-	dapl_list_init(&machine->lingering);
+	dapl_list_init(&machine->backlog);
+	dapl_list_init(&machine->timewait);
 }
 
 _Static_assert(offsetof(struct ucm_conn, key) == 0, "freeing a key frees its connection");

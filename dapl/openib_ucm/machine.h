@@ -4,11 +4,11 @@
  * clock but through its host, so that whole jobs can be simulated.
  *
  *   active                     passive
- *   REQUESTING  -- REQ -->     DECIDING    a repeated REQ gets WAIT, on Ethernet
+ *   REQUESTING  -- REQ -->     DECIDING    a repeated REQ gets WAIT, unless from uDAPL 2.1
  *               <-- REP --     ACCEPTING   or REJ_USER, or REJ_CM
  *   CONNECTED   -- RTU -->     CONNECTED
  *   CLOSING     -- DREQ -->                from either side
- *   LINGERING   <-- DREP --    LINGERING
+ *   TIMEWAIT    <-- DREP --    TIMEWAIT
  *
  * REQ, REP and DREQ are repeated until they are answered; the others are sent again only when a
  * repeat asks for them. The host's own timeout ends a handshake that gets nowhere.
@@ -28,7 +28,7 @@ enum ucm_state {
 	UCM_ACCEPTING,
 	UCM_CONNECTED,
 	UCM_CLOSING,
-	UCM_LINGERING,
+	UCM_TIMEWAIT,
 };
 
 struct ucm_key {
@@ -40,18 +40,19 @@ struct ucm_key {
 
 struct ucm_conn {
 	struct ucm_key key;
-	void *owner; /* the host's; NULL once it is released */
+	void *owner; /* the host's object; NULL once the host has released it */
 	enum ucm_state state;
 	unsigned tries; /* of the message that is being repeated */
 
-	/* The machine's own. */
+	/* The rest is private to the machine. */
 	struct wire_message out;
-	unsigned owed;    /* a bit for each op that awaits room in the send queue */
-	unsigned verdict; /* the ops that answer a repeated REQ or REP */
+	unsigned queued_ops;    /* a bit for each op that waits for room in the send queue */
+	unsigned repeat_answer; /* the ops that answer a repeated REQ or REP */
+	bool peer_knows_wait;
 	int64_t delay;
 	struct dapl_heap_node timer;
-	struct dapl_list outbox_link, linger_link;
-	int64_t forget_at;
+	struct dapl_list backlog_link, timewait_link;
+	int64_t expires_at;
 };
 
 enum ucm_event {
@@ -59,8 +60,8 @@ enum ucm_event {
 	UCM_REJECTED,
 	UCM_REFUSED,
 	UCM_DISCONNECTED,
-	UCM_FAILED,     /* join() did */
-	UCM_HEARD,      /* the peer has the request, and is deciding */
+	UCM_FAILED,     /* connect_qp() failed */
+	UCM_WAITING,    /* the peer has the request, and is deciding */
 	UCM_UNANSWERED, /* the request is being sent again */
 };
 
@@ -74,29 +75,32 @@ struct ucm_host {
 	void *(*request)(struct ucm_machine *machine, struct ucm_conn *conn,
 			 const struct wire_message *request);
 	/* Readies the active endpoint, before the peer is told that it may send. */
-	bool (*join)(struct ucm_machine *machine, void *owner, const struct wire_message *reply);
+	bool (*connect_qp)(struct ucm_machine *machine, void *owner,
+			   const struct wire_message *reply);
 	/* `cause` is NULL for UCM_UNANSWERED. */
 	void (*event)(struct ucm_machine *machine, void *owner, enum ucm_event event,
 		      const struct wire_message *cause);
 	void (*count)(struct ucm_machine *machine, DAT_IA_COUNTERS counter);
 };
 
+/* Whether to give up on a request or a lookup that has gone unanswered this many times. */
+bool ucm_out_of_retries(const struct verbs_settings *settings, unsigned unanswered);
 /* The delay that follows `delay`. */
 int64_t ucm_back_off(const struct verbs_settings *settings, int64_t delay);
 int64_t ucm_with_jitter(int64_t delay, uint32_t random);
 
-/* Past this many, the oldest lingering connection goes early. */
-#define UCM_MAX_LINGERING 65536
+/* With more than this many connections in TIMEWAIT, the oldest is freed early. */
+#define UCM_MAX_TIMEWAIT 65536
 
 struct ucm_machine {
 	const struct ucm_host *host;
 	const struct verbs_settings *settings;
 	struct route_peer self;
 	void *conns; /* a tsearch() tree */
-	size_t conn_count, closing_count, linger_count;
+	size_t conn_count, closing_count, timewait_count;
 	struct dapl_heap timers;
-	struct dapl_list outbox;
-	struct dapl_list lingering; /* oldest first */
+	struct dapl_list backlog;
+	struct dapl_list timewait; /* oldest first */
 	unsigned seed;
 	uint32_t last_id;
 	uint16_t last_port;
@@ -116,7 +120,7 @@ void ucm_machine_flush(struct ucm_machine *machine);
 int64_t ucm_machine_deadline(const struct ucm_machine *machine);
 void ucm_machine_expire(struct ucm_machine *machine);
 
-/* Nothing is left that a peer still needs to hear. */
+/* True if no message is waiting to be sent and no disconnect is waiting for its reply. */
 bool ucm_machine_settled(const struct ucm_machine *machine);
 
 /*
@@ -131,7 +135,10 @@ void ucm_accept(struct ucm_machine *machine, struct ucm_conn *conn,
 		const struct wire_message *reply);
 void ucm_reject(struct ucm_machine *machine, struct ucm_conn *conn, const void *data, size_t size);
 
-/* Owed once for each connection that has an owner. Cancels, refuses or disconnects. */
+/*
+ * The host calls this once for each connection that it owns. Depending on the state, it cancels the
+ * request, refuses it or disconnects.
+ */
 void ucm_release(struct ucm_machine *machine, struct ucm_conn *conn);
 
 #endif

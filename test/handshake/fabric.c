@@ -12,7 +12,7 @@ enum {
 	LISTENING_PORT = 7
 };
 
-struct happening {
+struct sim_event {
 	struct dapl_heap_node node;
 	enum {
 		SENT,
@@ -21,7 +21,7 @@ struct happening {
 		DECIDED,
 	} kind;
 	struct process *from, *to;
-	struct call *call;
+	struct attempt *attempt;
 	size_t length;
 	uint8_t bytes[WIRE_MAX_SIZE];
 };
@@ -45,13 +45,13 @@ static int64_t random_below(struct fabric *fabric, int64_t limit)
 	return limit ? rand_r(&fabric->seed) % limit : 0;
 }
 
-static void schedule(struct fabric *fabric, const struct happening *what, int64_t delay)
+static void schedule(struct fabric *fabric, const struct sim_event *what, int64_t delay)
 {
-	struct happening *happening = allocate(1, sizeof(*happening));
+	struct sim_event *sim_event = allocate(1, sizeof(*sim_event));
 
-	*happening = *what;
-	happening->node = (struct dapl_heap_node){ 0 };
-	dapl_heap_put(&fabric->happenings, &happening->node, fabric->now + delay);
+	*sim_event = *what;
+	sim_event->node = (struct dapl_heap_node){ 0 };
+	dapl_heap_put(&fabric->events, &sim_event->node, fabric->now + delay);
 }
 
 static void rearm(struct process *process)
@@ -83,7 +83,7 @@ static bool host_send(struct ucm_machine *machine, const struct route_peer *to,
 {
 	struct process *process = process_of(machine);
 	struct fabric *fabric = process->fabric;
-	struct happening packet = { .kind = SENT, .to = process, .from = process };
+	struct sim_event packet = { .kind = SENT, .to = process, .from = process };
 	size_t number;
 
 	if (process->sending == fabric->send_depth) {
@@ -107,26 +107,26 @@ static bool host_send(struct ucm_machine *machine, const struct route_peer *to,
 	return true;
 }
 
-static struct wire_message describe(struct fabric *fabric, const struct call *call)
+static struct wire_message describe(struct fabric *fabric, const struct attempt *attempt)
 {
 	struct wire_message message = {
 		.dest_port = LISTENING_PORT,
 		.mtu = IBV_MTU_1024,
-		.source = { .qpn = 100, .qp_type = call->datagram ? WIRE_QP_UD : WIRE_QP_RC },
+		.source = { .qpn = 100, .qp_type = attempt->datagram ? WIRE_QP_UD : WIRE_QP_RC },
 	};
-	size_t number = (size_t)(call - fabric->calls);
+	size_t number = (size_t)(attempt - fabric->attempts);
 
 	wire_set_data(&message, &number, sizeof(number));
 	return message;
 }
 
-static struct call *call_named(struct fabric *fabric, const struct wire_message *message)
+static struct attempt *attempt_named(struct fabric *fabric, const struct wire_message *message)
 {
 	size_t number;
 
 	memcpy(&number, message->data, sizeof(number));
-	if (message->size == sizeof(number) && number < fabric->call_count)
-		return &fabric->calls[number];
+	if (message->size == sizeof(number) && number < fabric->attempt_count)
+		return &fabric->attempts[number];
 	fabric->faults++;
 	return NULL;
 }
@@ -136,36 +136,36 @@ static void *host_request(struct ucm_machine *machine, struct ucm_conn *conn,
 {
 	struct process *process = process_of(machine);
 	struct fabric *fabric = process->fabric;
-	struct call *call = call_named(fabric, request);
+	struct attempt *attempt = attempt_named(fabric, request);
 
-	if (!call || call->requests++ || call->answer == ANSWER_NO_LISTENER)
+	if (!attempt || attempt->requests++ || attempt->answer == ANSWER_NO_LISTENER)
 		return NULL;
-	call->passive.process = process;
-	call->passive.conn = conn;
-	schedule(fabric, &(struct happening){ .kind = DECIDED, .to = process, .call = call },
+	attempt->passive.process = process;
+	attempt->passive.conn = conn;
+	schedule(fabric, &(struct sim_event){ .kind = DECIDED, .to = process, .attempt = attempt },
 		 fabric->decision_time / 2 + random_below(fabric, fabric->decision_time));
-	return &call->passive;
+	return &attempt->passive;
 }
 
-static void decide(struct fabric *fabric, struct call *call)
+static void decide(struct fabric *fabric, struct attempt *attempt)
 {
-	struct end *end = &call->passive;
-	struct wire_message reply = describe(fabric, call);
+	struct end *end = &attempt->passive;
+	struct wire_message reply = describe(fabric, attempt);
 
-	if (end->conn && call->answer == ANSWER_ACCEPT)
+	if (end->conn && attempt->answer == ANSWER_ACCEPT)
 		ucm_accept(&end->process->machine, end->conn, &reply);
-	if (end->conn && call->answer == ANSWER_REJECT) {
+	if (end->conn && attempt->answer == ANSWER_REJECT) {
 		ucm_reject(&end->process->machine, end->conn, reply.data, reply.size);
-		fabric_hang_up(end);
+		fabric_disconnect(end);
 	}
 }
 
 static void check_data(struct fabric *fabric, const struct end *end,
 		       const struct wire_message *message)
 {
-	const struct call *call = call_named(fabric, message);
+	const struct attempt *attempt = attempt_named(fabric, message);
 
-	fabric->faults += call && end != &call->active;
+	fabric->faults += attempt && end != &attempt->active;
 }
 
 static bool host_join(struct ucm_machine *machine, void *owner, const struct wire_message *reply)
@@ -181,18 +181,18 @@ static void host_event(struct ucm_machine *machine, void *owner, enum ucm_event 
 	struct fabric *fabric = process_of(machine)->fabric;
 	struct end *end = owner;
 	bool active = end->conn->key.active;
-	struct call *call = active ? container_of(end, struct call, active)
-				   : container_of(end, struct call, passive);
+	struct attempt *attempt = active ? container_of(end, struct attempt, active)
+					 : container_of(end, struct attempt, passive);
 
 	end->events[event]++;
 	if (event == UCM_REJECTED)
 		check_data(fabric, end, cause);
 	if (event == UCM_ESTABLISHED) {
 		fabric->last_established = fabric->now;
-		if (call->datagram || (active && call->hangs_up_at_once))
-			fabric_hang_up(end);
-	} else if (event != UCM_HEARD && event != UCM_UNANSWERED) {
-		fabric_hang_up(end);
+		if (attempt->datagram || (active && attempt->disconnects_at_once))
+			fabric_disconnect(end);
+	} else if (event != UCM_WAITING && event != UCM_UNANSWERED) {
+		fabric_disconnect(end);
 	}
 }
 
@@ -204,10 +204,10 @@ static void host_count(struct ucm_machine *machine, DAT_IA_COUNTERS counter)
 static const struct ucm_host host = { host_now,  host_send,  host_request,
 				      host_join, host_event, host_count };
 
-void fabric_dial(struct fabric *fabric, size_t call, size_t from, size_t to)
+void fabric_connect(struct fabric *fabric, size_t attempt, size_t from, size_t to)
 {
-	struct end *end = &fabric->calls[call].active;
-	struct wire_message request = describe(fabric, &fabric->calls[call]);
+	struct end *end = &fabric->attempts[attempt].active;
+	struct wire_message request = describe(fabric, &fabric->attempts[attempt]);
 
 	end->process = &fabric->processes[from];
 	end->conn = ucm_connect(&end->process->machine, end, &fabric->processes[to].machine.self,
@@ -215,7 +215,7 @@ void fabric_dial(struct fabric *fabric, size_t call, size_t from, size_t to)
 	rearm(end->process);
 }
 
-void fabric_hang_up(struct end *end)
+void fabric_disconnect(struct end *end)
 {
 	if (!end->conn)
 		return;
@@ -231,7 +231,7 @@ void fabric_inject(struct process *from, struct process *to, const struct wire_m
 }
 
 /* A process takes messages from its receive queue at a fixed rate. */
-static void arrive(struct fabric *fabric, struct happening *packet)
+static void arrive(struct fabric *fabric, struct sim_event *packet)
 {
 	struct process *to = packet->to;
 	int64_t wait = DAPL_MAX(to->busy_until - fabric->now, 0) + RECEIVE_TIME;
@@ -245,27 +245,27 @@ static void arrive(struct fabric *fabric, struct happening *packet)
 	schedule(fabric, packet, wait);
 }
 
-static void happen(struct fabric *fabric, struct happening *happening)
+static void happen(struct fabric *fabric, struct sim_event *sim_event)
 {
-	struct process *process = happening->to;
+	struct process *process = sim_event->to;
 	struct wire_message message;
 
-	switch (happening->kind) {
+	switch (sim_event->kind) {
 	case SENT:
 		process->sending--;
 		ucm_machine_flush(&process->machine);
 		break;
 	case ARRIVED:
-		arrive(fabric, happening);
+		arrive(fabric, sim_event);
 		break;
 	case RECEIVED:
-		if (wire_decode_datagram(&message, happening->bytes, happening->length))
-			fabric_inject(happening->from, process, &message);
+		if (wire_decode_datagram(&message, sim_event->bytes, sim_event->length))
+			fabric_inject(sim_event->from, process, &message);
 		else
 			fabric->faults++;
 		break;
 	case DECIDED:
-		decide(fabric, happening->call);
+		decide(fabric, sim_event->attempt);
 	}
 	rearm(process);
 }
@@ -275,20 +275,20 @@ static int64_t first_key(const struct dapl_heap *heap)
 	return heap->top ? heap->top->key : DAPL_NEVER;
 }
 
-static struct happening *take_happening(struct fabric *fabric)
+static struct sim_event *take_happening(struct fabric *fabric)
 {
-	struct dapl_heap_node *node = fabric->happenings.top;
+	struct dapl_heap_node *node = fabric->events.top;
 
-	dapl_heap_remove(&fabric->happenings, node);
-	return container_of(node, struct happening, node);
+	dapl_heap_remove(&fabric->events, node);
+	return container_of(node, struct sim_event, node);
 }
 
 bool fabric_run(struct fabric *fabric, int64_t duration)
 {
 	int64_t end = fabric->now + duration;
 
-	while (fabric->happenings.top || fabric->alarms.top) {
-		int64_t happening_at = first_key(&fabric->happenings);
+	while (fabric->events.top || fabric->alarms.top) {
+		int64_t happening_at = first_key(&fabric->events);
 		int64_t alarm_at = first_key(&fabric->alarms);
 
 		fabric->now = DAPL_MIN(happening_at, alarm_at);
@@ -303,10 +303,10 @@ bool fabric_run(struct fabric *fabric, int64_t duration)
 			ucm_machine_expire(&process->machine);
 			rearm(process);
 		} else {
-			struct happening *happening = take_happening(fabric);
+			struct sim_event *sim_event = take_happening(fabric);
 
-			happen(fabric, happening);
-			free(happening);
+			happen(fabric, sim_event);
+			free(sim_event);
 		}
 	}
 	return true;
@@ -319,13 +319,13 @@ size_t fabric_state_left(const struct fabric *fabric)
 	for (size_t i = 0; i < fabric->process_count; i++) {
 		const struct ucm_machine *machine = &fabric->processes[i].machine;
 
-		count += machine->conn_count + machine->closing_count + machine->linger_count +
+		count += machine->conn_count + machine->closing_count + machine->timewait_count +
 			 (machine->conns != NULL);
 	}
 	return count;
 }
 
-struct fabric *fabric_new(size_t processes, size_t calls, bool by_lid, unsigned seed)
+struct fabric *fabric_new(size_t processes, size_t attempts, bool by_lid, unsigned seed)
 {
 	struct fabric *fabric = allocate(1, sizeof(*fabric));
 
@@ -336,8 +336,8 @@ struct fabric *fabric_new(size_t processes, size_t calls, bool by_lid, unsigned 
 	fabric->receive_depth = (unsigned)fabric->settings.ucm_qp_size;
 	fabric->processes = allocate(processes, sizeof(*fabric->processes));
 	fabric->process_count = processes;
-	fabric->calls = allocate(calls, sizeof(*fabric->calls));
-	fabric->call_count = calls;
+	fabric->attempts = allocate(attempts, sizeof(*fabric->attempts));
+	fabric->attempt_count = attempts;
 
 	for (size_t i = 0; i < processes; i++) {
 		struct route_peer self = peer_numbered(i, by_lid);
@@ -351,11 +351,11 @@ struct fabric *fabric_new(size_t processes, size_t calls, bool by_lid, unsigned 
 
 void fabric_free(struct fabric *fabric)
 {
-	while (fabric->happenings.top)
+	while (fabric->events.top)
 		free(take_happening(fabric));
 	for (size_t i = 0; i < fabric->process_count; i++)
 		ucm_machine_fini(&fabric->processes[i].machine);
 	free(fabric->processes);
-	free(fabric->calls);
+	free(fabric->attempts);
 	free(fabric);
 }

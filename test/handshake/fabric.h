@@ -7,7 +7,7 @@
 
 struct fabric;
 
-/* One side of a call, and all that it has been told. */
+/* One side of a attempt, and all that it has been told. */
 struct end {
 	struct process *process;
 	struct ucm_conn *conn;
@@ -22,12 +22,12 @@ enum answer {
 };
 
 /* An attempt to connect. Its private data is its number. */
-struct call {
+struct attempt {
 	struct end active, passive;
 	enum answer answer;
 	unsigned requests;
 	bool datagram;
-	bool hangs_up_at_once; /* the active side does, on being connected */
+	bool disconnects_at_once; /* the active side does, on being connected */
 };
 
 struct process {
@@ -55,19 +55,19 @@ struct fabric {
 	unsigned faults; /* messages that did not decode, or brought the wrong data */
 	struct process *processes;
 	size_t process_count;
-	struct call *calls;
-	size_t call_count;
+	struct attempt *attempts;
+	size_t attempt_count;
 
-	struct dapl_heap happenings, alarms;
+	struct dapl_heap events, alarms;
 	unsigned seed;
 };
 
 /* The fabric starts perfect, with default settings. `by_lid` makes it InfiniBand. */
-struct fabric *fabric_new(size_t processes, size_t calls, bool by_lid, unsigned seed);
+struct fabric *fabric_new(size_t processes, size_t attempts, bool by_lid, unsigned seed);
 void fabric_free(struct fabric *fabric);
 
-void fabric_dial(struct fabric *fabric, size_t call, size_t from, size_t to);
-void fabric_hang_up(struct end *end);
+void fabric_connect(struct fabric *fabric, size_t attempt, size_t from, size_t to);
+void fabric_disconnect(struct end *end);
 
 /* Hands a process a message as if `from` had sent it. */
 void fabric_inject(struct process *from, struct process *to, const struct wire_message *message);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 enum {
-	CALLS = 8,
+	ATTEMPTS = 8,
 	MAX_STEPS = 256,
 };
 
@@ -32,20 +32,20 @@ static void forge(struct fabric *fabric, const struct end *end, uint8_t op, uint
 
 static void step(struct fabric *fabric, const uint8_t *bytes)
 {
-	struct call *call = &fabric->calls[bytes[1] % CALLS];
-	struct end *end = bytes[1] & 0x80 ? &call->active : &call->passive;
+	struct attempt *attempt = &fabric->attempts[bytes[1] % ATTEMPTS];
+	struct end *end = bytes[1] & 0x80 ? &attempt->active : &attempt->passive;
 
 	switch (bytes[0] % 5) {
 	case 0:
-		if (call->active.process)
+		if (attempt->active.process)
 			break;
-		call->answer = bytes[2] % (ANSWER_NEVER + 1);
-		call->datagram = bytes[3] & 1;
-		call->hangs_up_at_once = bytes[3] & 2;
-		fabric_dial(fabric, bytes[1] % CALLS, bytes[1] >> 7, !(bytes[1] >> 7));
+		attempt->answer = bytes[2] % (ANSWER_NEVER + 1);
+		attempt->datagram = bytes[3] & 1;
+		attempt->disconnects_at_once = bytes[3] & 2;
+		fabric_connect(fabric, bytes[1] % ATTEMPTS, bytes[1] >> 7, !(bytes[1] >> 7));
 		break;
 	case 1:
-		fabric_hang_up(end);
+		fabric_disconnect(end);
 		break;
 	case 2:
 		forge(fabric, end, bytes[2], bytes[3]);
@@ -70,7 +70,7 @@ static bool told_once(const struct end *end)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct fabric *fabric = fabric_new(2, CALLS, size % 2, 1);
+	struct fabric *fabric = fabric_new(2, ATTEMPTS, size % 2, 1);
 
 	fabric->send_depth = 2;
 	fabric->decision_time = DAPL_MS;
@@ -81,16 +81,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	bool idle = false;
 
 	for (int round = 0; round < 2; round++) {
-		for (size_t i = 0; i < CALLS; i++) {
-			fabric_hang_up(&fabric->calls[i].active);
-			fabric_hang_up(&fabric->calls[i].passive);
+		for (size_t i = 0; i < ATTEMPTS; i++) {
+			fabric_disconnect(&fabric->attempts[i].active);
+			fabric_disconnect(&fabric->attempts[i].passive);
 		}
 		idle = fabric_run(fabric, 600 * DAPL_SECOND);
 	}
 	if (!idle || fabric_state_left(fabric))
 		abort();
-	for (size_t i = 0; i < CALLS; i++)
-		if (!told_once(&fabric->calls[i].active) || !told_once(&fabric->calls[i].passive))
+	for (size_t i = 0; i < ATTEMPTS; i++)
+		if (!told_once(&fabric->attempts[i].active) ||
+		    !told_once(&fabric->attempts[i].passive))
 			abort();
 	fabric_free(fabric);
 	return 0;

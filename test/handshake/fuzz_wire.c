@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Both decoders. Whatever they accept must survive being encoded and decoded again. */
+/* The decoders. A handshake that they accept must survive being encoded and decoded again. */
 #include "openib_common/wire.h"
 
 #include <stdlib.h>
@@ -25,6 +25,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (wire_decode_datagram(&message, data, size))
 		check_round_trip(&message);
+
+	/* A lookup must never be taken for a handshake, nor an answer for a question. */
+	if (wire_decode_lookup(&message, WIRE_LOOKUP, data, size) +
+		    wire_decode_lookup(&message, WIRE_FOUND, data, size) +
+		    wire_decode_datagram(&message, data, size) >
+	    1)
+		abort();
 
 	int used = wire_decode_stream(&message, data, size);
 

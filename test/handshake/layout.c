@@ -20,6 +20,7 @@ static const uint8_t sample_bytes[WIRE_HEADER_SIZE + 3] = {
 	[38] = 0x51, 0x52, 0, 0x53, 0x54, 0x55, 0xfe, 0x80, [59] = 1, [63] = 2,
 	[66] = 0x61, 0x62, 0, 0x63, 0x64, 0x65, 0xfe, 0x80, [87] = 2, [91] = 4,
 	[94] = 0, 2, [115] = 3,
+	[120] = 'n', 'g', 1, 1, 0, 0x71, 0x72, 0x73, 0x80, 0x01, 1,
 	[148] = 'a', 'b', 'c',
 };
 /* clang-format on */
@@ -40,6 +41,7 @@ static const struct wire_message sample = {
 	.source = { 0, 0x5152, 0x535455, { 0xfe, 0x80, [15] = 1 }, WIRE_QP_RC },
 	.dest = { 0, 0x6162, 0x636465, { 0xfe, 0x80, [15] = 2 }, WIRE_QP_UD },
 	.alternate = { .lid = 2, .gid = { [15] = 3 } },
+	.extension = { true, true, 0x8001, 0x717273 },
 	.size = 3,
 	.data = "abc",
 };
@@ -59,7 +61,7 @@ START_TEST(encoding_matches_the_layout)
 	ck_assert_uint_eq(wire_encode(&sample, false, bytes), sizeof(sample_bytes));
 	ck_assert_mem_eq(bytes, sample_bytes, sizeof(sample_bytes));
 	ck_assert_mem_eq(wire_rtu, "\x00\x09\x00\x05", 4);
-	ck_assert_mem_eq(wire_goodbye, "\x00\x00\xde\xad", 4);
+	ck_assert_mem_eq(wire_disconnect, "\x00\x00\xde\xad", 4);
 }
 END_TEST
 
@@ -68,6 +70,15 @@ START_TEST(decoding_loses_nothing)
 	ck_assert(wire_decode_datagram(&message, sample_bytes, sizeof(sample_bytes)));
 	ck_assert_uint_eq(wire_encode(&message, false, bytes), sizeof(sample_bytes));
 	ck_assert_mem_eq(bytes, sample_bytes, sizeof(sample_bytes));
+}
+END_TEST
+
+START_TEST(an_extension_copied_into_an_answer_is_ignored)
+{
+	load_sample();
+	bytes[3] = WIRE_REP;
+	ck_assert(wire_decode_datagram(&message, bytes, sizeof(sample_bytes)));
+	ck_assert(!message.extension.present && !message.extension.psn);
 }
 END_TEST
 
@@ -177,6 +188,7 @@ TCase *layout_tests(void)
 	tcase_add_checked_fixture(tests, load_sample, NULL);
 	tcase_add_test(tests, encoding_matches_the_layout);
 	tcase_add_test(tests, decoding_loses_nothing);
+	tcase_add_test(tests, an_extension_copied_into_an_answer_is_ignored);
 	tcase_add_test(tests, scm_carries_a_sockaddr_in_as_its_destination);
 	tcase_add_loop_test(tests, a_field_out_of_range_voids_the_message, 0, ARRAY_SIZE(spoilers));
 	tcase_add_test(tests, a_request_must_be_whole_and_no_longer_than_allowed);

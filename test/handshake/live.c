@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* usage: live scm|ucm|storm. What holds for both providers is here. */
+/* usage: live scm|ucm|storm [infiniband]. What holds for both providers is here. */
 #include "handshake/live.h"
+#include "base/compat.h"
 #include "harness/runner.h"
 
+#include <arpa/inet.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +12,7 @@
 #include <unistd.h>
 
 struct side client, server;
+bool on_infiniband;
 
 uint64_t counter_of(const struct side *side, DAT_IA_COUNTERS counter)
 {
@@ -19,15 +22,61 @@ uint64_t counter_of(const struct side *side, DAT_IA_COUNTERS counter)
 	return counters[counter];
 }
 
-struct sockaddr_in plain_address(const struct side *side)
+const char *lab_variable(const char *name)
 {
-	const struct sockaddr_in *own = (const struct sockaddr_in *)side->limits.ia_address_ptr;
+	const char *value = getenv(name);
 
-	EQUAL(own->sin_family, AF_INET);
-	return (struct sockaddr_in){ .sin_family = AF_INET, .sin_addr = own->sin_addr };
+	if (!value)
+		FAIL("%s is not set, as it is in a lab job", name);
+	return value;
 }
 
-void dial(DAT_EP_HANDLE ep, const struct sockaddr_in *address, DAT_CONN_QUAL qualifier)
+bool is_scm(void)
+{
+	return strcmp(ia_name, "scm") == 0;
+}
+
+struct sockaddr_in own_host(void)
+{
+	const char *name = strcmp(lab_variable("NODE"), "1") == 0 ? "ADDRESS1" : "ADDRESS2";
+	struct sockaddr_in host = { .sin_family = AF_INET };
+
+	EQUAL(inet_pton(AF_INET, lab_variable(name), &host.sin_addr), 1);
+	return host;
+}
+
+void capture_log(void)
+{
+	int fd = memfd_create("log", MFD_CLOEXEC);
+
+	EQUAL(dup2(fd, STDERR_FILENO), STDERR_FILENO);
+	close(fd);
+}
+
+static const char *read_log(void)
+{
+	static char log[8192];
+	ssize_t size = pread(STDERR_FILENO, log, sizeof(log) - 1, 0);
+
+	log[size > 0 ? size : 0] = '\0';
+	return log;
+}
+
+int count_in_log(const char *text)
+{
+	int count = 0;
+
+	for (const char *at = read_log(); (at = strstr(at, text)); at++)
+		count++;
+	return count;
+}
+
+void expect_log(const char *text)
+{
+	EVENTUALLY(count_in_log(text));
+}
+
+void start_connect_to(DAT_EP_HANDLE ep, const void *address, DAT_CONN_QUAL qualifier)
 {
 	OK(dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)address, qualifier, DAT_TIMEOUT_INFINITE, 0, NULL,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
@@ -47,7 +96,7 @@ void connect_by(const struct sockaddr_in *address, DAT_CONN_QUAL qualifier)
 	server.ep = make_ep(&server, usual_attr());
 	client.peer = &server;
 	server.peer = &client;
-	dial(client.ep, address, qualifier);
+	start_connect_to(client.ep, address, qualifier);
 
 	DAT_EVENT event = expect_event(server.cr_evd, DAT_CONNECTION_REQUEST_EVENT);
 
@@ -69,8 +118,6 @@ START_TEST(a_setting_that_cannot_be_honoured_fails_the_open)
 {
 	assert_open_fails("DAPL_IB_PKEY", "0x8123");
 	assert_open_fails("DAPL_IB_GID_INDEX", "200");
-	if (strcmp(ia_name, "ucm") == 0)
-		assert_open_fails("DAPL_UCM_BACKOFF_PERCENT", "99");
 
 	setenv("DAPL_IB_PKEY", "0xffff", 1);
 	setenv("DAPL_IB_MTU", "512", 1);
@@ -85,14 +132,15 @@ END_TEST
 START_TEST(any_qualifier_works_with_a_plain_address)
 {
 	const DAT_CONN_QUAL qualifiers[] = { 0, 1, 64536, 65535, 65536, 1ULL << 40, UINT64_MAX };
+	const in_addr_t local_names[] = { INADDR_LOOPBACK, 0x7f000101, INADDR_ANY };
 
 	for (int i = 0; i < COUNT_OF(qualifiers); i++) {
 		listen_on(&server, qualifiers[i]);
 
-		struct sockaddr_in address = plain_address(&server);
+		struct sockaddr_in address = own_host();
 
-		if (i % 2)
-			address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+		if (i % 4)
+			address.sin_addr.s_addr = htonl(local_names[i % 4 - 1]);
 		connect_by(&address, qualifiers[i]);
 		OK(dat_psp_free(server.psp));
 	}
@@ -121,9 +169,9 @@ static long service_wakeups(void)
 	return total;
 }
 
-START_TEST(a_connected_adapter_comes_to_rest)
+START_TEST(a_connected_adapter_goes_idle)
 {
-	int64_t deadline = now_us() + patience;
+	int64_t deadline = now_us() + event_timeout;
 	long before;
 
 	connect_pair(&client, &server);
@@ -144,20 +192,21 @@ static void close_sides(void)
 
 int main(int argc, char **argv)
 {
-	const char *what = argc == 2 ? argv[1] : "";
+	const char *what = argc >= 2 ? argv[1] : "";
 	bool storm = strcmp(what, "storm") == 0;
 	bool scm = strcmp(what, "scm") == 0;
 
 	if (!storm && !scm && strcmp(what, "ucm") != 0) {
-		fprintf(stderr, "usage: live scm|ucm|storm\n");
+		fprintf(stderr, "usage: live scm|ucm|storm [infiniband]\n");
 		return 2;
 	}
 
 	Suite *suite = suite_create(what);
 	TCase *tests = tcase_create(what);
 
+	on_infiniband = argc == 3 && strcmp(argv[2], "infiniband") == 0;
 	ia_name = scm ? "scm" : "ucm";
-	patience = (storm ? 120 : 30) * 1000 * MS;
+	event_timeout = (storm ? 120 : 30) * 1000 * MS;
 	tcase_set_timeout(tests, 280);
 	tcase_add_checked_fixture(tests, NULL, close_sides);
 	if (storm) {
@@ -165,8 +214,12 @@ int main(int argc, char **argv)
 	} else {
 		tcase_add_test(tests, a_setting_that_cannot_be_honoured_fails_the_open);
 		tcase_add_test(tests, any_qualifier_works_with_a_plain_address);
-		tcase_add_test(tests, a_connected_adapter_comes_to_rest);
-		(scm ? add_scm_tests : add_ucm_tests)(tests);
+		tcase_add_test(tests, a_connected_adapter_goes_idle);
+		if (!on_infiniband)
+			(scm ? add_scm_tests : add_ucm_tests)(tests);
+		else if (!scm)
+			add_lookup_tests(tests);
+		add_port_tests(tests);
 	}
 	suite_add_tcase(suite, tests);
 	return run_suite(suite);

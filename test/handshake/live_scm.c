@@ -11,7 +11,7 @@
 
 static int new_socket(void)
 {
-	struct timeval limit = { .tv_sec = patience / (1000 * MS) };
+	struct timeval limit = { .tv_sec = event_timeout / (1000 * MS) };
 	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
 	REQUIRE(fd >= 0);
@@ -19,9 +19,9 @@ static int new_socket(void)
 	return fd;
 }
 
-static int call_with(int fd, const void *bytes, size_t size)
+static int connect_and_send(int fd, const void *bytes, size_t size)
 {
-	struct sockaddr_in address = plain_address(&server);
+	struct sockaddr_in address = own_host();
 
 	address.sin_port = htons((uint16_t)(server.qualifier + 1000));
 	EQUAL(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
@@ -33,7 +33,7 @@ static int call_with(int fd, const void *bytes, size_t size)
 static size_t make_request(uint8_t *bytes, struct in_addr host, bool padded)
 {
 	const struct route_port port = { .ethernet = true };
-	struct route_gid gid = { { [10] = 0xff, 0xff }, .type = IBV_GID_TYPE_ROCE_V2 };
+	struct route_gid gid = { { [10] = 0xff, 0xff }, .type = VERBS_GID_ROCE_V2 };
 
 	memcpy(gid.gid + 12, &host, sizeof(host));
 
@@ -71,24 +71,22 @@ static void expect_closed(int fd)
 
 START_TEST(malformed_requests_are_dropped_and_counted)
 {
-	const uint8_t spoilers[][2] = {
-		{ 1, 5 }, { 3, WIRE_REP }, { 3, 99 }, { 17, 69 }, { 32, 6 }
-	};
+	const uint8_t flaws[][2] = { { 1, 5 }, { 3, WIRE_REP }, { 3, 99 }, { 17, 69 }, { 32, 6 } };
 	uint8_t bytes[1024] = { 0 };
 
 	side_listen(&server);
-	for (int i = 0; i <= COUNT_OF(spoilers); i++) {
-		size_t size = make_request(bytes, plain_address(&server).sin_addr, false);
+	for (int i = 0; i <= COUNT_OF(flaws); i++) {
+		size_t size = make_request(bytes, own_host().sin_addr, false);
 
-		if (i < COUNT_OF(spoilers))
-			bytes[spoilers[i][0]] = spoilers[i][1];
+		if (i < COUNT_OF(flaws))
+			bytes[flaws[i][0]] = flaws[i][1];
 		else
 			size = sizeof(bytes);
-		expect_closed(call_with(new_socket(), bytes, size));
+		expect_closed(connect_and_send(new_socket(), bytes, size));
 	}
-	EQUAL(counter_of(&server, DCNT_IA_CM_ERR_UNEXPECTED), COUNT_OF(spoilers) + 1);
+	EQUAL(counter_of(&server, DCNT_IA_CM_ERR_UNEXPECTED), COUNT_OF(flaws) + 1);
 
-	close(call_with(new_socket(), bytes, 100));
+	close(connect_and_send(new_socket(), bytes, 100));
 	EVENTUALLY(counter_of(&server, DCNT_IA_CM_ERR_RESET) == 1);
 	expect_empty(server.cr_evd);
 	connect_pair(&client, &server);
@@ -102,10 +100,10 @@ START_TEST(stalled_peers_block_nobody)
 	setenv("DAPL_HELLO_TIMEOUT_MS", "3600000", 1);
 	side_listen(&server);
 
-	size_t size = make_request(bytes, plain_address(&server).sin_addr, false);
+	size_t size = make_request(bytes, own_host().sin_addr, false);
 
 	for (size_t sent = 0; sent < size; sent += 10)
-		call_with(new_socket(), bytes, sent);
+		connect_and_send(new_socket(), bytes, sent);
 	connect_pair(&client, &server);
 	exchange(&client, &server, 64);
 	expect_empty(server.cr_evd);
@@ -121,10 +119,10 @@ START_TEST(stalled_peers_are_dropped_and_counted)
 	side_listen(&server);
 	server.ep = make_ep(&server, usual_attr());
 
-	size_t size = make_request(bytes, plain_address(&server).sin_addr, false);
-	int halfway = call_with(new_socket(), bytes, size / 2);
+	size_t size = make_request(bytes, own_host().sin_addr, false);
+	int halfway = connect_and_send(new_socket(), bytes, size / 2);
 
-	call_with(new_socket(), bytes, size);
+	connect_and_send(new_socket(), bytes, size);
 	OK(dat_cr_accept(expect_hello(), server.ep, 0, NULL));
 	expect_connection(&server, server.ep, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
 	expect_closed(halfway);
@@ -140,7 +138,7 @@ START_TEST(a_stalled_peer_gives_up_the_last_descriptor)
 	setenv("DAPL_HELLO_TIMEOUT_MS", "3600000", 1);
 	side_listen(&server);
 
-	size_t size = make_request(bytes, plain_address(&server).sin_addr, false);
+	size_t size = make_request(bytes, own_host().sin_addr, false);
 	int stalled = new_socket();
 	int prompt = new_socket();
 	int last = new_socket();
@@ -149,8 +147,8 @@ START_TEST(a_stalled_peer_gives_up_the_last_descriptor)
 	EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
 	limit.rlim_cur = (rlim_t)last + 1;
 	EQUAL(setrlimit(RLIMIT_NOFILE, &limit), 0);
-	call_with(stalled, bytes, 1);
-	call_with(prompt, bytes, size);
+	connect_and_send(stalled, bytes, 1);
+	connect_and_send(prompt, bytes, size);
 	EQUAL(poll_event(server.cr_evd).event_number, DAT_CONNECTION_REQUEST_EVENT);
 	expect_closed(stalled);
 }
@@ -164,9 +162,9 @@ START_TEST(the_exchange_is_as_laid_out)
 	side_listen(&server);
 	server.ep = make_ep(&server, usual_attr());
 
-	struct sockaddr_in own = plain_address(&server);
+	struct sockaddr_in own = own_host();
 	size_t size = make_request(bytes, own.sin_addr, _i);
-	int fd = call_with(new_socket(), bytes, _i ? size : 70);
+	int fd = connect_and_send(new_socket(), bytes, _i ? size : 70);
 
 	if (!_i) {
 		expect_silence(server.cr_evd);
@@ -179,6 +177,7 @@ START_TEST(the_exchange_is_as_laid_out)
 	EQUAL(bytes[63], WIRE_QP_RC);
 	EQUAL(memcmp(bytes + 64, &own, sizeof(own)), 0);
 	EQUAL(memcmp(bytes + 112, &own.sin_addr, 4), 0);
+	REQUIRE(is_zero(bytes + 120, 28)); /* the request had no extension */
 	EQUAL(memcmp(bytes + 148, "yes", 3), 0);
 
 	EQUAL(send(fd, "\x00\x09\x00\x05", 4, 0), 4);
@@ -198,7 +197,7 @@ START_TEST(an_absent_gid_blocks_nobody)
 	side_open(&client);
 	side_listen(&server);
 
-	int fd = call_with(new_socket(), bytes, size);
+	int fd = connect_and_send(new_socket(), bytes, size);
 
 	connect_pair(&client, &server);
 	EQUAL(recv(fd, bytes, sizeof(bytes), MSG_DONTWAIT), -1);
@@ -219,6 +218,57 @@ START_TEST(an_outgoing_port_is_still_free_to_listen_on)
 }
 END_TEST
 
+START_TEST(each_request_proposes_a_new_psn)
+{
+	struct sockaddr_in address = own_host();
+	int listener = new_socket();
+	uint8_t bytes[3][WIRE_HEADER_SIZE];
+
+	address.sin_port = htons(5321);
+	EQUAL(bind(listener, (struct sockaddr *)&address, sizeof(address)), 0);
+	EQUAL(listen(listener, 1), 0);
+	side_open(&client);
+	for (int i = 0; i < COUNT_OF(bytes); i++) {
+		start_connect_to(make_ep(&client, usual_attr()), &address, 4321);
+		EQUAL(recv(accept(listener, NULL, NULL), bytes[i], WIRE_HEADER_SIZE, MSG_WAITALL),
+		      WIRE_HEADER_SIZE);
+		EQUAL(memcmp(bytes[i] + 120, "ng\1\1\0", 5), 0);
+	}
+	REQUIRE(memcmp(bytes[0] + 125, bytes[1] + 125, 3) != 0 ||
+		memcmp(bytes[0] + 125, bytes[2] + 125, 3) != 0);
+}
+END_TEST
+
+START_TEST(a_chosen_qualifier_has_its_port_in_the_range)
+{
+	struct sockaddr_in host = own_host();
+	DAT_CONN_QUAL qualifier;
+	DAT_PSP_HANDLE psp;
+
+	setenv("DAPL_PORT_RANGE", "20100-20100", 1);
+	side_listen(&server);
+	EQUAL(server.qualifier + 1000, 20100);
+	/* Outgoing connections are not confined, so there can be more of them than ports. */
+	connect_by(&host, server.qualifier);
+	connect_by(&host, server.qualifier);
+	FAILS(dat_psp_create_any(client.ia, &qualifier, client.cr_evd, DAT_PSP_CONSUMER_FLAG, &psp),
+	      CONN_QUAL_UNAVAILABLE);
+}
+END_TEST
+
+START_TEST(a_failed_connect_names_the_port_and_the_setting)
+{
+	struct sockaddr_in absent = { AF_INET, .sin_addr = { htonl(ABSENT_HOST) } };
+
+	capture_log();
+	side_open(&client);
+	start_connect_to(make_ep(&client, usual_attr()), &absent, 4321);
+	expect_event(client.connect_evd, DAT_CONNECTION_EVENT_UNREACHABLE);
+	expect_log("TCP port 5321");
+	expect_log("DAPL_SCM_NETDEV");
+}
+END_TEST
+
 void add_scm_tests(TCase *tests)
 {
 	tcase_add_test(tests, malformed_requests_are_dropped_and_counted);
@@ -227,5 +277,8 @@ void add_scm_tests(TCase *tests)
 	tcase_add_test(tests, a_stalled_peer_gives_up_the_last_descriptor);
 	tcase_add_loop_test(tests, the_exchange_is_as_laid_out, 0, 2);
 	tcase_add_test(tests, an_absent_gid_blocks_nobody);
+	tcase_add_test(tests, each_request_proposes_a_new_psn);
+	tcase_add_test(tests, a_chosen_qualifier_has_its_port_in_the_range);
+	tcase_add_test(tests, a_failed_connect_names_the_port_and_the_setting);
 	tcase_add_test(tests, an_outgoing_port_is_still_free_to_listen_on);
 }

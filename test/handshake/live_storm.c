@@ -18,22 +18,13 @@ enum {
 
 static DAT_EP_HANDLE endpoints[CONNECTIONS];
 
-static const char *lab_variable(const char *name)
-{
-	const char *value = getenv(name);
-
-	if (!value)
-		FAIL("%s is not set, as it is in a lab job", name);
-	return value;
-}
-
 static bool is_server(void)
 {
 	return strcmp(lab_variable("NODE"), "1") == 0;
 }
 
 /* Through the directory that the nodes share, since the link is not to be trusted. */
-static void meet(const char *name)
+static void barrier(const char *name)
 {
 	char path[PATH_MAX];
 
@@ -67,7 +58,7 @@ static void start_all(const struct side *side)
 		if (is_server())
 			OK(dat_cr_accept(expect_request(side), endpoints[i], 0, NULL));
 		else
-			dial(endpoints[i], &address, QUALIFIER);
+			start_connect_to(endpoints[i], &address, QUALIFIER);
 	}
 }
 
@@ -82,7 +73,7 @@ START_TEST(every_connection_comes_up_and_goes_down_once)
 	attr.max_request_dtos = 1;
 	for (int i = 0; i < CONNECTIONS; i++)
 		endpoints[i] = make_ep(side, attr);
-	meet("ready");
+	barrier("ready");
 
 	int64_t started = now_us();
 
@@ -95,12 +86,12 @@ START_TEST(every_connection_comes_up_and_goes_down_once)
 	printf("%d connections up in %" PRId64 " ms; %" PRIu64 " repeated requests\n", CONNECTIONS,
 	       (now_us() - started) / MS, repeats);
 	REQUIRE(repeats > 0);
-	meet("connected");
+	barrier("connected");
 
 	for (int i = 0; !is_server() && i < CONNECTIONS; i++)
 		OK(dat_ep_disconnect(endpoints[i], DAT_CLOSE_ABRUPT_FLAG));
 	expect_one_each(side, DAT_CONNECTION_EVENT_DISCONNECTED);
-	meet("disconnected");
+	barrier("disconnected");
 	expect_silence(side->cr_evd);
 	expect_empty(side->connect_evd);
 }

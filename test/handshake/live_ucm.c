@@ -67,23 +67,23 @@ static size_t make_request(uint8_t *bytes)
 
 START_TEST(malformed_messages_are_dropped_and_counted)
 {
-	const uint8_t spoilers[][2] = { { 1, 5 }, { 3, 99 }, { 17, 69 }, { 32, 6 }, { 63, 0 } };
+	const uint8_t flaws[][2] = { { 1, 5 }, { 3, 99 }, { 17, 69 }, { 32, 6 }, { 63, 0 } };
 	const size_t sizes[] = { 1, 147, 152, 217, 1024 };
 	uint8_t bytes[1024] = { 0 };
 
 	open_player();
 	side_listen(&server);
-	for (int i = 0; i < COUNT_OF(spoilers); i++) {
+	for (int i = 0; i < COUNT_OF(flaws); i++) {
 		size_t size = make_request(bytes);
 
 		play_to_server(bytes, sizes[i]);
-		bytes[spoilers[i][0]] = spoilers[i][1];
+		bytes[flaws[i][0]] = flaws[i][1];
 		play_to_server(bytes, size);
 	}
 	EVENTUALLY(counter_of(&server, DCNT_IA_CM_ERR_UNEXPECTED) == 10);
 	expect_empty(server.cr_evd);
 
-	/* Unspoilt, it is a request, but only once. */
+	/* Unchanged, it is a request, but only once. */
 	play_to_server(bytes, make_request(bytes));
 	play_to_server(bytes, make_request(bytes));
 	expect_request(&server);
@@ -117,7 +117,7 @@ START_TEST(a_request_and_its_repeat_are_as_laid_out)
 	OK(post(&player, DAT_DTO_RECEIVE, 0, 512, 0));
 	OK(post(&player, DAT_DTO_RECEIVE, 512, 512, 1));
 	OK(dat_ep_connect(make_ep(&client, usual_attr()), (DAT_IA_ADDRESS_PTR)&address, 100000,
-			  patience, 3, "abc", DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+			  event_timeout, 3, "abc", DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 
 	for (size_t i = 0; i < 2; i++) {
 		const uint8_t *bytes = player.buffer->bytes + 512 * i + GRH_SIZE;
@@ -139,7 +139,10 @@ START_TEST(a_request_and_its_repeat_are_as_laid_out)
 		EQUAL(word_at(bytes, 68), 0);
 		EQUAL(memcmp(bytes + 72, gid, sizeof(gid)), 0);
 		EQUAL(word_at(bytes, 88), WIRE_QP_UD);
-		REQUIRE(is_zero(bytes + 92, 56));
+		REQUIRE(is_zero(bytes + 92, 28));
+		EQUAL(memcmp(bytes + 120, "ng\1\1\0", 5), 0);
+		EQUAL(word_at(bytes, 128), 0xffff0100);
+		REQUIRE(is_zero(bytes + 132, 16));
 		EQUAL(memcmp(bytes + 148, "abc", 3), 0);
 	}
 }
@@ -188,13 +191,13 @@ START_TEST(a_restarted_listener_is_found_and_a_dead_one_refuses)
 	side_close(&server);
 	expect_connection(&client, client.ep, DAT_CONNECTION_EVENT_DISCONNECTED);
 	OK(dat_ep_reset(client.ep));
-	dial(client.ep, &stale, qualifier);
+	start_connect_to(client.ep, &stale, qualifier);
 	expect_connection(&client, client.ep, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
 }
 END_TEST
 
 /* In a storm, quickly repeated lookups would swamp the listener for good. */
-START_TEST(a_silent_listener_is_not_pestered_with_lookups)
+START_TEST(a_silent_listener_is_seldom_looked_up)
 {
 	struct sockaddr_in *address = mmap(NULL, sizeof(*address), PROT_READ | PROT_WRITE,
 					   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -212,7 +215,7 @@ START_TEST(a_silent_listener_is_not_pestered_with_lookups)
 
 	int64_t start = now_us();
 
-	dial(make_ep(&client, usual_attr()), address, qualifier);
+	start_connect_to(make_ep(&client, usual_attr()), address, qualifier);
 	EVENTUALLY(counter_of(&client, DCNT_IA_CM_ERR_REQ_RETRY) >= 6);
 	/* The request's own six delays, which begin at 0.2 s and grow by half, come to this. */
 	ck_assert_int_ge(now_us() - start, 4150000);
@@ -226,11 +229,11 @@ START_TEST(an_absent_host_blocks_nobody)
 	side_open(&client);
 	side_listen(&server);
 
-	struct sockaddr_in addresses[] = { hinted_address(&server), plain_address(&server) };
+	struct sockaddr_in addresses[] = { hinted_address(&server), own_host() };
 
 	for (int i = 0; i < COUNT_OF(addresses); i++) {
 		addresses[i].sin_addr.s_addr = htonl(ABSENT_HOST);
-		dial(make_ep(&client, usual_attr()), &addresses[i], 1);
+		start_connect_to(make_ep(&client, usual_attr()), &addresses[i], 1);
 	}
 	connect_pair(&client, &server);
 	for (int i = 0; i < COUNT_OF(addresses); i++)
@@ -252,6 +255,6 @@ void add_ucm_tests(TCase *tests)
 	tcase_add_test(tests, a_burst_gets_through_small_queues);
 	tcase_add_test(tests, a_hint_at_another_adapter_does_no_harm);
 	tcase_add_test(tests, a_restarted_listener_is_found_and_a_dead_one_refuses);
-	tcase_add_test(tests, a_silent_listener_is_not_pestered_with_lookups);
+	tcase_add_test(tests, a_silent_listener_is_seldom_looked_up);
 	tcase_add_test(tests, an_absent_host_blocks_nobody);
 }

@@ -15,12 +15,12 @@ enum {
 
 static struct fabric *fabric;
 static struct process *client, *server;
-static struct call *call;
+static struct attempt *attempt;
 
 /* The messages of one op to lose, counted from 1. */
 static struct {
 	unsigned op, first, last;
-} doomed;
+} to_lose;
 
 static struct wire_message log_messages[LOG_SIZE];
 static int64_t log_times[LOG_SIZE];
@@ -34,14 +34,14 @@ static bool log_and_drop(struct fabric *from, const struct wire_message *message
 		log_times[logged] = from->now;
 		log_messages[logged++] = *message;
 	}
-	return message->op == doomed.op && number >= doomed.first && number <= doomed.last;
+	return message->op == to_lose.op && number >= to_lose.first && number <= to_lose.last;
 }
 
 static void lose(unsigned op, unsigned first, unsigned last)
 {
-	doomed.op = op;
-	doomed.first = first;
-	doomed.last = last;
+	to_lose.op = op;
+	to_lose.first = first;
+	to_lose.last = last;
 }
 
 static void make_fabric(bool by_lid)
@@ -50,7 +50,7 @@ static void make_fabric(bool by_lid)
 	fabric->filter = log_and_drop;
 	client = &fabric->processes[0];
 	server = &fabric->processes[1];
-	call = fabric->calls;
+	attempt = fabric->attempts;
 	logged = 0;
 	lose(0, 0, 0);
 }
@@ -65,8 +65,8 @@ static void tear_down(void)
 {
 	lose(0, 0, 0);
 	for (size_t i = 0; i < BURST; i++) {
-		fabric_hang_up(&fabric->calls[i].active);
-		fabric_hang_up(&fabric->calls[i].passive);
+		fabric_disconnect(&fabric->attempts[i].active);
+		fabric_disconnect(&fabric->attempts[i].passive);
 	}
 	ck_assert(fabric_run(fabric, LONG_ENOUGH));
 	ck_assert_uint_eq(fabric_state_left(fabric), 0);
@@ -80,19 +80,19 @@ static void use_infiniband(void)
 	make_fabric(true);
 }
 
-static void dial(size_t count)
+static void start_connects(size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		fabric_dial(fabric, i, 0, 1);
+		fabric_connect(fabric, i, 0, 1);
 	fabric_run(fabric, A_WHILE);
 }
 
 static void assert_connected_once(size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		ck_assert_uint_eq(call[i].requests, 1);
-		ck_assert_uint_eq(call[i].active.events[UCM_ESTABLISHED], 1);
-		ck_assert_uint_eq(call[i].passive.events[UCM_ESTABLISHED], 1);
+		ck_assert_uint_eq(attempt[i].requests, 1);
+		ck_assert_uint_eq(attempt[i].active.events[UCM_ESTABLISHED], 1);
+		ck_assert_uint_eq(attempt[i].passive.events[UCM_ESTABLISHED], 1);
 	}
 }
 
@@ -114,8 +114,8 @@ START_TEST(a_clean_exchange_has_the_fields_that_peers_match_on)
 	const struct wire_message *reply = &log_messages[1];
 
 	use_infiniband();
-	dial(1);
-	fabric_hang_up(&call->active);
+	start_connects(1);
+	fabric_disconnect(&attempt->active);
 	fabric_run(fabric, A_WHILE);
 
 	ck_assert_uint_eq(logged, ARRAY_SIZE(ops));
@@ -142,7 +142,7 @@ END_TEST
 
 START_TEST(no_timer_runs_while_connected)
 {
-	dial(BURST);
+	start_connects(BURST);
 	assert_connected_once(BURST);
 	ck_assert_int_eq(ucm_machine_deadline(&client->machine), DAPL_NEVER);
 	ck_assert_int_eq(ucm_machine_deadline(&server->machine), DAPL_NEVER);
@@ -161,14 +161,14 @@ START_TEST(a_burst_recovers)
 
 	fabric->send_depth = shallow ? 3 : 128;
 	lose(op, loss[0], loss[1]);
-	dial(BURST);
+	start_connects(BURST);
 	assert_connected_once(BURST);
 	for (size_t i = 0; i < BURST; i++)
-		fabric_hang_up(&call[i].active);
+		fabric_disconnect(&attempt[i].active);
 	fabric_run(fabric, A_WHILE);
 
 	for (size_t i = 0; i < BURST; i++)
-		ck_assert_uint_eq(call[i].passive.events[UCM_DISCONNECTED], 1);
+		ck_assert_uint_eq(attempt[i].passive.events[UCM_DISCONNECTED], 1);
 	ck_assert(ucm_machine_settled(&client->machine));
 	ck_assert_int_eq(fabric->full_queues != 0, shallow);
 	ck_assert_uint_ge(fabric->sent[op], BURST + loss[1] - loss[0] + 1);
@@ -180,16 +180,16 @@ END_TEST
 
 START_TEST(copies_and_late_packets_change_nothing)
 {
-	call->datagram = _i;
+	attempt->datagram = _i;
 	fabric->copy_percent = 100;
-	dial(1);
+	start_connects(1);
 	replay_log();
-	fabric_hang_up(&call->passive);
+	fabric_disconnect(&attempt->passive);
 	fabric_run(fabric, A_WHILE);
 	replay_log();
 	assert_connected_once(1);
-	ck_assert_uint_eq(call->active.events[UCM_DISCONNECTED], !call->datagram);
-	ck_assert_int_eq(fabric->sent[WIRE_DREQ] != 0, !call->datagram);
+	ck_assert_uint_eq(attempt->active.events[UCM_DISCONNECTED], !attempt->datagram);
+	ck_assert_int_eq(fabric->sent[WIRE_DREQ] != 0, !attempt->datagram);
 	ck_assert_uint_gt(server->counters[DCNT_IA_CM_ERR_REQ_DUP], 0);
 }
 END_TEST
@@ -201,7 +201,7 @@ START_TEST(retries_back_off_with_jitter_and_count_up)
 
 	fabric->settings.ucm_backoff_percent = _i ? 300 : 100;
 	lose(WIRE_REQ, 1, 300);
-	fabric_dial(fabric, 0, 0, 1);
+	fabric_connect(fabric, 0, 0, 1);
 	ck_assert(fabric_run(fabric, 4 * LONG_ENOUGH));
 	assert_connected_once(1);
 
@@ -220,30 +220,30 @@ END_TEST
 
 START_TEST(a_lost_rejection_is_repeated_without_a_second_request)
 {
-	call->answer = _i ? ANSWER_REJECT : ANSWER_NO_LISTENER;
+	attempt->answer = _i ? ANSWER_REJECT : ANSWER_NO_LISTENER;
 	lose(_i ? WIRE_REJ_USER : WIRE_REJ_CM, 1, 3);
-	dial(1);
-	ck_assert_uint_eq(call->requests, 1);
-	ck_assert_uint_eq(call->active.events[_i ? UCM_REJECTED : UCM_REFUSED], 1);
+	start_connects(1);
+	ck_assert_uint_eq(attempt->requests, 1);
+	ck_assert_uint_eq(attempt->active.events[_i ? UCM_REJECTED : UCM_REFUSED], 1);
 	ck_assert_uint_eq(log_messages[1].source.qp_type, WIRE_QP_RC);
 }
 END_TEST
 
 START_TEST(a_disconnect_that_overtakes_the_rtu_follows_an_established)
 {
-	call->hangs_up_at_once = true;
+	attempt->disconnects_at_once = true;
 	lose(WIRE_RTU, 1, 100);
-	dial(1);
+	start_connects(1);
 	assert_connected_once(1);
-	ck_assert_uint_eq(call->passive.events[UCM_DISCONNECTED], 1);
+	ck_assert_uint_eq(attempt->passive.events[UCM_DISCONNECTED], 1);
 }
 END_TEST
 
 START_TEST(a_freed_datagram_handshake_still_answers)
 {
-	call->datagram = true;
+	attempt->datagram = true;
 	lose(WIRE_RTU, 1, 4);
-	dial(1);
+	start_connects(1);
 	assert_connected_once(1);
 }
 END_TEST
@@ -253,24 +253,24 @@ START_TEST(a_cancelled_request_never_connects)
 {
 	fabric->decision_time = 4 * A_WHILE;
 	lose(WIRE_REJ_CM, 1, _i);
-	dial(1);
-	fabric_hang_up(&call->active);
+	start_connects(1);
+	fabric_disconnect(&attempt->active);
 	fabric_run(fabric, LONG_ENOUGH);
-	ck_assert_uint_eq(call->passive.events[UCM_ESTABLISHED], 0);
-	ck_assert_uint_eq(call->passive.events[UCM_DISCONNECTED], 1);
+	ck_assert_uint_eq(attempt->passive.events[UCM_ESTABLISHED], 0);
+	ck_assert_uint_eq(attempt->passive.events[UCM_DISCONNECTED], 1);
 }
 END_TEST
 
-START_TEST(only_ethernet_peers_are_asked_to_wait)
+START_TEST(a_peer_that_may_be_udapl_is_not_asked_to_wait)
 {
 	if (_i)
 		use_infiniband();
-	call->answer = ANSWER_NEVER;
-	dial(1);
-	ck_assert_uint_eq(call->requests, 1);
+	attempt->answer = ANSWER_NEVER;
+	start_connects(1);
+	ck_assert_uint_eq(attempt->requests, 1);
 	ck_assert_int_eq(fabric->sent[WIRE_WAIT] != 0, !_i);
 	ck_assert_int_eq(fabric->sent[WIRE_REQ] <= 4, !_i);
-	ck_assert_int_eq(call->active.events[UCM_HEARD] != 0, !_i);
+	ck_assert_int_eq(attempt->active.events[UCM_WAITING] != 0, !_i);
 }
 END_TEST
 
@@ -278,7 +278,7 @@ START_TEST(a_refusal_without_ids_is_understood)
 {
 	use_infiniband();
 	lose(WIRE_REQ, 1, 100);
-	dial(1);
+	start_connects(1);
 
 	struct wire_message refusal = { .op = WIRE_REJ_CM,
 					.source_port = log_messages[0].dest_port,
@@ -287,18 +287,18 @@ START_TEST(a_refusal_without_ids_is_understood)
 					.source.qp_type = WIRE_QP_UD };
 
 	fabric_inject(server, client, &refusal);
-	ck_assert_uint_eq(call->active.events[UCM_REFUSED], 0);
+	ck_assert_uint_eq(attempt->active.events[UCM_REFUSED], 0);
 	refusal.dest_id = 0;
 	fabric_inject(server, client, &refusal);
-	ck_assert_uint_eq(call->active.events[UCM_REFUSED], 1);
+	ck_assert_uint_eq(attempt->active.events[UCM_REFUSED], 1);
 }
 END_TEST
 
 START_TEST(a_disconnect_gives_up_on_a_dead_peer)
 {
-	dial(1);
+	start_connects(1);
 	lose(WIRE_DREQ, 1, 1000);
-	fabric_hang_up(&call->active);
+	fabric_disconnect(&attempt->active);
 	ck_assert(!ucm_machine_settled(&client->machine));
 	ck_assert(fabric_run(fabric, LONG_ENOUGH));
 	ck_assert_uint_eq(fabric->sent[WIRE_DREQ], fabric->settings.ucm_dreq_retries + 1);
@@ -308,18 +308,18 @@ END_TEST
 
 START_TEST(ports_wrap_around_a_live_connection_and_lingering_is_bounded)
 {
-	dial(1);
-	call[1].answer = ANSWER_NO_LISTENER;
-	for (unsigned i = 1; i <= UCM_MAX_LINGERING + 100; i++) {
-		fabric_dial(fabric, 1, 0, 1);
+	start_connects(1);
+	attempt[1].answer = ANSWER_NO_LISTENER;
+	for (unsigned i = 1; i <= UCM_MAX_TIMEWAIT + 100; i++) {
+		fabric_connect(fabric, 1, 0, 1);
 		fabric_run(fabric, 200 * DAPL_US);
-		if (call[1].active.events[UCM_REFUSED] != i)
+		if (attempt[1].active.events[UCM_REFUSED] != i)
 			ck_abort_msg("attempt %u was not refused", i);
 	}
-	ck_assert_uint_eq(server->machine.conn_count, UCM_MAX_LINGERING + 1);
-	fabric_hang_up(&call->passive);
+	ck_assert_uint_eq(server->machine.conn_count, UCM_MAX_TIMEWAIT + 1);
+	fabric_disconnect(&attempt->passive);
 	fabric_run(fabric, A_WHILE);
-	ck_assert_uint_eq(call->active.events[UCM_DISCONNECTED], 1);
+	ck_assert_uint_eq(attempt->active.events[UCM_DISCONNECTED], 1);
 }
 END_TEST
 
@@ -337,7 +337,7 @@ TCase *machine_tests(void)
 	tcase_add_test(tests, a_disconnect_that_overtakes_the_rtu_follows_an_established);
 	tcase_add_test(tests, a_freed_datagram_handshake_still_answers);
 	tcase_add_loop_test(tests, a_cancelled_request_never_connects, 0, 2);
-	tcase_add_loop_test(tests, only_ethernet_peers_are_asked_to_wait, 0, 2);
+	tcase_add_loop_test(tests, a_peer_that_may_be_udapl_is_not_asked_to_wait, 0, 2);
 	tcase_add_test(tests, a_refusal_without_ids_is_understood);
 	tcase_add_test(tests, a_disconnect_gives_up_on_a_dead_peer);
 	tcase_add_test(tests, ports_wrap_around_a_live_connection_and_lingering_is_bounded);

@@ -12,14 +12,14 @@
 
 #define TIME_LIMIT (600 * DAPL_SECOND)
 
-static void dial_all(struct fabric *fabric, bool all_to_all)
+static void connect_all(struct fabric *fabric, bool all_to_all)
 {
-	size_t call = 0;
+	size_t attempt = 0;
 
 	for (size_t from = 0; from < fabric->process_count; from++)
 		for (size_t to = 0; to < (all_to_all ? fabric->process_count : 1); to++)
 			if (from != to)
-				fabric_dial(fabric, call++, from, to);
+				fabric_connect(fabric, attempt++, from, to);
 }
 
 static bool told_only(const struct end *end, unsigned disconnects)
@@ -28,27 +28,28 @@ static bool told_only(const struct end *end, unsigned disconnects)
 	       !end->events[UCM_REJECTED] && !end->events[UCM_REFUSED] && !end->events[UCM_FAILED];
 }
 
-/* Of every three calls, one is ended by its active side, one by its passive, and one by both. */
+/* Of every three attempts, one is ended by its active side, one by its passive, and one by both. */
 static size_t count_wrong(const struct fabric *fabric, bool ended)
 {
 	size_t wrong = 0;
 
-	for (size_t i = 0; i < fabric->call_count; i++) {
-		const struct call *call = &fabric->calls[i];
+	for (size_t i = 0; i < fabric->attempt_count; i++) {
+		const struct attempt *attempt = &fabric->attempts[i];
 
-		wrong += call->requests != 1 || !told_only(&call->active, ended && i % 3 == 1) ||
-			 !told_only(&call->passive, ended && i % 3 == 0);
+		wrong += attempt->requests != 1 ||
+			 !told_only(&attempt->active, ended && i % 3 == 1) ||
+			 !told_only(&attempt->passive, ended && i % 3 == 0);
 	}
 	return wrong;
 }
 
-static void hang_up_all(struct fabric *fabric)
+static void disconnect_all(struct fabric *fabric)
 {
-	for (size_t i = 0; i < fabric->call_count; i++) {
+	for (size_t i = 0; i < fabric->attempt_count; i++) {
 		if (i % 3 != 1)
-			fabric_hang_up(&fabric->calls[i].active);
+			fabric_disconnect(&fabric->attempts[i].active);
 		if (i % 3 != 0)
-			fabric_hang_up(&fabric->calls[i].passive);
+			fabric_disconnect(&fabric->attempts[i].passive);
 	}
 }
 
@@ -72,11 +73,11 @@ int main(int argc, char **argv)
 	fabric->decision_time = 100 * DAPL_MS;
 	fabric->receive_depth = 64;
 
-	dial_all(fabric, all_to_all);
+	connect_all(fabric, all_to_all);
 	bool idle = fabric_run(fabric, TIME_LIMIT);
 	size_t wrong = count_wrong(fabric, false);
 
-	hang_up_all(fabric);
+	disconnect_all(fabric);
 	idle = fabric_run(fabric, TIME_LIMIT) && idle;
 	wrong += count_wrong(fabric, true) + fabric->faults;
 
@@ -84,7 +85,7 @@ int main(int argc, char **argv)
 
 	printf("%s %zu by %s, seed %u: %zu connections up in %.1f s with %" PRIu64
 	       " requests; %" PRIu64 " receive overflows; %zu wrong, %zu left, %s\n",
-	       argv[1], count, seed % 2 ? "LID" : "GID", seed, fabric->call_count,
+	       argv[1], count, seed % 2 ? "LID" : "GID", seed, fabric->attempt_count,
 	       (double)fabric->last_established / DAPL_SECOND, fabric->sent[WIRE_REQ],
 	       fabric->overflows, wrong, left, idle ? "idle" : "still busy");
 	fabric_free(fabric);
