@@ -6,5 +6,5 @@ export LD_PRELOAD=${SHARE%/*}/ib_face.so
 # As on Debian, a node's own name resolves to 127.0.1.1.
 printf '127.0.0.1 localhost\n127.0.1.1 node%d\n%s node%d\n' "$NODE" "$PEER" $((3 - NODE)) >"$TMPDIR/hosts"
 mount --bind "$TMPDIR/hosts" /etc/hosts
-trap 'umount /etc/hosts' EXIT
+trap 'umount /etc/hosts; restore_address' EXIT
 export SERVER=node1

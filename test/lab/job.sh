@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What every job can call. Starting a process is slow under emulation, so these start none.
+# What every job can call. Starting a process is slow under emulation, so the waits start none.
 
 nap() {
 	read -rt 0.1 -u "$NAP_FD" || true
@@ -18,6 +18,14 @@ await() {
 barrier() {
 	: >"$SHARE/barrier.$1.$NODE"
 	await "$SHARE/barrier.$1.$((3 - NODE))"
+}
+
+# For a guest's job whose tests change the node's address, in case one fails before changing it back.
+restore_address() {
+	local own=ADDRESS$NODE
+	[[ $(ip -4 -o address show dev "$NETDEV") != *" ${!own}/24 "* ]] || return 0
+	ip -4 address flush dev "$NETDEV"
+	ip address add "${!own}/24" dev "$NETDEV"
 }
 
 need_reference() {

@@ -128,6 +128,22 @@ run_cases() {
 	done
 }
 
+# run_example IA NAME: one of the programs in examples/.
+run_example() {
+	local log=$SHARE/$1.$2
+	if ((NODE == 1)); then
+		"$BUILD/examples/$2" "$1" >"$log" &
+		until [[ -s $log ]] || ! kill -0 $! 2>/dev/null; do nap; done
+	fi
+	barrier "$1.$2.listening"
+	if ((NODE == 1)); then
+		wait $!
+		grep ': hello$' "$log"
+	else
+		"$BUILD/examples/$2" "$1" "$SERVER" hello
+	fi
+}
+
 matrix_verdict() {
 	((NODE == 2)) || echo "$((case_number - matrix_failures)) of $case_number cases passed"
 	((case_number && !matrix_failures))

@@ -9,25 +9,10 @@ local_tests() {
 	for feature in hwconn endpoint pz mem connmgt queryinfo; do dapltest -T F -D "$1" -f $feature; done
 }
 
-example() {
-	local log=$SHARE/$1.$2
-	if ((NODE == 1)); then
-		"$BUILD/examples/$2" "$1" >"$log" &
-		until [[ -s $log ]] || ! kill -0 $! 2>/dev/null; do nap; done
-	fi
-	barrier "$1.$2.listening"
-	if ((NODE == 1)); then
-		wait $!
-		grep ': hello$' "$log"
-	else
-		"$BUILD/examples/$2" "$1" "$SERVER" hello
-	fi
-}
-
 for ia in cma scm ucm; do
 	if ((NODE == 1)); then local_tests $ia; fi
-	example $ia rc
-	example $ia ud
+	run_example $ia rc
+	run_example $ia ud
 done
 
 run_case ours/ours ours/ours cma dtest -w -u -b 512 -B 1500 -S 2000
