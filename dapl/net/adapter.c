@@ -52,13 +52,17 @@ static void close_connections(struct net_ia *ia)
 {
 	int64_t deadline = dapl_now() + CLOSE_LIMIT;
 
-	net_for_each_conn(conn, ia) if (conn->state == NET_OPEN) net_conn_close(conn);
+	net_for_each_conn(conn, ia)
+		if (conn->state == NET_OPEN && conn->channel)
+			net_conn_close(conn);
 
 	dapl_channel_subscribe(&ia->channel, 1);
 	while (ia->conn_count && dapl_now() < deadline)
 		dapl_service_step(ia->core, deadline);
 
-	net_for_each_conn(conn, ia) if (conn->state != NET_UNUSED) net_conn_free(conn);
+	net_for_each_conn(conn, ia)
+		if (conn->state != NET_UNUSED)
+			net_conn_free(conn);
 }
 
 static void close_adapter(struct dapl_ia *core)

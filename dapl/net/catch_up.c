@@ -72,7 +72,9 @@ void net_catch_up(struct dapl_ia *core, struct dapl_ep *ep)
 		catch_up_with(conn, deadline);
 		return;
 	}
-	net_for_each_conn(each, ia) if (each->running) catch_up_with(each, deadline);
+	net_for_each_conn(each, ia)
+		if (each->running)
+			catch_up_with(each, deadline);
 }
 
 static bool uses(const struct net_conn *conn, uint32_t key)
@@ -116,8 +118,7 @@ void net_revoked(struct dapl_ia *core, uint32_t key)
 	int64_t started = dapl_now();
 
 	/* Every access but a body's is made under the lock, so taking it waits for those. */
-	net_for_each_conn(conn, ia)
-	{
+	net_for_each_conn(conn, ia) {
 		net_lock(conn);
 		if (uses(conn, key))
 			wait_for_bodies(conn, key, started);

@@ -183,7 +183,7 @@ static void on_last_timeout(struct dapl_timer *timer)
 	net_unlock(conn);
 }
 
-/* The peer has closed the socket, or it has failed. */
+/* Beside a fabric, the socket shows only that the peer has closed it, or that it has failed. */
 static void on_hang_up(struct dapl_watch *watch, uint32_t events)
 {
 	struct net_conn *conn = container_of(watch, struct net_conn, socket);
@@ -191,17 +191,9 @@ static void on_hang_up(struct dapl_watch *watch, uint32_t events)
 	int error = 0;
 
 	(void)events;
-	/* The link reads what is left and then finds the end. Until then we are called again. */
-	if (ia->link->ops->uses_socket) {
-		net_lock(conn);
-		if (conn->running)
-			ia->link->ops->poll_channel(conn->channel);
-		net_unlock(conn);
-		return;
-	}
-
 	getsockopt(conn->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
 	dapl_watch_cancel(ia->core, watch);
+	conn->hung_up = true;
 	if (error && error != ECONNRESET && error != EPIPE) {
 		net_lock(conn);
 		conn->channel->socket_failed = true;
@@ -219,7 +211,8 @@ void net_conn_start(struct net_conn *conn, const struct net_channel_name *peer)
 	int error = 0;
 
 	dapl_watch_cancel(ia->core, &conn->socket);
-	if (dapl_watch_add(ia->core, &conn->socket, conn->fd, EPOLLRDHUP, on_hang_up))
+	if (!ia->link->ops->uses_socket &&
+	    dapl_watch_add(ia->core, &conn->socket, conn->fd, EPOLLRDHUP, on_hang_up))
 		error = ENOMEM;
 
 	net_lock(conn);
@@ -236,6 +229,22 @@ void net_conn_start(struct net_conn *conn, const struct net_channel_name *peer)
 	net_unlock(conn);
 }
 
+/* The BYE stays owed if the connection has ended already: see parted_cleanly(). */
+static void say_goodbye(struct net_conn *conn)
+{
+	/* The peer flushes a read that gets no response, and with it every later request. */
+	if (conn->responder.response_count) {
+		conn->responder.expected = net_ack(conn);
+		conn->responder.response_count = 0;
+		conn->output.owed = 0;
+	}
+	net_owe(conn, NET_BYE);
+	net_flush(conn);
+	/* The consumer is about to get its buffers back. */
+	if (conn->buffers->rx.count || conn->buffers->tx.count)
+		net_conn_end(conn, DAPL_CM_DISCONNECTED, NULL);
+}
+
 void net_conn_close(struct net_conn *conn)
 {
 	struct net_ia *ia = conn->ia;
@@ -249,26 +258,13 @@ void net_conn_close(struct net_conn *conn)
 	conn->ep = NULL;
 	conn->state = NET_CLOSING;
 	conn->failed = true;
-	if (!conn->ended) {
-		/* A NAK keeps its number, and the peer flushes the reads before it. */
-		if (!conn->responder.nak || conn->responder.response_count) {
-			conn->responder.expected = net_ack(conn);
-			conn->output.owed = 0;
-		}
-		conn->responder.response_count = 0;
-		net_owe(conn, NET_BYE);
-		net_flush(conn);
-		/* The consumer is about to get its buffers back. */
-		if (conn->buffers->rx.count || conn->buffers->tx.count)
-			net_conn_end(conn, DAPL_CM_DISCONNECTED, NULL);
-	}
+	say_goodbye(conn);
 	net_unlock(conn);
 
 	if (ep)
 		net_count_evd_users(ep, conn, -1);
 	dapl_timer_set(ia->core, &conn->timer,
-		       dapl_now() +
-			       (conn->socket.ready ? ia->settings.tcp_timeout_ms * DAPL_MS : 0),
+		       dapl_now() + (conn->hung_up ? 0 : ia->settings.tcp_timeout_ms * DAPL_MS),
 		       on_last_timeout);
 }
 
@@ -287,6 +283,7 @@ static void dismantle(struct net_conn *conn)
 	struct net_ia *ia = conn->ia;
 	struct net_channel *channel = conn->channel;
 	struct net_buffers *buffers = conn->buffers;
+	int fd = conn->fd;
 
 	net_lock(conn);
 	net_conn_end(conn, DAPL_CM_DISCONNECTED, NULL);
@@ -306,12 +303,11 @@ static void dismantle(struct net_conn *conn)
 	}
 	dapl_timer_cancel(ia->core, &conn->timer);
 	dapl_watch_cancel(ia->core, &conn->socket);
-	if (conn->fd >= 0) {
-		if (reset)
-			net_tcp_abort(conn->fd);
-		close(conn->fd);
-	}
 	conn->fd = -1;
+	if (fd >= 0 && reset)
+		net_tcp_abort(fd);
+	if (fd >= 0)
+		close(fd);
 }
 
 void net_conn_free(struct net_conn *conn)
@@ -333,6 +329,17 @@ void net_conn_free(struct net_conn *conn)
 	conn->next_unused = ia->unused;
 	ia->unused = conn;
 	ia->conn_count--;
+}
+
+/* A child's copy of a socket would keep the peer from seeing this process die. */
+void net_forked(struct dapl_ia *core)
+{
+	struct net_ia *ia = net_ia(core);
+
+	/* The core has closed those that it watches, which are all but the link's. */
+	net_for_each_conn(conn, ia)
+		if (ia->link->ops->uses_socket && conn->state >= NET_OPEN && conn->fd >= 0)
+			close(conn->fd);
 }
 
 static void on_rnr_timeout(struct dapl_timer *timer)
@@ -368,7 +375,7 @@ static void on_notice(struct dapl_task *task)
 	if (!ended) {
 		if (released && unused && conn->state == NET_OPEN)
 			net_conn_close(conn);
-		else if (rnr_deadline != DAPL_NEVER && conn->socket.ready)
+		else if (rnr_deadline != DAPL_NEVER && !conn->hung_up)
 			dapl_timer_set(conn->ia->core, &conn->timer, rnr_deadline, on_rnr_timeout);
 		return;
 	}

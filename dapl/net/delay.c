@@ -12,7 +12,10 @@
  * consumer is still polling for its completion when the reply arrives, and so places that itself.
  *
  * The consumer may make no further call, so a timer sends what is left. Each time that happens the
- * connection becomes less willing to delay. The timer's period grows while it finds nothing to do.
+ * connection becomes less willing to delay. The timer's period grows while it finds nothing to do,
+ * until it stops: then the service thread sends what is left, when it takes over from a consumer
+ * that has stopped polling.
+ *
  * Both kinds of delay are first announced to the peer: see net_requester_peer_gone() and
  * net_catch_up().
  */
@@ -46,11 +49,12 @@ enum {
 
 static void arm_timer(struct net_ia *ia)
 {
+	/* Pairs with net_delay_watched(): we see that the channel is watched, or it sees our work.
+	 */
+	if (ia->delay.period == LONGEST_PERIOD && !dapl_channel_is_watched(&ia->channel))
+		return;
 	if (ia->delay.armed || atomic_exchange(&ia->delay.armed, true))
 		return;
-	/* What the period has learnt does not outlast a pause in the traffic. */
-	if (dapl_now() - ia->delay.fired_at > LONGEST_PERIOD)
-		ia->delay.period = PROMPT;
 
 	const struct itimerspec when = { .it_value = dapl_timespec(ia->delay.period) };
 
@@ -249,6 +253,17 @@ bool net_delay_expire_all(struct net_ia *ia, enum net_occasion occasion, int64_t
 	return any;
 }
 
+void net_delay_watched(struct net_ia *ia, bool eager)
+{
+	/* What the period has learnt does not outlast a pause in the consumer's polling. */
+	if (ia->delay.period == LONGEST_PERIOD)
+		ia->delay.period = PROMPT;
+	if (eager)
+		net_delay_expire_all(ia, NET_AT_SLEEP, dapl_now());
+	if (ia->delay.conns)
+		arm_timer(ia);
+}
+
 static void on_timer(struct dapl_watch *watch, uint32_t events)
 {
 	struct net_ia *ia = container_of(watch, struct net_ia, delay.timer);
@@ -260,7 +275,7 @@ static void on_timer(struct dapl_watch *watch, uint32_t events)
 	bool needed = net_delay_expire_all(ia, NET_AT_TIMER, now);
 
 	ia->delay.period = needed ? PROMPT : DAPL_MIN(2 * ia->delay.period, LONGEST_PERIOD);
-	ia->delay.fired_at = now;
+
 	/* Pairs with schedule(): it sees that the timer is idle, or we see its connection. */
 	ia->delay.armed = false;
 	if (ia->delay.conns)

@@ -57,7 +57,7 @@ struct net_ia {
 			conns; /* a stack of those that may have delayed output */
 		struct dapl_watch timer;
 		atomic_bool armed;
-		_Atomic(int64_t) period, fired_at;
+		_Atomic(int64_t) period;
 	} delay;
 
 	struct {
@@ -220,7 +220,8 @@ struct net_conn {
 	/* Under the IA's lock alone. */
 	struct dapl_conn *core;
 	struct dapl_watch socket;
-	int fd; /* -1 once it is closed */
+	int fd;       /* -1 once it is closed */
+	bool hung_up; /* beside a fabric, the socket has shown that the peer is gone */
 	union dapl_address peer;
 	struct net_negotiation *negotiation; /* until the handshake is over */
 	struct dapl_pending pending;
@@ -276,6 +277,9 @@ void net_conn_close(struct net_conn *conn);
 void net_conn_free(struct net_conn *conn);
 /* Counts a work queue's use of an EVD, by `change`. `conn` is NULL for a datagram endpoint. */
 void net_count_evd_users(struct dapl_ep *ep, struct net_conn *conn, int change);
+
+/* For dapl_transport.forked. */
+void net_forked(struct dapl_ia *core);
 
 /* With the connection locked: stops the channel, and has the service thread report `event`. */
 void net_conn_end(struct net_conn *conn, enum dapl_cm_event event, const char *reason);
@@ -387,6 +391,9 @@ enum net_occasion {
 /* These send what has waited long enough. They return whether there was any. */
 bool net_delay_expire(struct net_conn *conn, enum net_occasion occasion, int64_t now);
 bool net_delay_expire_all(struct net_ia *ia, enum net_occasion occasion, int64_t now);
+
+/* A thread is about to sleep on the link's descriptor: a consumer's, if `eager`. */
+void net_delay_watched(struct net_ia *ia, bool eager);
 
 /* progress.c */
 extern const struct dapl_channel_ops net_channel_ops;

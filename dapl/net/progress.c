@@ -52,8 +52,7 @@ static void arm(struct dapl_channel *channel, bool eager)
 {
 	struct net_ia *ia = container_of(channel, struct net_ia, channel);
 
-	if (eager)
-		net_delay_expire_all(ia, NET_AT_SLEEP, dapl_now());
+	net_delay_watched(ia, eager);
 	if (!ia->link->ops->arm)
 		return;
 	net_lock_link(ia, true);

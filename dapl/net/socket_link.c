@@ -48,7 +48,8 @@ struct socket_channel {
 
 	int fd;
 	bool running;
-	bool blocked;     /* there is more to send, so the epoll set reports room */
+	bool blocked;     /* there is more to send */
+	bool wants_room;  /* the epoll set reports room; this follows `blocked` */
 	int error;        /* the first errno that the socket gave */
 	uint64_t written; /* bytes, in all */
 	struct cursor tx, rx;
@@ -67,7 +68,7 @@ static bool would_block(int error)
 
 static int watch(struct socket_channel *sock, int operation)
 {
-	struct epoll_event event = { .events = EPOLLIN | (sock->blocked ? EPOLLOUT : 0),
+	struct epoll_event event = { .events = EPOLLIN | (sock->wants_room ? EPOLLOUT : 0),
 				     .data.ptr = sock };
 
 	return epoll_ctl(sock->link->link.fd, operation, sock->fd, &event) ? errno : 0;
@@ -75,9 +76,10 @@ static int watch(struct socket_channel *sock, int operation)
 
 static void set_blocked(struct socket_channel *sock, bool blocked)
 {
-	if (likely(sock->blocked == blocked) || !sock->running)
-		return;
 	sock->blocked = blocked;
+	if (sock->wants_room == blocked || !sock->running)
+		return;
+	sock->wants_room = blocked;
 	watch(sock, EPOLL_CTL_MOD);
 }
 
@@ -186,19 +188,20 @@ static bool resume_output(struct socket_channel *sock)
 {
 	uint64_t before = sock->written;
 
+	/* The epoll set changes only afterwards, since the channel may well block again. */
+	sock->blocked = false;
 	if (sock->tx.body) {
 		size_t sent = send_with_body(sock, NULL, 0, &sock->tx);
 
-		if (!sent)
-			return false;
-		net_channel_alive(&sock->channel);
-		if (sock->tx.offset + sent == sock->tx.body->length)
-			set_blocked(sock, false);
+		if (!sock->running)
+			return true;
+		if (sent)
+			net_channel_alive(&sock->channel);
 		advance_tx(sock, sent);
 	} else {
-		set_blocked(sock, false);
 		net_channel_writable(&sock->channel);
 	}
+	set_blocked(sock, sock->blocked);
 	return sock->written != before;
 }
 
@@ -340,7 +343,7 @@ static int socket_start(struct net_channel *channel, const struct net_channel_na
 	struct socket_channel *sock = socket_of(channel);
 
 	(void)peer;
-	sock->blocked = false;
+	sock->blocked = sock->wants_room = false;
 	sock->error = 0;
 	sock->written = 0;
 

@@ -84,4 +84,5 @@ const struct dapl_transport dapl_transport = {
 	.ep_detach = ep_detach,
 	.ep_stall = net_ep_stall,
 	.ah_free = net_datagram_free_ah,
+	.forked = net_forked,
 };

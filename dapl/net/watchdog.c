@@ -45,8 +45,7 @@ static void on_tick(struct dapl_timer *timer)
 	/* A connection that begins to wait after we have looked at it sees this, and restarts us.
 	 */
 	ia->watchdog.running = false;
-	net_for_each_conn(conn, ia)
-	{
+	net_for_each_conn(conn, ia) {
 		net_lock(conn);
 		if (is_waiting(conn)) {
 			check(conn);
