@@ -28,6 +28,12 @@ libdaplnet_la_SOURCES = \
 libdaplnet_la_CFLAGS = $(LIBRARY_CFLAGS)
 libdaplnet_la_LIBADD = libdaplsoft.la $(PROVIDER_LIBADD)
 
+if HAVE_FABRIC
+include dapl/net/fabric/automake.mk
+libdaplnet_la_CFLAGS += -DNET_HAVE_FABRIC
+libdaplnet_la_LIBADD += libdaplfabriclink.la
+endif
+
 libdaplofi_la_SOURCES =
 libdaplofi_la_LIBADD = libdaplnet.la
 libdaplofi_la_LDFLAGS = $(PROVIDER_LDFLAGS)
