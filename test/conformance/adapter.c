@@ -24,7 +24,7 @@ TEST(a_failed_open_leaves_nothing)
 	exchange(a, b, 10);
 }
 
-TEST(the_registry_lists_the_adapter)
+LOCAL_TEST(the_registry_lists_the_adapter)
 {
 	DAT_COUNT total = 0;
 	DAT_COUNT count = 0;
@@ -49,7 +49,7 @@ TEST(the_registry_lists_the_adapter)
 	REQUIRE(!strcmp(entries[0].ia_name, first.ia_name));
 }
 
-TEST(an_adapter_has_no_standby)
+LOCAL_TEST(an_adapter_has_no_standby)
 {
 	DAT_HA_RELATIONSHIP related = DAT_HA_CONFLICTING;
 
@@ -58,7 +58,7 @@ TEST(an_adapter_has_no_standby)
 	EQUAL(related, DAT_HA_FALSE);
 }
 
-TEST(the_async_evd_is_made_shared_or_absent)
+LOCAL_TEST(the_async_evd_is_made_shared_or_absent)
 {
 	DAT_EVD_HANDLE evd = NULL;
 	DAT_IA_HANDLE ia = NULL;
@@ -85,7 +85,7 @@ TEST(the_async_evd_is_made_shared_or_absent)
 	BAD_HANDLE(dat_ia_open(ia_name, 8, &evd, &ia), EVD_ASYNC);
 }
 
-TEST(every_limit_is_reported)
+LOCAL_TEST(every_limit_is_reported)
 {
 	DAT_IA_ATTR attr;
 
@@ -102,10 +102,6 @@ TEST(every_limit_is_reported)
 				     attr.max_iov_segments_per_dto,
 				     attr.max_lmrs,
 				     attr.max_pzs,
-				     attr.max_rmrs,
-				     attr.max_srqs,
-				     attr.max_ep_per_srq,
-				     attr.max_recv_per_srq,
 				     attr.max_iov_segments_per_rdma_read,
 				     attr.max_iov_segments_per_rdma_write,
 				     attr.max_rdma_read_in,
@@ -113,6 +109,9 @@ TEST(every_limit_is_reported)
 	for (int i = 0; i < COUNT_OF(counts); i++)
 		if (counts[i] < 1)
 			FAIL("limit %d is %d", i, counts[i]);
+	REQUIRE(attr.max_rmrs >= 0);
+	EQUAL(attr.max_srqs > 0, has(SHARED_RECEIVE_QUEUES));
+	REQUIRE(!attr.max_srqs || (attr.max_ep_per_srq > 0 && attr.max_recv_per_srq > 0));
 	REQUIRE(attr.adapter_name[0] && memchr(attr.adapter_name, 0, DAT_NAME_MAX_LENGTH));
 	REQUIRE(attr.vendor_name[0] && memchr(attr.vendor_name, 0, DAT_NAME_MAX_LENGTH));
 	REQUIRE(attr.ia_address_ptr->sa_family == AF_INET ||
@@ -128,7 +127,7 @@ TEST(every_limit_is_reported)
 	EQUAL(attr.extension_version, DAT_IB_EXTENSION_VERSION);
 }
 
-TEST(every_feature_is_reported)
+LOCAL_TEST(every_feature_is_reported)
 {
 	DAT_PROVIDER_ATTR attr;
 
@@ -148,25 +147,71 @@ TEST(every_feature_is_reported)
 	EQUAL(DAT_OPTIMAL_ALIGNMENT % attr.optimal_buffer_alignment, 0);
 	for (int i = 0; i < 36; i++)
 		EQUAL(attr.evd_stream_merging_supported[i / 6][i % 6], DAT_TRUE);
-	EQUAL(attr.srq_supported, DAT_TRUE);
-	EQUAL(attr.srq_ep_pz_difference_supported, DAT_TRUE);
-	REQUIRE(attr.srq_watermarks_supported > 0 && attr.srq_info_supported > 0 &&
-		attr.ep_recv_info_supported > 0);
+	REQUIRE(attr.srq_supported <= DAT_TRUE);
+	EQUAL(attr.srq_ep_pz_difference_supported, attr.srq_supported);
+	EQUAL(attr.srq_watermarks_supported > 0, attr.srq_supported);
+	EQUAL(attr.srq_info_supported > 0, attr.srq_supported);
+	REQUIRE(attr.ep_recv_info_supported > 0);
 	REQUIRE(attr.dto_async_return_guaranteed <= DAT_TRUE && attr.is_signal_safe <= DAT_TRUE);
 	REQUIRE(attr.rdma_write_for_rdma_read_req <= DAT_TRUE &&
 		attr.rdma_read_lmr_rmr_context_exposure <= DAT_TRUE);
-	EQUAL(attr.rmr_scope_supported, DAT_RMR_SCOPE_ANY);
+	REQUIRE(attr.rmr_scope_supported <= DAT_RMR_SCOPE_ANY);
 	REQUIRE(!attr.lmr_sync_req && !attr.supports_multipath && !attr.ha_supported &&
 		!attr.ha_loadbalancing);
+}
+
+/* Otherwise a feature could be lost, and its tests skipped, without anyone noticing. */
+LOCAL_TEST(a_software_adapter_lacks_nothing)
+{
+	if (!is_software_adapter())
+		skip("a device may lack features");
+	for (int feature = 0; feature < FEATURE_COUNT; feature++)
+		if (!has(feature))
+			FAIL("feature %d is not advertised", feature);
+}
+
+static void check_offer(enum feature feature, DAT_RETURN ret)
+{
+	if (has(feature))
+		OK(ret);
+	else
+		FAILS(ret, MODEL_NOT_SUPPORTED);
+}
+
+TEST(what_is_not_advertised_is_refused)
+{
+	static const int operations[] = { DAT_IB_DTO_FETCH_ADD, DAT_IB_DTO_CMP_SWAP,
+					  DAT_IB_DTO_RDMA_WRITE_IMMED };
+	DAT_EP_ATTR datagrams = datagram_attr();
+	DAT_SRQ_ATTR srq_attr = { 4, 1, 0 };
+	DAT_HANDLE object = NULL;
+
+	connect_pair(a, b);
+	for (int i = 0; i < COUNT_OF(operations); i++)
+		if (!has_operation(operations[i]))
+			FAILS(post(a, operations[i], 0, 8, 1), MODEL_NOT_SUPPORTED);
+	check_offer(DATAGRAMS, dat_ep_create(a->ia, a->pz, a->recv_evd, a->request_evd,
+					     a->connect_evd, &datagrams, &object));
+	check_offer(SHARED_RECEIVE_QUEUES, dat_srq_create(a->ia, a->pz, &srq_attr, &object));
+	check_offer(ZONE_WINDOWS, dat_rmr_create(a->pz, &object));
+	check_offer(ENDPOINT_WINDOWS, dat_rmr_create_for_ep(a->pz, &object));
+	exchange(a, b, 100);
 }
 
 static void check_named_attrs(const DAT_IA_ATTR *adapter, const DAT_PROVIDER_ATTR *attr)
 {
 	static const char *const flags[] = {
-		"DAT_IB_RDMA_READ",        "DAT_EXTENSION_INTERFACE", DAT_IB_ATTR_FETCH_AND_ADD,
-		DAT_IB_ATTR_CMP_AND_SWAP,  DAT_IB_ATTR_IMMED_DATA,    DAT_IB_ATTR_UD,
-		DAT_IB_ATTR_COUNTERS,      DAT_NG_ATTR_EVD_PEEK,      DAT_NG_ATTR_EVD_DEQUEUE_MANY,
-		DAT_NG_ATTR_ERROR_COUNTERS
+		"DAT_IB_RDMA_READ",   "DAT_EXTENSION_INTERFACE",    DAT_IB_ATTR_COUNTERS,
+		DAT_NG_ATTR_EVD_PEEK, DAT_NG_ATTR_EVD_DEQUEUE_MANY, DAT_NG_ATTR_ERROR_COUNTERS
+	};
+	static const struct {
+		const char *name;
+		enum feature feature;
+	} optional[] = {
+		{ DAT_IB_ATTR_FETCH_AND_ADD, ATOMICS },
+		{ DAT_IB_ATTR_CMP_AND_SWAP, ATOMICS },
+		{ DAT_IB_ATTR_IMMED_DATA, IMMEDIATE_DATA },
+		{ DAT_IB_ATTR_UD, DATAGRAMS },
 	};
 	const char *const values[][2] = {
 		{ "DAT_IB_DEVICE_NAME", adapter->adapter_name },
@@ -176,6 +221,9 @@ static void check_named_attrs(const DAT_IA_ATTR *adapter, const DAT_PROVIDER_ATT
 
 	for (int i = 0; i < COUNT_OF(flags); i++)
 		ck_assert_pstr_eq(named_attr(attr, flags[i]), "TRUE");
+	for (int i = 0; i < COUNT_OF(optional); i++)
+		ck_assert_pstr_eq(named_attr(attr, optional[i].name),
+				  has(optional[i].feature) ? "TRUE" : "FALSE");
 	for (int i = 0; i < COUNT_OF(values); i++)
 		ck_assert_pstr_eq(named_attr(attr, values[i][0]), values[i][1]);
 	REQUIRE(*named_attr(attr, "DAT_IB_PROVIDER_NAME"));
@@ -187,7 +235,7 @@ static void check_named_attrs(const DAT_IA_ATTR *adapter, const DAT_PROVIDER_ATT
 		REQUIRE(!strstr(attr->provider_specific_attr[i].name, "DAT_COLL"));
 }
 
-TEST(named_attributes_outlast_another_adapter)
+LOCAL_TEST(named_attributes_outlast_another_adapter)
 {
 	side_open(a);
 	side_open(b);
@@ -198,7 +246,7 @@ TEST(named_attributes_outlast_another_adapter)
 	check_named_attrs(&a->limits, &attr);
 }
 
-TEST(a_query_only_open_tells_the_same)
+LOCAL_TEST(a_query_only_open_tells_the_same)
 {
 	DAT_IA_HANDLE ia = NULL;
 	DAT_IA_ATTR limits;
@@ -219,7 +267,7 @@ TEST(a_query_only_open_tells_the_same)
 	      PROVIDER_NOT_FOUND);
 }
 
-TEST(query_masks_may_be_partial_or_zero)
+LOCAL_TEST(query_masks_may_be_partial_or_zero)
 {
 	DAT_IA_ATTR limits = { 0 };
 	DAT_PROVIDER_ATTR attr = { 0 };
@@ -228,7 +276,7 @@ TEST(query_masks_may_be_partial_or_zero)
 	OK(dat_ia_query(a->ia, NULL, DAT_IA_FIELD_IA_MAX_EPS, &limits,
 			DAT_PROVIDER_FIELD_SRQ_SUPPORTED, &attr));
 	EQUAL(limits.max_eps, a->limits.max_eps);
-	EQUAL(attr.srq_supported, DAT_TRUE);
+	EQUAL(attr.srq_supported, has(SHARED_RECEIVE_QUEUES));
 	OK(dat_ia_query(a->ia, NULL, 0, NULL, 0, NULL));
 	BAD_ARG(dat_ia_query(a->ia, NULL, DAT_IA_FIELD_ALL + 1, &limits, 0, NULL), 3);
 	BAD_ARG(dat_ia_query(a->ia, NULL, DAT_IA_FIELD_ALL, NULL, 0, NULL), 4);
@@ -236,7 +284,7 @@ TEST(query_masks_may_be_partial_or_zero)
 	BAD_ARG(dat_ia_query(a->ia, NULL, 0, NULL, DAT_PROVIDER_FIELD_ALL, NULL), 6);
 }
 
-TEST(a_graceful_close_waits_for_every_object)
+LOCAL_TEST(a_graceful_close_waits_for_every_object)
 {
 	DAT_SRQ_ATTR srq_attr = { 4, 1, 0 };
 	DAT_EVD_HANDLE async_evd = NULL;
@@ -253,10 +301,12 @@ TEST(a_graceful_close_waits_for_every_object)
 	BAD_STATE(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG), IA_IN_USE);
 	OK(dat_evd_free(object));
 	OK(dat_pz_create(ia, &pz));
-	OK(dat_srq_create(ia, pz, &srq_attr, &object));
-	BAD_STATE(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG), IA_IN_USE);
-	BAD_STATE(dat_pz_free(pz), PZ_IN_USE);
-	OK(dat_srq_free(object));
+	if (has(SHARED_RECEIVE_QUEUES)) {
+		OK(dat_srq_create(ia, pz, &srq_attr, &object));
+		BAD_STATE(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG), IA_IN_USE);
+		BAD_STATE(dat_pz_free(pz), PZ_IN_USE);
+		OK(dat_srq_free(object));
+	}
 	BAD_STATE(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG), IA_IN_USE);
 	OK(dat_pz_free(pz));
 	OK(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG));
@@ -291,21 +341,23 @@ TEST(objects_in_use_are_not_freed)
 
 static void open_everything(void)
 {
-	DAT_RMR_HANDLE rmr = NULL;
 	DAT_FD fd = -1;
 
 	connect_pair(a, b);
 	make_fd_cno(b, b->recv_evd, &fd);
-	make_srq(b, 4, 0);
-	OK(dat_rmr_create(b->pz, &rmr));
+	if (has(SHARED_RECEIVE_QUEUES))
+		make_srq(b, 4, 0);
+	if (b->limits.max_rmrs)
+		make_rmr(b);
 	exchange(a, b, 5000);
 	OK(post(b, DAT_DTO_RECEIVE, 0, 10, 1));
-	OK(post(b, DAT_DTO_SEND, 0, 5000, 2));
+	if (has(RNR_RETRY))
+		OK(post(b, DAT_DTO_SEND, 0, 5000, 2));
 	start_connect(make_ep(a, usual_attr()), b);
 	await_peek(b->cr_evd);
 }
 
-TEST(an_abrupt_close_leaves_nothing)
+LOCAL_TEST(an_abrupt_close_leaves_nothing)
 {
 	int descriptors = 0;
 	int threads = 0;
@@ -330,7 +382,7 @@ TEST(exit_is_clean_with_objects_open)
 	a->buffers = b->buffers = NULL;
 }
 
-TEST(every_code_has_a_name)
+LOCAL_TEST(every_code_has_a_name)
 {
 	const char *type = NULL;
 	const char *subtype = NULL;

@@ -6,37 +6,50 @@ check_LTLIBRARIES += %D%/libfixture.la
 check_PROGRAMS += %D%/conformance
 %C%_conformance_SOURCES = \
 	%D%/adapter.c \
+	%D%/cancel.c \
 	%D%/cno.c \
 	%D%/connect.c \
 	%D%/counters.c \
 	%D%/datagram.c \
+	%D%/death.c \
+	%D%/diagnosis.c \
 	%D%/disconnect.c \
 	%D%/endpoint.c \
 	%D%/evd.c \
-	%D%/exceptions.c \
 	%D%/fault.c \
+	%D%/features.c \
 	%D%/handles.c \
 	%D%/limits.c \
 	%D%/listen.c \
 	%D%/main.c \
 	%D%/memory.c \
 	%D%/model.c \
+	%D%/observe.c \
 	%D%/order.c \
+	%D%/placement.c \
+	%D%/revoke.c \
+	%D%/rlimits.c \
 	%D%/rnr.c \
 	%D%/srq.c \
+	%D%/stalls.c \
 	%D%/suite.c \
 	%D%/threads.c \
 	%D%/transfer.c \
 	%D%/wait.c \
 	%D%/wakeup.c \
 	%D%/window.c \
-	%D%/suite.h
+	%D%/suite.h \
+	%D%/remote/calls.c \
+	%D%/remote/marshal.c \
+	%D%/remote/process.c \
+	%D%/remote/call.h \
+	%D%/remote/forward.h \
+	%D%/remote/remote.h
 %C%_conformance_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-%C%_conformance_LDADD = %D%/libfixture.la libdat2.la $(CHECK_LIBS)
+%C%_conformance_LDADD = %D%/libfixture.la libdat2.la $(CHECK_LIBS) -ldl
 %C%_conformance_LDFLAGS = -no-install
 
-TESTS += %D%/shm.sh %D%/shm-without-cma.sh
-if HAVE_FABRIC
-TESTS += %D%/tcp.sh
-endif
-EXTRA_DIST += %D%/dat.conf %D%/shm.sh %D%/shm-without-cma.sh %D%/tcp.sh
+TESTS += %D%/shm.sh %D%/shm-two-processes.sh %D%/shm-without-cma.sh
+TESTS += %D%/tcp.sh %D%/tcp-two-processes.sh
+EXTRA_DIST += %D%/dat.conf %D%/run.bash %D%/pending %D%/shm.sh %D%/shm-two-processes.sh \
+	%D%/shm-without-cma.sh %D%/tcp.sh %D%/tcp-two-processes.sh

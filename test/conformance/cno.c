@@ -143,7 +143,7 @@ TEST(only_an_enabled_evd_without_a_waiter_triggers)
 	expect_trigger(evd);
 }
 
-TEST(an_evd_moves_between_cnos)
+LOCAL_TEST(an_evd_moves_between_cnos)
 {
 	DAT_FD fd = -1;
 
@@ -203,7 +203,7 @@ static void take_events(DAT_PVOID data, DAT_EVD_HANDLE evd)
 	calls->count++;
 }
 
-TEST(an_agent_is_called_once_on_another_thread)
+LOCAL_TEST(an_agent_is_called_once_on_another_thread)
 {
 	struct calls calls = { 0 };
 	DAT_OS_WAIT_PROXY_AGENT agent = { &calls, take_events };
@@ -248,7 +248,7 @@ TEST(the_descriptor_is_readable_exactly_while_events_wait)
 	connect_pair(a, b);
 	cno = make_fd_cno(b, b->recv_evd, &fd);
 	OK(dat_cno_query(cno, DAT_CNO_FIELD_ALL, &param));
-	REQUIRE(param.proxy_type == DAT_PROXY_TYPE_FD && param.proxy.fd == fd);
+	REQUIRE(param.proxy_type == DAT_PROXY_TYPE_FD && (b->host || param.proxy.fd == fd));
 	EQUAL(fcntl(fd, F_GETFD), FD_CLOEXEC);
 
 	DAT_EVD_HANDLE evd = attached_evd();

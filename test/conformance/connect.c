@@ -120,7 +120,8 @@ TEST(a_refused_call_leaves_endpoint_and_request_usable)
 	BAD_STATE(connect_with_data(event_timeout, 0, NULL), EP_ACTCONNPENDING);
 	BAD_STATE(dat_ep_reset(a->ep), EP_ACTCONNPENDING);
 	BAD_HANDLE(dat_cr_accept(cr, NULL, 0, NULL), EP);
-	BAD_HANDLE(dat_cr_accept(cr, make_ep(b, datagram_attr()), 0, NULL), EP);
+	if (has(DATAGRAMS))
+		BAD_HANDLE(dat_cr_accept(cr, make_ep(b, datagram_attr()), 0, NULL), EP);
 	BAD_ARG(dat_cr_accept(cr, b->ep, too_much, data), 3);
 	BAD_ARG(dat_cr_accept(cr, b->ep, 1, NULL), 4);
 	BAD_ARG(dat_cr_reject(cr, too_much, data), 2);
@@ -174,6 +175,7 @@ TEST(a_listener_may_be_a_little_late)
 
 TEST(an_unanswered_request_times_out)
 {
+	skip_on_quirk(UNCANCELLED_CONNECT);
 	make_eps();
 
 	int64_t start = now_us();
@@ -185,6 +187,7 @@ TEST(an_unanswered_request_times_out)
 
 TEST_EACH(a_withdrawn_request_fails_its_accept, 2)
 {
+	skip_on_quirk(UNCANCELLED_CONNECT);
 	make_eps();
 
 	DAT_CR_HANDLE cr = request_with_data(0);
@@ -265,6 +268,7 @@ TEST(a_duplicate_goes_where_the_original_went)
 
 TEST(a_program_may_only_ever_dequeue)
 {
+	need(RNR_RETRY);
 	make_eps();
 	start_connect(a->ep, b);
 	OK(dat_cr_accept(ARRIVAL(poll_event(b->cr_evd)).cr_handle, b->ep, 0, NULL));

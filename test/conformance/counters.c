@@ -28,12 +28,16 @@ static void expect_ep_counters(DAT_EP_HANDLE ep, const DAT_UINT64 *wanted)
 
 static void request(int operation, size_t length)
 {
+	if (!has_operation(operation))
+		return;
 	OK(post(a, operation, 0, length, 1));
 	expect_done(a, operation, length, 1);
 }
 
 TEST(an_endpoint_counts_its_work_and_its_errors_apart)
 {
+	DAT_UINT64 immediates = has(IMMEDIATE_DATA);
+	DAT_UINT64 atomics = has(ATOMICS);
 	DAT_NG_ERROR_COUNTERS errors;
 
 	connect_pair(a, b);
@@ -60,21 +64,21 @@ TEST(an_endpoint_counts_its_work_and_its_errors_apart)
 					  [DCNT_EP_POST_WRITE_DATA] = 300,
 					  [DCNT_EP_POST_READ] = 1,
 					  [DCNT_EP_POST_READ_DATA] = 400,
-					  [DCNT_EP_POST_WRITE_IMM] = 1,
-					  [DCNT_EP_POST_WRITE_IMM_DATA] = 500,
-					  [DCNT_EP_POST_FETCH_ADD] = 2,
-					  [DCNT_EP_POST_CMP_SWAP] = 1,
+					  [DCNT_EP_POST_WRITE_IMM] = immediates,
+					  [DCNT_EP_POST_WRITE_IMM_DATA] = 500 * immediates,
+					  [DCNT_EP_POST_FETCH_ADD] = 2 * atomics,
+					  [DCNT_EP_POST_CMP_SWAP] = atomics,
 				  });
 	expect_ep_counters(b->ep, (DAT_UINT64[DCNT_EP_ALL_COUNTERS]){
 					  [DCNT_EP_POST_RECV] = 5,
 					  [DCNT_EP_POST_RECV_DATA] = 5000,
 					  [DCNT_EP_RECV] = 2,
 					  [DCNT_EP_RECV_DATA] = 910,
-					  [DCNT_EP_RECV_RDMA_IMM] = 1,
-					  [DCNT_EP_RECV_RDMA_IMM_DATA] = 500,
+					  [DCNT_EP_RECV_RDMA_IMM] = immediates,
+					  [DCNT_EP_RECV_RDMA_IMM_DATA] = 500 * immediates,
 				  });
 	OK(dat_ng_query_errors(b->ep, &errors, 1));
-	REQUIRE(errors.failed == 0 && errors.flushed == 2);
+	REQUIRE(errors.failed == 0 && errors.flushed == 3 - immediates);
 	OK(dat_ng_query_errors(b->ep, &errors, 0));
 	EQUAL(errors.flushed, 0);
 	BAD_ARG(dat_ng_query_errors(b->ep, NULL, 0), 2);
@@ -82,6 +86,7 @@ TEST(an_endpoint_counts_its_work_and_its_errors_apart)
 
 TEST(datagrams_are_counted)
 {
+	need(DATAGRAMS);
 	connect_datagram_pair(a, b);
 	OK(post(b, DAT_DTO_RECEIVE, 0, 1000, 1));
 	request(DAT_IB_DTO_SEND_UD, 100);
@@ -92,7 +97,7 @@ TEST(datagrams_are_counted)
 	EQUAL(counter_of(b->ep, DCNT_EP_RECV_UD_DATA), GRH_SIZE + 100);
 }
 
-TEST(an_evd_counts_waits_and_dequeues)
+LOCAL_TEST(an_evd_counts_waits_and_dequeues)
 {
 	DAT_UINT64 values[DCNT_EVD_ALL_COUNTERS];
 	struct waiter waiter;
@@ -127,10 +132,12 @@ TEST(an_adapter_counts_objects_and_requests)
 	start_connect(make_ep(a, usual_attr()), b);
 	OK(dat_cr_reject(expect_request(b), 0, NULL));
 	OK(dat_ep_free(make_ep(b, usual_attr())));
-	OK(dat_srq_free(make_srq(b, 4, 0)));
+	if (has(SHARED_RECEIVE_QUEUES))
+		OK(dat_srq_free(make_srq(b, 4, 0)));
 	OK(dat_ib_query_counters(b->ia, DCNT_IA_ALL_COUNTERS, values, 0));
 	REQUIRE(values[DCNT_IA_EP_CREATE] == 2 && values[DCNT_IA_EP_FREE] == 1);
-	REQUIRE(values[DCNT_IA_SRQ_CREATE] == 1 && values[DCNT_IA_SRQ_FREE] == 1);
+	EQUAL(values[DCNT_IA_SRQ_CREATE], has(SHARED_RECEIVE_QUEUES));
+	EQUAL(values[DCNT_IA_SRQ_FREE], has(SHARED_RECEIVE_QUEUES));
 	REQUIRE(values[DCNT_IA_SP_CR] == 2 && values[DCNT_IA_SP_CR_ACCEPTED] == 1 &&
 		values[DCNT_IA_SP_CR_REJECTED] == 1);
 	EQUAL(values[DCNT_IA_PZ_CREATE], 0);
@@ -177,7 +184,7 @@ TEST(counters_are_printed_by_name)
 	close(saved);
 }
 
-TEST(collectives_are_not_implemented)
+LOCAL_TEST(collectives_are_not_implemented)
 {
 	side_open(a);
 	for (int op = DAT_IB_PRINT_COUNTERS_OP + 1; op < DAT_IB_START_COUNTERS_OP; op++)

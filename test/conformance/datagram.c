@@ -28,6 +28,7 @@ static DAT_CR_HANDLE request_address(char *text)
 {
 	DAT_CR_PARAM param;
 
+	need(DATAGRAMS);
 	side_open(a);
 	side_listen(b);
 	a->ep = make_ep(a, datagram_attr());
@@ -91,6 +92,7 @@ TEST(a_request_is_rejected_or_finds_no_listener)
 
 TEST(every_size_up_to_the_mtu)
 {
+	need(DATAGRAMS);
 	connect_datagram_pair(a, b);
 	send_datagram(a, b, 0);
 	for (size_t length = 1; length <= mtu(); length *= 2) {
@@ -113,6 +115,7 @@ TEST(a_datagram_with_no_receive_is_dropped)
 	DAT_EVENT event;
 	DAT_COUNT more = 0;
 
+	need(DATAGRAMS);
 	connect_datagram_pair(a, b);
 	send_datagram(a, b, 8);
 
@@ -141,6 +144,7 @@ TEST(one_endpoint_serves_many_peers)
 	struct side clients[PEERS];
 	DAT_IB_ADDR_HANDLE addresses[PEERS];
 
+	need(DATAGRAMS);
 	side_open(a);
 	for (int i = 0; i < PEERS; i++) {
 		clients[i] = *a;
@@ -160,6 +164,7 @@ TEST(one_endpoint_serves_many_peers)
 
 TEST(handles_for_the_same_peer_are_freed_apart)
 {
+	need(DATAGRAMS);
 	connect_datagram_pair(a, b);
 
 	DAT_IB_ADDR_HANDLE first = a->peer_ah;
@@ -172,6 +177,7 @@ TEST(handles_for_the_same_peer_are_freed_apart)
 
 TEST(a_send_to_a_vanished_peer_completes)
 {
+	need(DATAGRAMS);
 	connect_datagram_pair(a, b);
 	send_datagram(a, b, 100);
 	side_close(b);

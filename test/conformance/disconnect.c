@@ -8,16 +8,17 @@ static void expect_disconnected(const struct side *side)
 	EQUAL(state_of(side->ep), DAT_EP_STATE_DISCONNECTED);
 }
 
-/* The requests wait, for want of a receive at the peer. */
+/* None of these requests can finish, because the peer has no receive for the first. */
 static void post_stuck_work(struct side *side)
 {
+	need(RNR_RETRY);
 	OK(post(side, DAT_DTO_SEND, 0, 5000, 0));
 	OK(post_flagged(side, DAT_DTO_RDMA_WRITE, 0, 8, 1, DAT_COMPLETION_SUPPRESS_FLAG));
 	OK(post(side, DAT_DTO_RDMA_READ, 0, 8, 2));
 	OK(post_flagged(side, DAT_DTO_RDMA_WRITE, 0, 8, 3, DAT_COMPLETION_SUPPRESS_FLAG));
 }
 
-/* They are all queued by the time of the disconnect event. */
+/* Every flush is already queued when the disconnect event arrives, so this does not wait. */
 static void expect_flushed(DAT_EVD_HANDLE evd, int count)
 {
 	DAT_EVENT event;
@@ -101,24 +102,24 @@ TEST_EACH(draining_ends_on_demand_or_in_time, 2)
 	expect_disconnected(b);
 }
 
-static void *disconnect_on_cue(void *cue)
+static void *disconnect_after_barrier(void *barrier)
 {
-	pthread_barrier_wait(cue);
+	pthread_barrier_wait(barrier);
 	OK(dat_ep_disconnect(b->ep, DAT_CLOSE_ABRUPT_FLAG));
 	return NULL;
 }
 
 TEST(each_endpoint_hears_once_though_both_disconnect)
 {
-	pthread_barrier_t cue;
+	pthread_barrier_t barrier;
 	pthread_t thread;
 
-	pthread_barrier_init(&cue, NULL, 2);
+	pthread_barrier_init(&barrier, NULL, 2);
 	for (int round = 0; round < scaled(30, 3); round++) {
 		connect_pair(a, b);
 		exchange(a, b, 1000);
-		EQUAL(pthread_create(&thread, NULL, disconnect_on_cue, &cue), 0);
-		pthread_barrier_wait(&cue);
+		EQUAL(pthread_create(&thread, NULL, disconnect_after_barrier, &barrier), 0);
+		pthread_barrier_wait(&barrier);
 		OK(dat_ep_disconnect(a->ep, DAT_CLOSE_ABRUPT_FLAG));
 		EQUAL(pthread_join(thread, NULL), 0);
 		expect_disconnected(a);

@@ -177,6 +177,7 @@ static void expect_idle(const struct side *side, bool receives, bool requests)
 
 TEST(the_status_tells_what_is_idle)
 {
+	need(RNR_RETRY);
 	connect_pair(a, b);
 	OK(dat_ep_get_status(a->ep, NULL, NULL, NULL));
 	expect_idle(a, true, true);
@@ -189,30 +190,30 @@ TEST(the_status_tells_what_is_idle)
 	expect_idle(a, false, true);
 }
 
-TEST(requests_need_a_connection)
-{
-	static const int requests[] = { DAT_DTO_SEND,         DAT_DTO_RDMA_WRITE,
-					DAT_DTO_RDMA_READ,    DAT_IB_DTO_RDMA_WRITE_IMMED,
-					DAT_IB_DTO_FETCH_ADD, DAT_IB_DTO_CMP_SWAP };
+static const int requests[] = { DAT_DTO_SEND,         DAT_DTO_RDMA_WRITE,
+				DAT_DTO_RDMA_READ,    DAT_IB_DTO_RDMA_WRITE_IMMED,
+				DAT_IB_DTO_FETCH_ADD, DAT_IB_DTO_CMP_SWAP };
 
+TEST_EACH(requests_need_a_connection, COUNT_OF(requests))
+{
+	need_operation(requests[_i]);
 	side_open(a);
 	a->ep = make_ep(a, usual_attr());
-	for (int i = 0; i < COUNT_OF(requests); i++)
-		BAD_STATE(post(a, requests[i], 0, 8, 1), EP_UNCONNECTED);
+	BAD_STATE(post(a, requests[_i], 0, 8, 1), EP_UNCONNECTED);
 	start_connect(a->ep, b);
-	for (int i = 0; i < COUNT_OF(requests); i++)
-		BAD_STATE(post(a, requests[i], 0, 8, 1), EP_ACTCONNPENDING);
+	BAD_STATE(post(a, requests[_i], 0, 8, 1), EP_ACTCONNPENDING);
+	if (has_quirk(UNCANCELLED_CONNECT))
+		OK(dat_cr_reject(expect_request(b), 0, NULL));
 	OK(dat_ep_disconnect(a->ep, DAT_CLOSE_ABRUPT_FLAG));
-	for (int i = 0; i < COUNT_OF(requests); i++) {
-		OK(post_flagged(a, requests[i], 0, 8, i, DAT_COMPLETION_SUPPRESS_FLAG));
-		expect_status(a->request_evd, DAT_DTO_ERR_FLUSHED, i);
-	}
+	OK(post_flagged(a, requests[_i], 0, 8, 2, DAT_COMPLETION_SUPPRESS_FLAG));
+	expect_status(a->request_evd, DAT_DTO_ERR_FLUSHED, 2);
 	OK(post(a, DAT_DTO_RECEIVE, 0, 8, 9));
 	expect_status(a->recv_evd, DAT_DTO_ERR_FLUSHED, 9);
 }
 
 TEST(a_refused_post_disturbs_nothing)
 {
+	need(RNR_RETRY);
 	connect_pair(a, b);
 
 	DAT_LMR_TRIPLET segment = local_at(a->buffer, 0, 8);
@@ -230,8 +231,10 @@ TEST(a_refused_post_disturbs_nothing)
 	BAD_ARG(dat_ep_post_rdma_write(a->ep, 1, &segment, cookie, NULL, 0), 5);
 	BAD_ARG(dat_ep_post_rdma_read(a->ep, 1, &segment, cookie, NULL, 0), 5);
 	FAILS(dat_ep_post_send(a->ep, 2, huge, cookie, 0), LENGTH_ERROR);
-	FAILS(post(a, DAT_IB_DTO_FETCH_ADD, 0, 4, 9), LENGTH_ERROR);
-	FAILS(post(a, DAT_IB_DTO_CMP_SWAP, 0, 0, 9), INVALID_PARAMETER);
+	if (has(ATOMICS)) {
+		FAILS(post(a, DAT_IB_DTO_FETCH_ADD, 0, 4, 9), LENGTH_ERROR);
+		FAILS(post(a, DAT_IB_DTO_CMP_SWAP, 0, 0, 9), INVALID_PARAMETER);
+	}
 
 	OK(post(b, DAT_DTO_RECEIVE, 0, 8, 2));
 	expect_done(a, DAT_DTO_SEND, 8, 1);
@@ -241,6 +244,7 @@ TEST(a_refused_post_disturbs_nothing)
 
 TEST(a_full_queue_refuses_more)
 {
+	need(RNR_RETRY);
 	connect_pair(a, b);
 	for (int i = 0; i < DEPTH; i++)
 		OK(post(a, DAT_DTO_SEND, 0, 8, i));

@@ -19,7 +19,7 @@ static void take_software(DAT_EVD_HANDLE evd, uintptr_t number)
 	check_software(&event, number);
 }
 
-TEST(every_length_holds_that_many_events_in_order)
+LOCAL_TEST(every_length_holds_that_many_events_in_order)
 {
 	side_open(a);
 	for (int length = 1; length <= 65536; length *= 2) {
@@ -42,7 +42,7 @@ TEST(every_length_holds_that_many_events_in_order)
 	expect_empty(a->async_evd);
 }
 
-TEST(creation_checks_its_arguments)
+LOCAL_TEST(creation_checks_its_arguments)
 {
 	DAT_EVD_HANDLE evd = NULL;
 
@@ -57,7 +57,7 @@ TEST(creation_checks_its_arguments)
 	EQUAL(param_of(evd).evd_qlen, a->limits.max_evd_qlen);
 }
 
-TEST(any_streams_may_be_merged)
+LOCAL_TEST(any_streams_may_be_merged)
 {
 	static const DAT_EVD_FLAGS streams[] = { DAT_EVD_SOFTWARE_FLAG, DAT_EVD_CR_FLAG,
 						 DAT_EVD_DTO_FLAG,      DAT_EVD_CONNECTION_FLAG,
@@ -100,7 +100,7 @@ TEST(one_evd_takes_everything)
 	expect_empty(all);
 }
 
-TEST(software_events_are_checked)
+LOCAL_TEST(software_events_are_checked)
 {
 	DAT_EVENT event = { .event_number = DAT_DTO_COMPLETION_EVENT };
 
@@ -114,8 +114,8 @@ TEST(software_events_are_checked)
 	expect_empty(evd);
 }
 
-/* Programs compare these with ==, each in the form that uDAPL 2.1 gives it. */
-TEST(an_empty_queue_answers_in_the_customary_form)
+/* Programs compare these codes with ==, so the class bit must be just as uDAPL 2.1 sets it. */
+LOCAL_TEST(an_empty_queue_answers_in_the_customary_form)
 {
 	DAT_EVENT event;
 	DAT_COUNT more = -1;
@@ -129,7 +129,7 @@ TEST(an_empty_queue_answers_in_the_customary_form)
 		DAT_CLASS_ERROR | DAT_TIMEOUT_EXPIRED);
 }
 
-TEST(a_resize_keeps_software_events)
+LOCAL_TEST(a_resize_keeps_software_events)
 {
 	side_open(a);
 

@@ -22,7 +22,8 @@ void note_place(struct place place)
 
 	if (place.file != file) {
 		file = place.file;
-		in_fixture = strstr(file, "/expect.c") || strstr(file, "/fixture.c");
+		in_fixture = strstr(file, "/expect.c") || strstr(file, "/fixture.c") ||
+			     strstr(file, "/remote/");
 	}
 	if (!in_fixture)
 		reached = place;

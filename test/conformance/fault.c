@@ -16,7 +16,7 @@ enum flaw {
 };
 
 /* A view of the side's buffer through which an access of `length` bytes at its start is illegal. */
-static struct buffer spoil(const struct side *side, enum flaw flaw, size_t length)
+static struct buffer flawed_view(const struct side *side, enum flaw flaw, size_t length)
 {
 	struct buffer view = { .bytes = side->buffer->bytes + 4096, .size = 4096 };
 	DAT_PZ_HANDLE pz = side->pz;
@@ -71,7 +71,7 @@ static void expect_fault(struct post bad, DAT_DTO_COMPLETION_STATUS status)
 	DAT_EVENT event = next_event(a->request_evd);
 	EQUAL(DTO(event).ep_handle, a->ep);
 	EQUAL(DTO(event).user_cookie.as_64, 2);
-	if (!excused(SOURCE_STATUS) || status != DAT_DTO_ERR_LOCAL_PROTECTION ||
+	if (!has_quirk(SOURCE_STATUS) || status != DAT_DTO_ERR_LOCAL_PROTECTION ||
 	    DTO(event).status != DAT_DTO_ERR_LOCAL_EP)
 		EQUAL(DTO(event).status, status);
 	expect_status(a->request_evd, DAT_DTO_ERR_FLUSHED, 3);
@@ -88,34 +88,37 @@ static size_t length_for(int operation)
 	return operation == DAT_IB_DTO_FETCH_ADD || operation == DAT_IB_DTO_CMP_SWAP ? 8 : LENGTH;
 }
 
-static const int remote_users[] = { DAT_DTO_RDMA_WRITE, DAT_DTO_RDMA_READ,
-				    DAT_IB_DTO_RDMA_WRITE_IMMED, DAT_IB_DTO_CMP_SWAP };
+static const int remote_operations[] = { DAT_DTO_RDMA_WRITE, DAT_DTO_RDMA_READ,
+					 DAT_IB_DTO_RDMA_WRITE_IMMED, DAT_IB_DTO_CMP_SWAP };
 
-TEST_EACH(bad_remote_memory, COUNT_OF(remote_users))
+TEST_EACH(bad_remote_memory, COUNT_OF(remote_operations))
 {
-	size_t length = length_for(remote_users[_i]);
+	size_t length = length_for(remote_operations[_i]);
 
+	need_operation(remote_operations[_i]);
+	need(REMOTE_ERRORS);
 	connect_pair(a, b);
 	for (int flaw = _i % scaled(1, 2); flaw < FLAWS; flaw += scaled(1, 2)) {
-		struct buffer target = spoil(b, flaw, length);
+		struct buffer target = flawed_view(b, flaw, length);
 		DAT_LMR_TRIPLET segment = local_at(a->buffer, 0, length);
 
-		expect_fault((struct post){ remote_users[_i], 1, &segment,
+		expect_fault((struct post){ remote_operations[_i], 1, &segment,
 					    .remote = remote_at(&target, 0, length) },
 			     DAT_DTO_ERR_REMOTE_ACCESS);
 	}
 }
 
-static const int local_readers[] = { DAT_DTO_SEND, DAT_DTO_RDMA_WRITE };
+static const int source_operations[] = { DAT_DTO_SEND, DAT_DTO_RDMA_WRITE };
 
-TEST_EACH(bad_local_source, COUNT_OF(local_readers))
+TEST_EACH(bad_local_source, COUNT_OF(source_operations))
 {
+	skip_on_quirk(LOCAL_MEMORY_STATUS);
 	connect_pair(a, b);
 	for (int flaw = _i % scaled(1, 2); flaw < FLAWS; flaw += scaled(1, 2)) {
-		struct buffer source = spoil(a, flaw, LENGTH);
+		struct buffer source = flawed_view(a, flaw, LENGTH);
 		DAT_LMR_TRIPLET segment = local_at(&source, 0, LENGTH);
 
-		expect_fault((struct post){ local_readers[_i], 1, &segment,
+		expect_fault((struct post){ source_operations[_i], 1, &segment,
 					    .remote = remote_at(b->buffer, 0, LENGTH) },
 			     DAT_DTO_ERR_LOCAL_PROTECTION);
 	}
@@ -125,7 +128,7 @@ TEST(bad_local_sink)
 {
 	connect_pair(a, b);
 	for (int flaw = 0; flaw < FLAWS; flaw += scaled(1, 2)) {
-		struct buffer sink = spoil(a, flaw, LENGTH);
+		struct buffer sink = flawed_view(a, flaw, LENGTH);
 		DAT_LMR_TRIPLET segment = local_at(&sink, 0, LENGTH);
 
 		fill_both();
@@ -140,13 +143,14 @@ TEST(bad_local_sink)
 
 TEST(a_misaligned_atomic)
 {
+	need(ATOMICS);
 	connect_pair(a, b);
 
 	DAT_LMR_TRIPLET result = local_at(a->buffer, 0, 8);
 	struct post bad = { DAT_IB_DTO_FETCH_ADD, 1, &result,
 			    .remote = remote_at(b->buffer, 4, 8) };
 
-	if (excused(MISALIGNED_ATOMIC))
+	if (has_quirk(MISALIGNED_ATOMIC))
 		FAILS(post_on(a, bad), INVALID_PARAMETER);
 	else
 		expect_fault(bad, DAT_DTO_ERR_REMOTE_RESPONDER);
@@ -160,7 +164,7 @@ static void expect_bad_receive(DAT_LMR_TRIPLET segment, size_t length,
 	OK(post(b, DAT_DTO_RECEIVE, 0, 0, 2));
 	OK(post(a, DAT_DTO_SEND, 0, length, 3));
 
-	expect_status(b->recv_evd, excused(RECEIVE_STATUS) ? DAT_DTO_ERR_LOCAL_EP : status, 1);
+	expect_status(b->recv_evd, has_quirk(RECEIVE_STATUS) ? DAT_DTO_ERR_LOCAL_EP : status, 1);
 	expect_status(b->recv_evd, DAT_DTO_ERR_FLUSHED, 2);
 	expect_status(a->request_evd, DAT_DTO_ERR_REMOTE_RESPONDER, 3);
 	expect_connection(a, a->ep, DAT_CONNECTION_EVENT_BROKEN);
@@ -170,6 +174,7 @@ static void expect_bad_receive(DAT_LMR_TRIPLET segment, size_t length,
 
 TEST(a_receive_that_is_too_short)
 {
+	need(REMOTE_ERRORS);
 	connect_pair(a, b);
 	fill(a->buffer->bytes, BUFFER_SIZE, 1);
 	for (size_t length = 2; length <= BUFFER_SIZE; length *= 32) {
@@ -181,10 +186,12 @@ TEST(a_receive_that_is_too_short)
 
 TEST(a_receive_into_bad_memory)
 {
+	need(REMOTE_ERRORS);
+	skip_on_quirk(LOCAL_MEMORY_STATUS);
 	connect_pair(a, b);
 	fill_both();
 	for (int flaw = 0; flaw < FLAWS; flaw += scaled(1, 2)) {
-		struct buffer sink = spoil(b, flaw, LENGTH);
+		struct buffer sink = flawed_view(b, flaw, LENGTH);
 
 		expect_bad_receive(local_at(&sink, 0, LENGTH), LENGTH,
 				   DAT_DTO_ERR_LOCAL_PROTECTION);
@@ -198,6 +205,7 @@ TEST(a_receive_into_bad_memory)
 
 TEST(a_broken_endpoint_is_reset_and_spares_its_neighbour)
 {
+	need(REMOTE_ERRORS);
 	connect_pair(a, b);
 
 	struct side near = *a;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The fixture's objects, connections and posts. */
 #include "fixture.h"
+#include "harness/payload.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,10 @@ void side_open(struct side *side)
 {
 	if (side->ia)
 		return;
-	OK(dat_ia_open(ia_name, 8, &side->async_evd, &side->ia));
+	if (side->host)
+		OK(side->host->open_ia(&side->async_evd, &side->ia));
+	else
+		OK(dat_ia_open(ia_name, 8, &side->async_evd, &side->ia));
 	OK(dat_ia_query(side->ia, NULL, DAT_IA_FIELD_ALL, &side->limits, 0, NULL));
 	OK(dat_pz_create(side->ia, &side->pz));
 	side->cr_evd = make_evd(side, DEPTH, DAT_EVD_CR_FLAG);
@@ -29,9 +33,11 @@ void side_close(struct side *side)
 		struct buffer *buffer = side->buffers;
 
 		side->buffers = buffer->next;
+		if (!side->host)
+			payload_free(buffer->allocation);
 		free(buffer);
 	}
-	*side = (struct side){ 0 };
+	*side = (struct side){ .host = side->host };
 }
 
 void side_listen(struct side *side)
@@ -108,7 +114,9 @@ DAT_EP_STATE state_of(DAT_EP_HANDLE ep)
 void register_buffer(const struct side *side, struct buffer *buffer, DAT_PZ_HANDLE pz,
 		     unsigned rights)
 {
-	DAT_REGION_DESCRIPTION where = { .for_va = buffer->bytes };
+	buffer->address_shift = side->host ? side->host->address_shift : 0;
+
+	DAT_REGION_DESCRIPTION where = { .for_va = (void *)(uintptr_t)address_in(buffer, 0) };
 
 	OK(dat_lmr_create(side->ia, DAT_MEM_TYPE_VIRTUAL, where, buffer->size, pz, rights,
 			  DAT_VA_TYPE_VA, &buffer->lmr, &buffer->local_key, &buffer->remote_key,
@@ -117,26 +125,32 @@ void register_buffer(const struct side *side, struct buffer *buffer, DAT_PZ_HAND
 
 struct buffer *make_buffer(struct side *side, size_t size, unsigned rights)
 {
-	struct buffer *buffer = calloc(1, sizeof(*buffer) + size);
+	struct buffer *buffer = malloc(sizeof(*buffer));
+	uint8_t *bytes = side->host ? side->host->allocate(size) : payload_alloc(size);
 
-	REQUIRE(buffer);
-	*buffer = (struct buffer){ .bytes = (uint8_t *)(buffer + 1),
-				   .size = size,
-				   .next = side->buffers };
+	REQUIRE(buffer && bytes);
+	*buffer = (struct buffer){
+		.bytes = bytes, .size = size, .next = side->buffers, .allocation = bytes
+	};
 	side->buffers = buffer;
 	register_buffer(side, buffer, side->pz, rights);
 	return buffer;
 }
 
+DAT_VADDR address_in(const struct buffer *buffer, size_t offset)
+{
+	return (uintptr_t)buffer->bytes + buffer->address_shift + offset;
+}
+
 DAT_LMR_TRIPLET local_at(const struct buffer *buffer, size_t offset, size_t length)
 {
-	return (DAT_LMR_TRIPLET){ (uintptr_t)buffer->bytes + offset, (DAT_SEG_LENGTH)length,
+	return (DAT_LMR_TRIPLET){ address_in(buffer, offset), (DAT_SEG_LENGTH)length,
 				  buffer->local_key };
 }
 
 DAT_RMR_TRIPLET remote_at(const struct buffer *buffer, size_t offset, size_t length)
 {
-	return (DAT_RMR_TRIPLET){ (uintptr_t)buffer->bytes + offset, (DAT_SEG_LENGTH)length,
+	return (DAT_RMR_TRIPLET){ address_in(buffer, offset), (DAT_SEG_LENGTH)length,
 				  buffer->remote_key };
 }
 

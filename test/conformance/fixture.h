@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What tests of the public API share: open adapters, connections between two of them in one
- * process, registered buffers, and assertions about events. Anything unexpected fails the running
- * Check test.
+ * What tests of the public API share: open adapters, connections between them, registered buffers,
+ * and assertions about events. Anything unexpected fails the running Check test.
  */
 #ifndef TEST_CONFORMANCE_FIXTURE_H
 #define TEST_CONFORMANCE_FIXTURE_H
@@ -70,8 +69,14 @@ void check_return(struct place place, const char *call, DAT_RETURN got, DAT_RETU
 void keep_trying(struct place place, const char *condition, int64_t deadline);
 int64_t now_us(void);
 
-/* Registered heap memory, zeroed, at an address that is a multiple of 8. It lasts as its side does.
- */
+/* Another process, in which a side's adapter and buffers live. See remote/remote.h. */
+struct host {
+	DAT_RETURN (*open_ia)(DAT_EVD_HANDLE *async_evd, DAT_IA_HANDLE *ia);
+	uint8_t *(*allocate)(size_t size);
+	uintptr_t address_shift; /* added to a buffer's address here, it gives the address there */
+};
+
+/* Registered memory, zeroed and aligned to 8 bytes. It is freed when its side is closed. */
 struct buffer {
 	uint8_t *bytes;
 	size_t size;
@@ -79,6 +84,8 @@ struct buffer {
 	DAT_LMR_CONTEXT local_key;
 	DAT_RMR_CONTEXT remote_key;
 	struct buffer *next;
+	void *allocation;
+	uintptr_t address_shift; /* that of the side which registered it */
 };
 
 /* An open adapter with one of everything. Tests may replace any member before it is used. */
@@ -97,9 +104,10 @@ struct side {
 	DAT_IB_ADDR_HANDLE peer_ah;
 
 	struct buffer *buffers;
+	const struct host *host; /* NULL for this process */
 };
 
-/* A side starts zeroed. These three do nothing when repeated. */
+/* A side must start zeroed. Calling any of these three a second time does nothing. */
 void side_open(struct side *side);
 void side_close(struct side *side);
 void side_listen(struct side *side);
@@ -111,7 +119,7 @@ const char *named_attr(const DAT_PROVIDER_ATTR *attr, const char *name);
 DAT_EVD_HANDLE make_evd(const struct side *side, DAT_COUNT length, DAT_EVD_FLAGS flags);
 DAT_EP_ATTR usual_attr(void);
 DAT_EP_ATTR datagram_attr(void);
-/* On the side's zone and EVDs. */
+/* Makes an endpoint with the side's protection zone and EVDs. */
 DAT_EP_HANDLE make_ep(const struct side *side, DAT_EP_ATTR attr);
 DAT_EP_STATE state_of(DAT_EP_HANDLE ep);
 
@@ -119,6 +127,8 @@ struct buffer *make_buffer(struct side *side, size_t size, unsigned rights);
 /* Gives a buffer a new LMR, and leaves its old one alone. */
 void register_buffer(const struct side *side, struct buffer *buffer, DAT_PZ_HANDLE pz,
 		     unsigned rights);
+/* The address of a byte as the adapter that registered the buffer knows it. */
+DAT_VADDR address_in(const struct buffer *buffer, size_t offset);
 DAT_LMR_TRIPLET local_at(const struct buffer *buffer, size_t offset, size_t length);
 DAT_RMR_TRIPLET remote_at(const struct buffer *buffer, size_t offset, size_t length);
 /* The pattern has no zero byte, and differs by seed and position. */
@@ -149,7 +159,7 @@ struct post {
 };
 
 DAT_RETURN post_on(struct side *side, struct post post);
-/* A range of the side's buffer and, for RDMA, the same range of its peer's. */
+/* Posts a range of the side's buffer. RDMA goes to the same range of the peer's buffer. */
 DAT_RETURN post_flagged(struct side *side, int operation, size_t offset, size_t length,
 			uint64_t cookie, DAT_COMPLETION_FLAGS flags);
 DAT_RETURN post(struct side *side, int operation, size_t offset, size_t length, uint64_t cookie);
@@ -174,7 +184,7 @@ DAT_CR_HANDLE expect_request(const struct side *server);
 DAT_EVENT expect_done(const struct side *side, int operation, size_t length, uint64_t cookie);
 DAT_EVENT expect_status(DAT_EVD_HANDLE evd, DAT_DTO_COMPLETION_STATUS status, uint64_t cookie);
 void expect_empty(DAT_EVD_HANDLE evd);
-/* Empty now, and still so after QUIET_PERIOD. */
+/* The EVD must be empty now, and still empty after QUIET_PERIOD. */
 void expect_silence(DAT_EVD_HANDLE evd);
 int drain(DAT_EVD_HANDLE evd);
 

@@ -8,6 +8,7 @@ enum {
 
 #define OF(kind) handles[DAT_HANDLE_TYPE_##kind]
 
+/* A kind of object that the adapter lacks is NULL. */
 static void make_one_of_each(DAT_HANDLE *handles)
 {
 	DAT_COMM comm = { AF_INET, SOCK_STREAM, 0 };
@@ -22,10 +23,10 @@ static void make_one_of_each(DAT_HANDLE *handles)
 	OF(LMR) = b->buffer->lmr;
 	OF(PSP) = b->psp;
 	OK(dat_pz_create(b->ia, &OF(PZ)));
-	OK(dat_rmr_create(b->pz, &OF(RMR)));
+	OF(RMR) = b->limits.max_rmrs ? make_rmr(b) : NULL;
 	OK(dat_rsp_create(b->ia, free_qualifier(b), make_ep(b, usual_attr()), b->cr_evd, &OF(RSP)));
 	OK(dat_cno_create(b->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &OF(CNO)));
-	OF(SRQ) = make_srq(b, 4, 0);
+	OF(SRQ) = has(SHARED_RECEIVE_QUEUES) ? make_srq(b, 4, 0) : NULL;
 	OK(dat_csp_create(b->ia, &comm, (DAT_IA_ADDRESS_PTR)&any, b->cr_evd, &OF(CSP)));
 }
 
@@ -37,6 +38,8 @@ TEST(every_object_has_a_type_and_a_context)
 
 	make_one_of_each(handles);
 	for (int kind = 0; kind < KINDS; kind++) {
+		if (!handles[kind])
+			continue;
 		OK(dat_get_handle_type(handles[kind], &type));
 		EQUAL(type, kind);
 		OK(dat_get_consumer_context(handles[kind], &context));
@@ -46,6 +49,8 @@ TEST(every_object_has_a_type_and_a_context)
 		BAD_ARG(dat_get_consumer_context(handles[kind], NULL), 2);
 	}
 	for (int kind = 0; kind < KINDS; kind++) {
+		if (!handles[kind])
+			continue;
 		OK(dat_get_consumer_context(handles[kind], &context));
 		EQUAL(context.as_64, UINT64_MAX - kind);
 	}
@@ -74,10 +79,12 @@ TEST(queries_name_the_adapter_and_check_their_mask)
 	CHECK_QUERY(dat_lmr_query, LMR);
 	CHECK_QUERY(dat_psp_query, PSP);
 	CHECK_QUERY(dat_pz_query, PZ);
-	CHECK_QUERY(dat_rmr_query, RMR);
+	if (OF(RMR))
+		CHECK_QUERY(dat_rmr_query, RMR);
 	CHECK_QUERY(dat_rsp_query, RSP);
 	CHECK_QUERY(dat_cno_query, CNO);
-	CHECK_QUERY(dat_srq_query, SRQ);
+	if (OF(SRQ))
+		CHECK_QUERY(dat_srq_query, SRQ);
 	CHECK_QUERY(dat_csp_query, CSP);
 	OK(dat_cr_query(OF(CR), 0, NULL));
 	BAD_ARG(dat_cr_query(OF(CR), DAT_CR_FIELD_ALL, NULL), 3);
@@ -214,7 +221,7 @@ static void refuse_as(DAT_HANDLE_TYPE kind, DAT_HANDLE h)
 	}
 }
 
-TEST(calls_refuse_null_and_mistyped_handles)
+LOCAL_TEST(calls_refuse_null_and_mistyped_handles)
 {
 	DAT_HANDLE handles[KINDS];
 
@@ -227,7 +234,7 @@ TEST(calls_refuse_null_and_mistyped_handles)
 	}
 }
 
-TEST(calls_refuse_freed_handles)
+LOCAL_TEST(calls_refuse_freed_handles)
 {
 	DAT_HANDLE handles[KINDS];
 
@@ -238,17 +245,19 @@ TEST(calls_refuse_freed_handles)
 	OK(dat_lmr_free(OF(LMR)));
 	OK(dat_psp_free(OF(PSP)));
 	OK(dat_pz_free(OF(PZ)));
-	OK(dat_rmr_free(OF(RMR)));
+	if (OF(RMR))
+		OK(dat_rmr_free(OF(RMR)));
 	OK(dat_rsp_free(OF(RSP)));
 	OK(dat_cno_free(OF(CNO)));
-	OK(dat_srq_free(OF(SRQ)));
+	if (OF(SRQ))
+		OK(dat_srq_free(OF(SRQ)));
 	OK(dat_csp_free(OF(CSP)));
 	for (int kind = 0; kind < KINDS; kind++)
 		if (kind != DAT_HANDLE_TYPE_IA)
 			refuse_as(kind, handles[kind]);
 }
 
-TEST(calls_refuse_handles_of_a_closed_adapter)
+LOCAL_TEST(calls_refuse_handles_of_a_closed_adapter)
 {
 	DAT_HANDLE handles[KINDS];
 
@@ -258,7 +267,7 @@ TEST(calls_refuse_handles_of_a_closed_adapter)
 		refuse_as(kind, handles[kind]);
 }
 
-TEST(objects_of_two_adapters_do_not_mix)
+LOCAL_TEST(objects_of_two_adapters_do_not_mix)
 {
 	DAT_REGION_DESCRIPTION where = { .for_va = &where };
 	DAT_SRQ_ATTR srq_attr = { 4, 1, 0 };
@@ -275,7 +284,7 @@ TEST(objects_of_two_adapters_do_not_mix)
 		   PZ);
 }
 
-TEST(creations_need_somewhere_to_put_the_handle)
+LOCAL_TEST(creations_need_somewhere_to_put_the_handle)
 {
 	DAT_REGION_DESCRIPTION where = { .for_va = &where };
 	DAT_SRQ_ATTR srq_attr = { 4, 1, 0 };

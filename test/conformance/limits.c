@@ -21,7 +21,7 @@ static int attainable(DAT_COUNT advertised, int cap)
 	return MIN(advertised - 8, cap);
 }
 
-TEST(as_many_evds_as_advertised)
+LOCAL_TEST(as_many_evds_as_advertised)
 {
 	side_open(a);
 
@@ -58,7 +58,7 @@ TEST(as_many_other_objects_as_advertised)
 	for (int i = attainable(a->limits.max_lmrs, light); i > 0; i--)
 		register_buffer(a, &region, a->pz, EVERY_RIGHT);
 	for (int i = attainable(a->limits.max_rmrs, light); i > 0; i--)
-		OK(dat_rmr_create(a->pz, &handle));
+		handle = make_rmr(a);
 	for (int i = attainable(a->limits.max_srqs, heavy); i > 0; i--)
 		make_srq(a, 1, 0);
 	for (int i = attainable(a->limits.max_eps, heavy); i > 0; i--)
@@ -72,6 +72,7 @@ TEST(an_endpoint_takes_every_limit_at_once)
 {
 	DAT_EP_ATTR attr = usual_attr();
 
+	need(RNR_RETRY);
 	side_open(a);
 	attr.max_recv_dtos = attr.max_request_dtos =
 		MIN(a->limits.max_dto_per_ep, scaled(INT32_MAX, 1024));
@@ -82,7 +83,7 @@ TEST(an_endpoint_takes_every_limit_at_once)
 	attr.max_rdma_size = a->limits.max_rdma_size;
 	connect_with(attr, BUFFER_SIZE);
 
-	int count = MIN(attr.max_recv_dtos, scaled(65536, 300));
+	int count = MIN(attr.max_recv_dtos, scaled_calls(65536, 300));
 	for (int i = 0; i < count; i++)
 		OK(post(a, DAT_DTO_SEND, 0, 8, i));
 	for (int i = 0; i < count; i++)
@@ -93,7 +94,7 @@ TEST(an_endpoint_takes_every_limit_at_once)
 		expect_done(b, DAT_DTO_RECEIVE, 8, i);
 }
 
-TEST(the_largest_srq_is_filled)
+LOCAL_TEST(the_largest_srq_is_filled)
 {
 	side_open(a);
 

@@ -24,7 +24,7 @@ static DAT_CR_HANDLE expect_arrival(DAT_HANDLE sp, DAT_CONN_QUAL qualifier)
 	return ARRIVAL(event).cr_handle;
 }
 
-/* From a new endpoint, which becomes a's. */
+/* Connects a new endpoint, which becomes a->ep, and returns the request that b gets. */
 static DAT_CR_HANDLE request(DAT_HANDLE sp, DAT_CONN_QUAL qualifier)
 {
 	a->ep = make_ep(a, usual_attr());
@@ -110,6 +110,7 @@ TEST(outgoing_connections_leave_qualifiers_free)
 	DAT_PORT_QUAL last = 0;
 	int taken = 0;
 
+	skip_on_quirk(PORT_PER_CONNECTION);
 	open_both();
 	side_listen(b);
 	for (int i = 0; i < connections; i++) {

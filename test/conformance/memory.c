@@ -53,7 +53,7 @@ static void register_and_check(uint8_t *bytes, size_t size, int rights)
 	OK(dat_lmr_free(region.lmr));
 }
 
-TEST(every_size_with_every_set_of_rights)
+LOCAL_TEST(every_size_with_every_set_of_rights)
 {
 	size_t largest = scaled(4096, 256) * KIB;
 	uint8_t *bytes = malloc(largest + 32);
@@ -66,7 +66,7 @@ TEST(every_size_with_every_set_of_rights)
 	free(bytes);
 }
 
-TEST(registration_checks_its_arguments)
+LOCAL_TEST(registration_checks_its_arguments)
 {
 	struct buffer region;
 
@@ -125,6 +125,9 @@ TEST_EACH(each_right_is_enforced, COUNT_OF(accesses))
 {
 	unsigned right = accesses[_i].right;
 
+	need_operation(accesses[_i].operation);
+	if (accesses[_i].remote)
+		need(REMOTE_ERRORS);
 	connect_pair(a, b);
 	if (!accesses[_i].remote && provider_attr(a).rdma_write_for_rdma_read_req)
 		return;
@@ -168,7 +171,7 @@ TEST(a_region_over_a_region_has_its_own_zone_and_rights)
 	use_region(&over);
 }
 
-TEST(shared_virtual_memory_is_a_region)
+LOCAL_TEST(shared_virtual_memory_is_a_region)
 {
 	char name[DAT_LMR_COOKIE_SIZE];
 	struct buffer shared = { .size = BUFFER_SIZE };
@@ -194,9 +197,9 @@ TEST(zero_based_regions_work_if_advertised)
 
 	connect_pair(a, b);
 
-	DAT_RETURN ret = create(DAT_MEM_TYPE_VIRTUAL,
-				(DAT_REGION_DESCRIPTION){ .for_va = b->buffer->bytes + 64 }, 4096,
-				EVERY_RIGHT, DAT_VA_TYPE_ZB, &region);
+	DAT_REGION_DESCRIPTION where = { .for_va = (void *)(uintptr_t)address_in(b->buffer, 64) };
+	DAT_RETURN ret =
+		create(DAT_MEM_TYPE_VIRTUAL, where, 4096, EVERY_RIGHT, DAT_VA_TYPE_ZB, &region);
 	if (!b->limits.zb_supported) {
 		FAILS(ret, MODEL_NOT_SUPPORTED);
 		return;
@@ -231,7 +234,7 @@ TEST(overlapping_regions_are_independent)
 	use_region(&part);
 }
 
-TEST(syncing_changes_nothing)
+LOCAL_TEST(syncing_changes_nothing)
 {
 	side_open(b);
 
@@ -242,4 +245,53 @@ TEST(syncing_changes_nothing)
 	OK(dat_lmr_sync_rdma_read(b->ia, NULL, 0));
 	BAD_ARG(dat_lmr_sync_rdma_write(b->ia, NULL, 1), 2);
 	REQUIRE(holds(b->buffer->bytes, 200, 1));
+}
+
+static const struct {
+	int operation;
+	size_t length;
+} stores[] = {
+	{ DAT_DTO_RDMA_WRITE, 8 },
+	{ DAT_DTO_RDMA_WRITE, BUFFER_SIZE },
+	{ DAT_DTO_SEND, 8 },
+	{ DAT_DTO_SEND, BUFFER_SIZE },
+	{ DAT_IB_DTO_FETCH_ADD, 8 },
+	{ DAT_DTO_RDMA_READ, 8 },
+	{ DAT_DTO_RDMA_READ, BUFFER_SIZE },
+};
+
+/* Either the registration is refused, as on verbs, or the transfer fails. Nothing may crash. */
+REMOTE_TEST_EACH(read_only_memory_with_write_rights_is_never_written, COUNT_OF(stores))
+{
+	int operation = stores[_i].operation;
+	size_t length = stores[_i].length;
+	struct buffer region = { .size = BUFFER_SIZE };
+
+	need_operation(operation);
+	connect_pair(a, b);
+	region.bytes =
+		mmap(NULL, region.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	REQUIRE(region.bytes != MAP_FAILED);
+
+	/* A large region begins well, so that a look at its first page is not enough. */
+	size_t writable = length > 8 && (size_t)getpagesize() < length ? getpagesize() : 0;
+	DAT_REGION_DESCRIPTION where = { .for_va = region.bytes };
+
+	EQUAL(mprotect(region.bytes + writable, region.size - writable, PROT_READ), 0);
+	if (dat_lmr_create(a->ia, DAT_MEM_TYPE_VIRTUAL, where, region.size, a->pz, EVERY_RIGHT,
+			   DAT_VA_TYPE_VA, &region.lmr, &region.local_key, &region.remote_key, NULL,
+			   NULL) != DAT_SUCCESS) {
+		register_buffer(a, &region, a->pz, DAT_MEM_PRIV_READ_FLAG);
+		return;
+	}
+	a->buffer = &region;
+	if (operation == DAT_DTO_SEND)
+		OK(post(a, DAT_DTO_RECEIVE, 0, length, 1));
+
+	struct side *poster = operation == DAT_DTO_RDMA_READ ? a : b;
+
+	OK(post(poster, operation, 0, length, 2));
+	REQUIRE(DTO(next_event(operation == DAT_DTO_SEND ? a->recv_evd : poster->request_evd))
+			.status != DAT_DTO_SUCCESS);
+	expect_end(a);
 }

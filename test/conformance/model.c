@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A seeded random walk over two endpoints and their EVDs, compared with a model of the rules. */
+/*
+ * A seeded random walk over two endpoints and their EVDs, compared with a model of the rules.
+ * Some steps free, rebind or disconnect right after traffic that the receiver has not polled for.
+ */
 #include "suite.h"
 
 enum {
 	SLOTS = 4,
 	SOFTWARE_LIMIT = 6,
+	LARGEST = 8192,
 };
 
 /* Cookies count up, so three positions describe a queue: dequeued <= finished <= posted. */
@@ -18,6 +22,9 @@ struct end {
 	struct side *side;
 	struct end *peer;
 	struct queue sends, receives;
+	struct buffer *inboxes[SLOTS]; /* each receive has a region of its own, to be freed alone */
+	DAT_RMR_HANDLE window;
+	struct side binder; /* a second connection, so that binds stay out of the queues above */
 };
 
 static struct {
@@ -26,12 +33,18 @@ static struct {
 	DAT_EVD_HANDLE software;
 	int length, first, next;
 	bool unwaitable;
+	int frees, rebinds, disconnects; /* that followed unpolled traffic */
 	unsigned short seed[3];
 } model;
 
 static int pick(int choices)
 {
 	return (int)(nrand48(model.seed) % choices);
+}
+
+static size_t pick_length(void)
+{
+	return LARGEST >> pick(14);
 }
 
 static void finish(struct queue *queue, DAT_DTO_COMPLETION_STATUS status)
@@ -77,9 +90,12 @@ static void settle(struct end *end)
 
 static void post_one(struct end *end, struct queue *queue, int operation)
 {
-	DAT_RETURN ret =
-		post(end->side, operation, 0,
-		     operation == DAT_DTO_SEND ? (size_t)1 << pick(14) : 8192, queue->posted);
+	DAT_LMR_TRIPLET segment =
+		operation == DAT_DTO_SEND
+			? local_at(end->side->buffer, 0, pick_length())
+			: local_at(end->inboxes[queue->posted % SLOTS], 0, LARGEST);
+	DAT_RETURN ret = post_on(end->side,
+				 (struct post){ operation, 1, &segment, .cookie = queue->posted });
 
 	if (operation == DAT_DTO_SEND && model.state == DAT_EP_STATE_UNCONNECTED) {
 		FAILS(ret, INVALID_STATE);
@@ -179,6 +195,72 @@ static void step_disconnect(struct end *end)
 	model.state = DAT_EP_STATE_DISCONNECTED;
 }
 
+static bool can_send_at_once(const struct end *end)
+{
+	return model.state == DAT_EP_STATE_CONNECTED && end->sends.finished == end->sends.posted &&
+	       end->sends.posted - end->sends.dequeued < SLOTS;
+}
+
+/* Completes one request at its sender, and makes no call at its receiver. Returns its length. */
+static size_t complete_unpolled(struct end *end, int operation, DAT_RMR_TRIPLET target)
+{
+	struct queue *sends = &end->sends;
+	size_t length = pick_length();
+	DAT_LMR_TRIPLET segment = local_at(end->side->buffer, 0, length);
+
+	fill(end->side->buffer->bytes, length, sends->posted);
+	OK(post_on(end->side,
+		   (struct post){ operation, 1, &segment, target, .cookie = sends->posted++ }));
+	finish(sends, DAT_DTO_SUCCESS);
+	EVENTUALLY(queued(sends) == sends->finished - sends->dequeued);
+	return length;
+}
+
+static void step_send_and_pull_away(struct end *end)
+{
+	struct end *peer = end->peer;
+	struct buffer *inbox = peer->inboxes[peer->receives.finished % SLOTS];
+
+	if (!can_send_at_once(end) || peer->receives.finished == peer->receives.posted)
+		return;
+
+	size_t length = complete_unpolled(end, DAT_DTO_SEND, (DAT_RMR_TRIPLET){ 0 });
+
+	finish(&peer->receives, DAT_DTO_SUCCESS);
+	if (pick(6)) {
+		OK(dat_lmr_free(inbox->lmr));
+		register_buffer(peer->side, inbox, peer->side->pz, EVERY_RIGHT);
+		model.frees++;
+	} else {
+		step_disconnect(peer);
+		model.disconnects++;
+	}
+	REQUIRE(holds(inbox->bytes, length, end->sends.posted - 1));
+}
+
+static DAT_RMR_TRIPLET bind_window(struct end *end)
+{
+	DAT_LMR_TRIPLET range = local_at(end->side->buffer, LARGEST, LARGEST);
+	DAT_RMR_TRIPLET target = remote_at(end->side->buffer, LARGEST, LARGEST);
+
+	OK(dat_rmr_bind(end->window, end->side->buffer->lmr, &range, DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
+			DAT_VA_TYPE_VA, end->binder.ep, cookie_of(0), 0, &target.rmr_context));
+	expect_event(end->binder.request_evd, DAT_RMR_BIND_COMPLETION_EVENT);
+	return target;
+}
+
+static void step_write_and_rebind(struct end *end)
+{
+	if (!can_send_at_once(end) || !has(ZONE_WINDOWS))
+		return;
+
+	size_t length = complete_unpolled(end, DAT_DTO_RDMA_WRITE, bind_window(end->peer));
+
+	bind_window(end->peer);
+	REQUIRE(holds(end->peer->side->buffer->bytes + LARGEST, length, end->sends.posted - 1));
+	model.rebinds++;
+}
+
 static void step_reset(struct end *end)
 {
 	if (model.state == DAT_EP_STATE_CONNECTED) {
@@ -232,34 +314,50 @@ static const struct {
 	int weight;
 	void (*take)(struct end *end);
 } steps[] = {
-	{ 22, step_send },  { 22, step_receive }, { 28, step_reap },      { 14, step_software },
-	{ 4, step_status }, { 5, step_connect },  { 1, step_disconnect }, { 4, step_reset },
+	{ 22, step_send },
+	{ 22, step_receive },
+	{ 28, step_reap },
+	{ 14, step_software },
+	{ 4, step_status },
+	{ 5, step_connect },
+	{ 1, step_disconnect },
+	{ 4, step_reset },
+	{ 12, step_send_and_pull_away },
+	{ 4, step_write_and_rebind },
 };
+
+static void prepare_end(struct end *end, struct side *side, struct end *peer)
+{
+	DAT_EP_ATTR attr = usual_attr();
+
+	side_listen(side);
+	*end = (struct end){ side, peer, .sends.evd = side->request_evd,
+			     .receives.evd = side->recv_evd, .binder = *side };
+	end->binder.request_evd = make_evd(side, 8, DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG);
+	if (has(ZONE_WINDOWS))
+		end->window = make_rmr(side);
+	for (int i = 0; i < SLOTS; i++)
+		end->inboxes[i] = make_buffer(side, LARGEST, EVERY_RIGHT);
+	attr.max_recv_dtos = attr.max_request_dtos = SLOTS;
+	side->ep = make_ep(side, attr);
+}
 
 TEST_EACH(the_provider_agrees_with_the_model, 3)
 {
-	DAT_EP_ATTR attr = usual_attr();
 	int total = 0;
 
-	attr.max_recv_dtos = attr.max_request_dtos = SLOTS;
+	need(RNR_RETRY);
 	memset(&model, 0, sizeof(model));
 	model.seed[1] = _i + 1;
-	for (int i = 0; i < 2; i++) {
-		struct side *side = i ? b : a;
-
-		side_listen(side);
-		side->ep = make_ep(side, attr);
-		model.ends[i] = (struct end){ side,
-					      &model.ends[!i],
-					      { .evd = side->request_evd },
-					      { .evd = side->recv_evd } };
-	}
+	prepare_end(&model.ends[0], a, &model.ends[1]);
+	prepare_end(&model.ends[1], b, &model.ends[0]);
+	connect_pair(&model.ends[0].binder, &model.ends[1].binder);
 	model.length = SOFTWARE_LIMIT;
 	model.software = make_evd(a, model.length, DAT_EVD_SOFTWARE_FLAG);
 	for (int i = 0; i < COUNT_OF(steps); i++)
 		total += steps[i].weight;
 
-	for (int left = scaled(4000, 300); left; left--) {
+	for (int left = scaled(b->host ? 1500 : 4000, 300); left; left--) {
 		int step = 0;
 
 		for (int draw = pick(total); draw >= steps[step].weight; step++)
@@ -269,4 +367,6 @@ TEST_EACH(the_provider_agrees_with_the_model, 3)
 		settle(&model.ends[1]);
 	}
 	REQUIRE(counter_of(a->ep, DCNT_EP_RECV) && counter_of(b->ep, DCNT_EP_RECV));
+	if (scaled(true, false))
+		REQUIRE(model.frees && model.disconnects && (model.rebinds || !has(ZONE_WINDOWS)));
 }

@@ -2,17 +2,15 @@
 /* When data becomes visible, and in what order work is done. */
 #include "suite.h"
 
-static const int placers[] = { DAT_DTO_RDMA_WRITE, DAT_DTO_SEND };
+static const int placing_operations[] = { DAT_DTO_RDMA_WRITE, DAT_DTO_SEND };
 
-/* To a race detector, watching memory while it is being filled is a race. */
-#ifndef THREAD_SANITIZER
 struct watch {
 	size_t length;
 	unsigned seed;
 	atomic_bool ready;
 };
 
-/* As MPI libraries do: spin on the last byte, trust the rest, and clear the flag at once. */
+/* An MPI library spins on the last byte, trusts that the rest has come, and clears it at once. */
 static void *watch_last_byte(void *argument)
 {
 	struct watch *watch = argument;
@@ -27,10 +25,10 @@ static void *watch_last_byte(void *argument)
 	return NULL;
 }
 
-TEST_EACH(data_lands_once_and_last_byte_last_with_no_call, COUNT_OF(placers))
+TEST_EACH(data_lands_once_and_last_byte_last_with_no_call, COUNT_OF(placing_operations))
 {
 	static const size_t lengths[] = { 1, 8, 61, 200, 4096, 9000, 70001, MIB };
-	int operation = placers[_i];
+	int operation = placing_operations[_i];
 	pthread_t thread;
 
 	connect_with(usual_attr(), MIB);
@@ -52,7 +50,7 @@ TEST_EACH(data_lands_once_and_last_byte_last_with_no_call, COUNT_OF(placers))
 	}
 }
 
-/* A target that has been polling hard may have been left to look after itself. */
+/* While a program polls, the adapter's thread stands back. It must take over when that stops. */
 TEST(data_lands_after_the_target_stops_polling)
 {
 	connect_pair(a, b);
@@ -66,14 +64,13 @@ TEST(data_lands_after_the_target_stops_polling)
 		fill(a->buffer->bytes + 8, 8, round);
 		if (round % 2)
 			OK(post(b, DAT_DTO_RECEIVE, 8, 8, 0));
-		OK(post(a, placers[round % 2], 8, 8, 0));
+		OK(post(a, placing_operations[round % 2], 8, 8, 0));
 		EVENTUALLY(holds(b->buffer->bytes + 8, 8, round));
-		expect_done(a, placers[round % 2], 8, 0);
+		expect_done(a, placing_operations[round % 2], 8, 0);
 		if (round % 2)
 			expect_done(b, DAT_DTO_RECEIVE, 8, 0);
 	}
 }
-#endif
 
 TEST(a_send_is_reported_after_earlier_writes_are_in_place)
 {
@@ -103,7 +100,7 @@ TEST(messages_of_mixed_sizes_land_in_order)
 	for (int round = 0; round < 1 << COUNT_OF(lengths); round += scaled(3, 42)) {
 		for (int i = 0; i < COUNT_OF(lengths); i++) {
 			DAT_LMR_TRIPLET segment = local_at(a->buffer, i * large, lengths[i]);
-			int operation = placers[round >> i & 1];
+			int operation = placing_operations[round >> i & 1];
 
 			fill(a->buffer->bytes + i * large, lengths[i], 8 * round + i);
 			fill(expected, lengths[i], 8 * round + i);
@@ -115,7 +112,7 @@ TEST(messages_of_mixed_sizes_land_in_order)
 		}
 		OK(post(a, DAT_DTO_RDMA_READ, 0, large, 9));
 		for (int i = 0; i < COUNT_OF(lengths); i++) {
-			expect_done(a, placers[round >> i & 1], lengths[i], i);
+			expect_done(a, placing_operations[round >> i & 1], lengths[i], i);
 			if (round >> i & 1)
 				expect_done(b, DAT_DTO_RECEIVE, lengths[i], i);
 		}
@@ -202,7 +199,7 @@ TEST(one_completion_frees_every_suppressed_slot)
 TEST(suppressed_sends_never_clog_a_short_queue)
 {
 	connect_pair(a, b);
-	for (int i = 0; i < scaled(300, 4) * DEPTH; i++) {
+	for (int i = 0; i < scaled_calls(300, 4) * DEPTH; i++) {
 		OK(post(b, DAT_DTO_RECEIVE, 0, 8, i));
 		EVENTUALLY(post_flagged(a, DAT_DTO_SEND, 0, 8, i, DAT_COMPLETION_SUPPRESS_FLAG) ==
 			   DAT_SUCCESS);

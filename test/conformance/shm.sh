@@ -1,5 +1,5 @@
-#!/bin/bash
-# The conformance suite on shared memory. Any arguments are a command to run it under.
-set -eu
-export DAT_OVERRIDE=$SOURCE/test/conformance/dat.conf
-exec "$@" "$BUILD/test/conformance/conformance" shm
+# shellcheck shell=bash
+# The conformance suite on shared memory, with both sides in one process.
+# shellcheck source=test/conformance/run.bash
+. "$SOURCE/test/conformance/run.bash"
+exec "${conformance[@]}" shm

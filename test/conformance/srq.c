@@ -128,6 +128,8 @@ TEST(endpoints_share_buffers_and_reap_them_in_any_order)
 
 TEST(messages_wait_for_an_empty_queue)
 {
+	need(RNR_RETRY);
+	need(IMMEDIATE_DATA);
 	connect_to_srq(4, 0);
 	OK(post(a, DAT_DTO_SEND, 0, SLOT, 1));
 	OK(post(a, DAT_IB_DTO_RDMA_WRITE_IMMED, 4096, 100, 0xfeed));
@@ -145,7 +147,7 @@ TEST(buffers_belong_to_the_queues_zone)
 	side_open(b);
 	srq = make_srq(b, 4, 0);
 	b->buffer = make_buffer(b, MIB, EVERY_RIGHT);
-	if (!excused(SRQ_ZONE))
+	if (!has_quirk(SRQ_ZONE))
 		OK(dat_pz_create(b->ia, &b->pz));
 	use_srq(b, usual_attr());
 	connect_pair(a, b);
@@ -161,6 +163,7 @@ TEST(buffers_belong_to_the_queues_zone)
 
 TEST(a_resize_keeps_the_buffers)
 {
+	skip_on_quirk(FIXED_SRQ);
 	connect_to_srq(4, 0);
 	post_slots(0, 4);
 	FAILS(dat_srq_resize(srq, 3), INVALID_STATE);
@@ -262,6 +265,7 @@ TEST(watermarks_also_count_an_endpoints_own_receives)
 
 TEST(datagram_endpoints_share_a_queue)
 {
+	need(DATAGRAMS);
 	side_open(b);
 	srq = make_srq(b, 4, 0);
 	use_srq(b, datagram_attr());
@@ -274,4 +278,30 @@ TEST(datagram_endpoints_share_a_queue)
 		expect_done(b, DAT_IB_DTO_RECV_UD, GRH_SIZE + 250, i);
 		REQUIRE(holds(b->buffer->bytes + (size_t)i * SLOT + GRH_SIZE, 250, i));
 	}
+}
+
+/* The endpoint may be refused. Otherwise the message must wait or fail, and crash nobody. */
+TEST(a_message_for_an_endpoint_with_no_receive_evd)
+{
+	DAT_EP_ATTR attr = usual_attr();
+	DAT_COUNT more = 0;
+	DAT_EVENT event;
+
+	side_open(b);
+	srq = make_srq(b, 4, 0);
+	post_slots(0, 1);
+
+	DAT_RETURN ret = dat_ep_create_with_srq(b->ia, b->pz, NULL, b->request_evd, b->connect_evd,
+						srq, &attr, &b->ep);
+	if (ret != DAT_SUCCESS) {
+		BAD_HANDLE(ret, EVD_RECV);
+		return;
+	}
+	connect_pair(a, b);
+	OK(post(a, DAT_DTO_SEND, 0, 8, 1));
+	if (dat_evd_wait(a->request_evd, 5 * QUIET_PERIOD, 1, &event, &more) == DAT_SUCCESS &&
+	    has(REMOTE_ERRORS))
+		REQUIRE(DTO(event).status != DAT_DTO_SUCCESS);
+	reconnect_pair(a, b);
+	exchange(a, b, 100);
 }

@@ -3,6 +3,7 @@
 #include "suite.h"
 
 #include <poll.h>
+#include <sys/syscall.h>
 
 static void *run_waiter(void *argument)
 {
@@ -10,7 +11,7 @@ static void *run_waiter(void *argument)
 	DAT_HANDLE_TYPE type = DAT_HANDLE_TYPE_EVD;
 
 	OK(dat_get_handle_type(waiter->handle, &type));
-	waiter->id = gettid();
+	waiter->id = (pid_t)syscall(SYS_gettid);
 	if (type == DAT_HANDLE_TYPE_CNO)
 		waiter->ret = dat_cno_wait(waiter->handle, DAT_TIMEOUT_INFINITE,
 					   &waiter->event.evd_handle);
@@ -25,9 +26,10 @@ static bool sleeps(const struct waiter *waiter)
 {
 	char path[64];
 	char state = 0;
+	pid_t thread = is_remote(waiter->handle) ? remote_thread_of(waiter->id) : waiter->id;
 
 	REQUIRE(!waiter->done);
-	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", waiter->id);
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", thread, thread);
 
 	FILE *file = fopen(path, "re");
 	if (!file)
@@ -38,11 +40,21 @@ static bool sleeps(const struct waiter *waiter)
 	return fields == 1 && state == 'S';
 }
 
-void start_waiter(struct waiter *waiter, DAT_HANDLE handle, DAT_COUNT threshold)
+void launch_waiter(struct waiter *waiter, DAT_HANDLE handle, DAT_COUNT threshold)
 {
 	*waiter = (struct waiter){ .handle = handle, .threshold = threshold };
 	EQUAL(pthread_create(&waiter->thread, NULL, run_waiter, waiter), 0);
+}
+
+void await_sleep(const struct waiter *waiter)
+{
 	EVENTUALLY(waiter->id && sleeps(waiter));
+}
+
+void start_waiter(struct waiter *waiter, DAT_HANDLE handle, DAT_COUNT threshold)
+{
+	launch_waiter(waiter, handle, threshold);
+	await_sleep(waiter);
 	/* The first sleep may have been on a lock. */
 	expect_asleep(waiter);
 }
@@ -50,7 +62,7 @@ void start_waiter(struct waiter *waiter, DAT_HANDLE handle, DAT_COUNT threshold)
 void expect_asleep(struct waiter *waiter)
 {
 	usleep(QUIET_PERIOD);
-	EVENTUALLY(sleeps(waiter));
+	await_sleep(waiter);
 }
 
 DAT_RETURN finish_waiter(struct waiter *waiter)
@@ -110,8 +122,22 @@ DAT_SRQ_HANDLE make_srq(const struct side *side, DAT_COUNT size, DAT_COUNT low_w
 	DAT_SRQ_ATTR attr = { size, 2, low_watermark };
 	DAT_SRQ_HANDLE srq = NULL;
 
+	need(SHARED_RECEIVE_QUEUES);
 	OK(dat_srq_create(side->ia, side->pz, &attr, &srq));
 	return srq;
+}
+
+DAT_RMR_HANDLE make_rmr(const struct side *side)
+{
+	DAT_RMR_HANDLE rmr = NULL;
+
+	if (has(ZONE_WINDOWS)) {
+		OK(dat_rmr_create(side->pz, &rmr));
+	} else {
+		need(ENDPOINT_WINDOWS);
+		OK(dat_rmr_create_for_ep(side->pz, &rmr));
+	}
+	return rmr;
 }
 
 DAT_CONN_QUAL free_qualifier(struct side *side)
@@ -150,4 +176,16 @@ void connect_with(DAT_EP_ATTR attr, size_t buffer_size)
 			sides[i]->buffer = make_buffer(sides[i], buffer_size, EVERY_RIGHT);
 	}
 	connect_pair(a, b);
+}
+
+void make_unrelated_calls(const struct side *side, DAT_EVD_HANDLE idle_evd)
+{
+	static uint8_t bytes[8];
+	struct buffer region = { .bytes = bytes, .size = sizeof(bytes) };
+	DAT_EVD_PARAM param;
+
+	expect_empty(idle_evd);
+	register_buffer(side, &region, side->pz, EVERY_RIGHT);
+	OK(dat_lmr_free(region.lmr));
+	OK(dat_evd_query(idle_evd, DAT_EVD_FIELD_ALL, &param));
 }

@@ -4,6 +4,8 @@
 #define TEST_CONFORMANCE_SUITE_H
 
 #include "fixture.h"
+#include "harness/sanitizers.h"
+#include "remote/remote.h"
 
 #include <check.h>
 #include <pthread.h>
@@ -13,39 +15,58 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* gcc defines macros for its sanitizers, and clang has a query. */
-#ifdef __has_feature
-#define HAS_FEATURE(name) __has_feature(name)
-#else
-#define HAS_FEATURE(name) 0
-#endif
-#if defined(__SANITIZE_THREAD__) || HAS_FEATURE(thread_sanitizer)
-#define THREAD_SANITIZER
-#endif
-
 /* Each test runs in a process of its own. These are closed after it, if it opened them. */
 extern struct side *const a, *const b;
 
 /* Picks a count: the second is for --light, on emulated machines. */
 int scaled(int full, int light);
+/* The same for a loop of calls on side b, each of which is slower if b is in a second process. */
+int scaled_calls(int full, int light);
 
-/* Where a device does not behave as the hardware that it imitates. See exceptions.c. */
-enum exception {
+/* Ends the test, and reports it as skipped for this reason. */
+__attribute__((noreturn, format(printf, 1, 2))) void skip(const char *format, ...);
+
+/* What an adapter may lack. Only its own attributes can say so: a failed call is a failure. */
+enum feature {
+	ATOMICS,
+	IMMEDIATE_DATA,
+	DATAGRAMS,
+	SHARED_RECEIVE_QUEUES,
+	ZONE_WINDOWS,
+	ENDPOINT_WINDOWS,
+	RNR_RETRY,
+	REMOTE_ERRORS,
+	FEATURE_COUNT
+};
+
+void learn_adapter(const DAT_IA_ATTR *adapter, const DAT_PROVIDER_ATTR *provider);
+bool has(enum feature feature);
+bool has_operation(int operation);
+/* These skip the test if the adapter lacks the feature. */
+void need(enum feature feature);
+void need_operation(int operation);
+/* Whether the library itself moves the data, as on shm and tcp. */
+bool is_software_adapter(void);
+
+/* Known faults of Soft-RoCE and Soft-iWARP, which features.c describes. No other device has one. */
+enum quirk {
 	MESSAGE_SIZE,
 	WINDOW_BOUNDS,
 	RECEIVE_STATUS,
 	SOURCE_STATUS,
 	MISALIGNED_ATOMIC,
 	SRQ_ZONE,
-	EXCEPTION_COUNT
+	UNCANCELLED_CONNECT,
+	PORT_PER_CONNECTION,
+	LOCAL_MEMORY_STATUS,
+	NO_SOLICITED_EVENTS,
+	FIXED_SRQ,
+	FEW_ENDPOINTS,
+	QUIRK_COUNT
 };
 
-void find_exceptions(const DAT_IA_ATTR *adapter);
-bool excused(enum exception exception);
-/* NULL for a test that the device must pass. */
-const char *reason_to_skip(const char *topic, const char *test);
-/* Whether a test's failure only says that iWARP has no datagrams, atomics, windows or the like. */
-bool is_for_want_of_a_feature(const char *failure);
+bool has_quirk(enum quirk quirk);
+void skip_on_quirk(enum quirk quirk);
 
 /* A thread blocked in dat_evd_wait() or dat_cno_wait(). */
 struct waiter {
@@ -58,7 +79,9 @@ struct waiter {
 	atomic_bool done;
 };
 
-/* Returns once the thread sleeps. */
+void launch_waiter(struct waiter *waiter, DAT_HANDLE handle, DAT_COUNT threshold);
+void await_sleep(const struct waiter *waiter);
+/* Launches the thread, and returns once it has settled down to sleep. */
 void start_waiter(struct waiter *waiter, DAT_HANDLE handle, DAT_COUNT threshold);
 void expect_asleep(struct waiter *waiter);
 DAT_RETURN finish_waiter(struct waiter *waiter);
@@ -71,6 +94,8 @@ void expect_async(const struct side *side, int number, DAT_HANDLE handle, DAT_CO
 DAT_CNO_HANDLE make_fd_cno(const struct side *side, DAT_EVD_HANDLE evd, DAT_FD *fd);
 bool readable(int fd, DAT_TIMEOUT timeout);
 DAT_SRQ_HANDLE make_srq(const struct side *side, DAT_COUNT size, DAT_COUNT low_watermark);
+/* A window of whichever scope the adapter has. */
+DAT_RMR_HANDLE make_rmr(const struct side *side);
 /* A qualifier that nothing on this host listened on a moment ago. */
 DAT_CONN_QUAL free_qualifier(struct side *side);
 DAT_RETURN connect_to(DAT_EP_HANDLE ep, const struct side *server, DAT_CONN_QUAL qualifier);
@@ -78,18 +103,42 @@ uint64_t counter_of(DAT_HANDLE handle, int counter);
 /* Opens both sides, gives each a buffer of this size, and connects endpoints with `attr`. */
 void connect_with(DAT_EP_ATTR attr, size_t buffer_size);
 
-void add_test(const TTest *test, int cases);
+/* A dequeue, a registration and a query, none of which concerns the side's connection. */
+void make_unrelated_calls(const struct side *side, DAT_EVD_HANDLE idle_evd);
 
-/* Defines a test that runs once for each `_i` below `cases`. */
-#define TEST_EACH(name, cases)                                                                     \
+/* From now on, what this process writes to standard error is kept for captured_stderr(). */
+void capture_stderr(void);
+const char *captured_stderr(void);
+/* A number from the /proc status file of one of this process's threads, such as "VmSize:". */
+long proc_status(pid_t thread, const char *field);
+/* The processor time of the calling thread, which other load on the machine does not add to. */
+int64_t thread_time_ns(void);
+
+enum processes {
+	ONE_OR_TWO,
+	ONE_PROCESS,
+	TWO_PROCESSES,
+};
+
+void add_test(const TTest *test, int cases, enum processes processes);
+
+#define DEFINE_TEST(name, cases, processes)                                                        \
 	static void name(int _i);                                                                  \
 	__attribute__((constructor)) static void add_##name(void)                                  \
 	{                                                                                          \
 		static const TTest test = { #name, name, __FILE__, __LINE__ };                     \
-		add_test(&test, cases);                                                            \
+		add_test(&test, cases, processes);                                                 \
 	}                                                                                          \
 	static void name(__attribute__((unused)) int _i)
 
+/* A test that runs in either mode. TEST_EACH runs it once for each `_i` below `cases`. */
+#define TEST_EACH(name, cases) DEFINE_TEST(name, cases, ONE_OR_TWO)
 #define TEST(name) TEST_EACH(name, 1)
+/* A test that needs side b in the test's own process, or that has no second side. */
+#define LOCAL_TEST_EACH(name, cases) DEFINE_TEST(name, cases, ONE_PROCESS)
+#define LOCAL_TEST(name) LOCAL_TEST_EACH(name, 1)
+/* A test for which side b is always in a second process. */
+#define REMOTE_TEST_EACH(name, cases) DEFINE_TEST(name, cases, TWO_PROCESSES)
+#define REMOTE_TEST(name) REMOTE_TEST_EACH(name, 1)
 
 #endif

@@ -1,5 +1,5 @@
-#!/bin/bash
-# The conformance suite on TCP, over loopback.
-set -eu
-export DAT_OVERRIDE=$SOURCE/test/conformance/dat.conf
-exec "$BUILD/test/conformance/conformance" tcp
+# shellcheck shell=bash
+# The conformance suite on TCP over loopback, with both sides in one process.
+# shellcheck source=test/conformance/run.bash
+. "$SOURCE/test/conformance/run.bash"
+exec "${conformance[@]}" tcp

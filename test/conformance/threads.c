@@ -67,9 +67,10 @@ static void *receive_all(void *count)
 
 TEST(one_thread_posts_while_another_reaps)
 {
-	int count = scaled(20000, 500);
+	int count = scaled_calls(20000, 500);
 	pthread_t threads[2];
 
+	need(RNR_RETRY);
 	connect_pair(a, b);
 	EQUAL(pthread_create(&threads[0], NULL, reap_sends, &count), 0);
 	EQUAL(pthread_create(&threads[1], NULL, receive_all, &count), 0);
@@ -82,11 +83,11 @@ TEST(one_thread_posts_while_another_reaps)
 }
 
 /* Sanitizers bring an allocator of their own, which a program cannot hook. */
-#if !defined(THREAD_SANITIZER) && !defined(__SANITIZE_ADDRESS__) && !HAS_FEATURE(address_sanitizer)
+#if !THREAD_SANITIZER && !ADDRESS_SANITIZER
 static DAT_LMR_HANDLE cached[2000];
 static atomic_int cached_count;
 
-/* As a registration cache does when memory is given back. */
+/* A registration cache frees a region like this when memory is given back. */
 static void evict(void)
 {
 	static _Thread_local bool inside;
@@ -123,7 +124,7 @@ void free(void *pointer)
 	glibc_free(pointer);
 }
 
-TEST(regions_are_freed_from_inside_the_allocator)
+LOCAL_TEST(regions_are_freed_from_inside_the_allocator)
 {
 	int count = scaled(COUNT_OF(cached), 300);
 
@@ -139,7 +140,8 @@ TEST(regions_are_freed_from_inside_the_allocator)
 	connect_pair(a, b);
 	OK(dat_lmr_free(make_buffer(b, 100, EVERY_RIGHT)->lmr));
 	exchange(a, b, 50000);
-	OK(dat_srq_free(make_srq(b, 4, 0)));
+	if (has(SHARED_RECEIVE_QUEUES))
+		OK(dat_srq_free(make_srq(b, 4, 0)));
 	reconnect_pair(a, b);
 	REQUIRE(cached_count < count);
 

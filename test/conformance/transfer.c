@@ -2,8 +2,8 @@
 /* Sends, receives, RDMA and atomics on a healthy connection. */
 #include "suite.h"
 
-static const int movers[] = { DAT_DTO_SEND, DAT_DTO_RDMA_WRITE, DAT_DTO_RDMA_READ,
-			      DAT_IB_DTO_RDMA_WRITE_IMMED };
+static const int transfer_operations[] = { DAT_DTO_SEND, DAT_DTO_RDMA_WRITE, DAT_DTO_RDMA_READ,
+					   DAT_IB_DTO_RDMA_WRITE_IMMED };
 
 static void use_buffers(size_t size)
 {
@@ -49,18 +49,19 @@ TEST(either_side_sends_first)
 	expect_empty(a->request_evd);
 }
 
-TEST_EACH(every_size_at_any_alignment, COUNT_OF(movers))
+TEST_EACH(every_size_at_any_alignment, COUNT_OF(transfer_operations))
 {
 	size_t largest = scaled(2048, 128) * KIB;
 	unsigned seed = 0;
 
+	need_operation(transfer_operations[_i]);
 	connect_pair(a, b);
 	use_buffers(largest + 64);
 	for (size_t length = 0; length < 300; length += scaled(1, 20), seed++)
-		move(movers[_i], 1 + seed % 16, length, seed);
+		move(transfer_operations[_i], 1 + seed % 16, length, seed);
 	for (size_t power = 512; power <= largest; power *= 2)
 		for (size_t length = power - 1; length <= power + 1; length++, seed++)
-			move(movers[_i], 1 + seed % 16, length, seed);
+			move(transfer_operations[_i], 1 + seed % 16, length, seed);
 }
 
 TEST(sixteen_mebibytes)
@@ -68,11 +69,12 @@ TEST(sixteen_mebibytes)
 	connect_pair(a, b);
 
 	size_t length = MIN(16 * MIB, a->limits.max_message_size);
-	if (!excused(MESSAGE_SIZE))
+	if (!has_quirk(MESSAGE_SIZE))
 		EQUAL(length, 16 * MIB);
 	use_buffers(length + 2);
-	for (int i = 0; i < scaled(COUNT_OF(movers), 1); i++)
-		move(movers[i], 1, length, i);
+	for (int i = 0; i < scaled(COUNT_OF(transfer_operations), 1); i++)
+		if (has_operation(transfer_operations[i]))
+			move(transfer_operations[i], 1, length, i);
 }
 
 /* Cuts `length` bytes into uneven segments, which run backwards through the buffer. */
@@ -93,8 +95,7 @@ static void copy_segments(struct buffer *buffer, const DAT_LMR_TRIPLET *iov, int
 			  uint8_t *flat, bool gather)
 {
 	for (int i = 0; i < count; flat += iov[i++].segment_length) {
-		uint8_t *bytes =
-			buffer->bytes + (iov[i].virtual_address - (uintptr_t)buffer->bytes);
+		uint8_t *bytes = buffer->bytes + (iov[i].virtual_address - address_in(buffer, 0));
 
 		memcpy(gather ? flat : bytes, gather ? bytes : flat, iov[i].segment_length);
 	}
@@ -220,6 +221,7 @@ TEST(immediate_data_uses_a_receive_but_not_its_buffer)
 {
 	const uint32_t immediate = 0x81020304;
 
+	need(IMMEDIATE_DATA);
 	connect_pair(a, b);
 	fill(a->buffer->bytes, 500, 1);
 	OK(post(b, DAT_DTO_RECEIVE, 1000, 1000, 7));
@@ -240,6 +242,7 @@ TEST(atomics_return_the_old_value)
 {
 	const uint64_t big = 0x0102030405060708;
 
+	need(ATOMICS);
 	connect_pair(a, b);
 
 	uint64_t *old = (uint64_t *)a->buffer->bytes;
@@ -272,6 +275,7 @@ TEST(atomics_of_two_connections_exclude_each_other)
 {
 	int rounds = scaled(50, 3);
 
+	need(ATOMICS);
 	connect_pair(a, b);
 
 	struct side other = *a;
@@ -324,7 +328,7 @@ TEST(both_directions_at_once)
 	}
 }
 
-TEST(an_adapter_connects_to_itself)
+LOCAL_TEST(an_adapter_connects_to_itself)
 {
 	side_listen(a);
 	a->ep = make_ep(a, usual_attr());

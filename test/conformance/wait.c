@@ -26,7 +26,7 @@ static int64_t time_out(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT thres
 	return now_us() - start;
 }
 
-TEST(a_two_second_wait_lasts_two_seconds)
+LOCAL_TEST(a_two_second_wait_lasts_two_seconds)
 {
 	int64_t elapsed = time_out(open_with_evd(1), 2000 * MS, 1, 0);
 
@@ -34,7 +34,7 @@ TEST(a_two_second_wait_lasts_two_seconds)
 	REQUIRE(elapsed < 2000L * MS + event_timeout / 4);
 }
 
-TEST_EACH(short_waits_are_not_rounded_down, COUNT_OF(kinds))
+LOCAL_TEST_EACH(short_waits_are_not_rounded_down, COUNT_OF(kinds))
 {
 	DAT_EVD_HANDLE evd = open_with_evd(_i);
 
@@ -42,7 +42,7 @@ TEST_EACH(short_waits_are_not_rounded_down, COUNT_OF(kinds))
 		REQUIRE(time_out(evd, timeout, 1, 0) >= timeout);
 }
 
-TEST_EACH(a_pending_event_ends_a_wait_at_once, COUNT_OF(kinds))
+LOCAL_TEST_EACH(a_pending_event_ends_a_wait_at_once, COUNT_OF(kinds))
 {
 	DAT_EVD_HANDLE evd = open_with_evd(_i);
 	const DAT_TIMEOUT timeouts[] = { 0, 2 * event_timeout, DAT_TIMEOUT_INFINITE };
@@ -60,7 +60,7 @@ TEST_EACH(a_pending_event_ends_a_wait_at_once, COUNT_OF(kinds))
 	REQUIRE(now_us() - start < event_timeout);
 }
 
-TEST(a_wait_checks_its_arguments)
+LOCAL_TEST(a_wait_checks_its_arguments)
 {
 	DAT_EVD_HANDLE evd = open_with_evd(0);
 	DAT_EVD_PARAM param;
@@ -105,7 +105,7 @@ static void *trickle(void *stop)
 	return NULL;
 }
 
-TEST(events_below_the_threshold_do_not_prolong_a_wait)
+LOCAL_TEST(events_below_the_threshold_do_not_prolong_a_wait)
 {
 	atomic_bool stop = false;
 	pthread_t thread;
@@ -121,7 +121,7 @@ TEST(events_below_the_threshold_do_not_prolong_a_wait)
 	REQUIRE(drain(a->recv_evd) >= more);
 }
 
-TEST_EACH(another_thread_wakes_the_only_waiter, COUNT_OF(kinds))
+LOCAL_TEST_EACH(another_thread_wakes_the_only_waiter, COUNT_OF(kinds))
 {
 	DAT_EVD_HANDLE evd = open_with_evd(_i);
 	struct waiter waiter;
@@ -150,7 +150,7 @@ TEST(a_request_wakes_a_waiter_for_completions)
 	EQUAL(waiter.event.event_number, DAT_CONNECTION_REQUEST_EVENT);
 }
 
-TEST_EACH(an_unwaitable_evd_turns_waiters_away, COUNT_OF(kinds))
+LOCAL_TEST_EACH(an_unwaitable_evd_turns_waiters_away, COUNT_OF(kinds))
 {
 	DAT_EVD_HANDLE evd = open_with_evd(_i);
 	struct waiter waiter;
@@ -173,7 +173,7 @@ TEST_EACH(an_unwaitable_evd_turns_waiters_away, COUNT_OF(kinds))
 	check_software(&event, 2);
 }
 
-TEST_EACH(freeing_an_evd_aborts_its_waiter, COUNT_OF(kinds))
+LOCAL_TEST_EACH(freeing_an_evd_aborts_its_waiter, COUNT_OF(kinds))
 {
 	DAT_EVD_HANDLE evd = open_with_evd(_i);
 	struct waiter waiter;
@@ -203,7 +203,7 @@ static void ignore(int number)
 	(void)number;
 }
 
-TEST(a_signal_interrupts_a_wait)
+LOCAL_TEST(a_signal_interrupts_a_wait)
 {
 	struct sigaction action = { .sa_handler = ignore, .sa_flags = SA_RESTART };
 	DAT_HANDLE handles[] = { open_with_evd(0), open_with_evd(1), NULL };

@@ -26,76 +26,77 @@ enum sleep {
 	SLEEPS
 };
 
-struct player {
+struct pinger {
 	struct side *side;
 	enum sleep sleep;
 	int rounds, spurious;
 };
 
-static void await_receive(struct player *player, DAT_CNO_HANDLE cno, DAT_FD fd, int round)
+static void await_receive(struct pinger *pinger, DAT_CNO_HANDLE cno, DAT_FD fd, int round)
 {
-	DAT_EVD_HANDLE evd = player->side->recv_evd;
+	DAT_EVD_HANDLE evd = pinger->side->recv_evd;
 	DAT_EVENT event;
 
-	for (; player->sleep != ON_EVD; player->spurious++) {
+	for (; pinger->sleep != ON_EVD; pinger->spurious++) {
 		DAT_EVD_HANDLE woken = NULL;
 
-		if (player->sleep == ON_CNO)
+		if (pinger->sleep == ON_CNO)
 			OK(dat_cno_wait(cno, event_timeout, &woken));
 		else
 			REQUIRE(readable(fd, event_timeout));
 		if (dat_evd_dequeue(evd, &event) == DAT_SUCCESS)
 			break;
-		REQUIRE(player->spurious < player->rounds);
+		REQUIRE(pinger->spurious < pinger->rounds);
 	}
-	if (player->sleep == ON_EVD)
+	if (pinger->sleep == ON_EVD)
 		event = next_event(evd);
 	EQUAL(DTO(event).status, DAT_DTO_SUCCESS);
 	EQUAL(DTO(event).user_cookie.as_64, round);
 }
 
 /* Each message is sent just as its receiver goes to sleep, and nothing else would wake it. */
-static void *play(void *argument)
+static void *ping_pong(void *argument)
 {
-	struct player *player = argument;
-	struct side *side = player->side;
+	struct pinger *pinger = argument;
+	struct side *side = pinger->side;
 	DAT_FD fd = -1;
 	DAT_CNO_HANDLE cno =
-		player->sleep == ON_EVD ? NULL : make_fd_cno(side, side->recv_evd, &fd);
+		pinger->sleep == ON_EVD ? NULL : make_fd_cno(side, side->recv_evd, &fd);
 
-	for (int round = 0; round < player->rounds; round++) {
+	for (int round = 0; round < pinger->rounds; round++) {
 		if (side == b)
-			await_receive(player, cno, fd, round);
+			await_receive(pinger, cno, fd, round);
 		OK(post(side, DAT_DTO_RECEIVE, 0, 8, round + 1));
 		OK(post(side, DAT_DTO_SEND, 8, 8, round));
 		if (side == a)
-			await_receive(player, cno, fd, round);
+			await_receive(pinger, cno, fd, round);
 		drain(side->request_evd);
 	}
 	return NULL;
 }
 
-/* With two sleepers in each round, the full run makes 102,000 waits. */
+/* With two sleepers in each round, a full run in one process makes 102,000 waits. */
 TEST_EACH(no_wakeup_is_lost_and_few_are_spurious, SLEEPS)
 {
-	int rounds = scaled(17000, 200);
-	struct player players[] = { { a, _i, rounds, 0 }, { b, _i, rounds, 0 } };
+	int rounds = scaled_calls(17000, 200);
+	struct pinger pingers[] = { { a, _i, rounds, 0 }, { b, _i, rounds, 0 } };
 	pthread_t thread;
 
 	setenv("DAPL_WAIT_SPIN_US", "0", 1);
 	connect_pair(a, b);
 	OK(post(a, DAT_DTO_RECEIVE, 0, 8, 0));
 	OK(post(b, DAT_DTO_RECEIVE, 0, 8, 0));
-	EQUAL(pthread_create(&thread, NULL, play, &players[1]), 0);
-	play(&players[0]);
+	EQUAL(pthread_create(&thread, NULL, ping_pong, &pingers[1]), 0);
+	ping_pong(&pingers[0]);
 	EQUAL(pthread_join(thread, NULL), 0);
-	REQUIRE(100 * (players[0].spurious + players[1].spurious) < 2 * rounds);
+	REQUIRE(100 * (pingers[0].spurious + pingers[1].spurious) < 2 * rounds);
 }
 
 static void connect_solicited(void)
 {
 	DAT_EP_ATTR attr = usual_attr();
 
+	skip_on_quirk(NO_SOLICITED_EVENTS);
 	attr.recv_completion_flags = DAT_COMPLETION_SOLICITED_WAIT_FLAG;
 	connect_with(attr, BUFFER_SIZE);
 	for (int i = 0; i < 8; i++)
@@ -130,12 +131,14 @@ TEST(only_solicited_sends_wake_a_waiter)
 	EQUAL(waiter.more, 2);
 	EQUAL(drain(b->recv_evd), 2);
 
-	/* One that came while nobody waited counts too. */
-	send_and_finish(DAT_IB_DTO_RDMA_WRITE_IMMED, 8, DAT_COMPLETION_SOLICITED_WAIT_FLAG);
+	/* A solicited message that arrived while nobody waited ends the next wait. */
+	bool immediate = has(IMMEDIATE_DATA);
+	send_and_finish(immediate ? DAT_IB_DTO_RDMA_WRITE_IMMED : DAT_DTO_SEND, 8,
+			DAT_COMPLETION_SOLICITED_WAIT_FLAG);
 	usleep(QUIET_PERIOD);
-	expect_done(b, DAT_IB_DTO_RECV_IMMED, 8, 3);
+	expect_done(b, immediate ? DAT_IB_DTO_RECV_IMMED : DAT_DTO_RECEIVE, 8, 3);
 
-	/* So does a failure. */
+	/* A failed receive wakes the waiter too. */
 	start_waiter(&waiter, b->recv_evd, 1);
 	OK(dat_ep_disconnect(a->ep, DAT_CLOSE_ABRUPT_FLAG));
 	OK(finish_waiter(&waiter));

@@ -14,6 +14,7 @@ static DAT_RMR_HANDLE rmr;
 /* The window is b's, over a region that has no remote rights of its own. */
 static void connect_with_window(DAT_RMR_SCOPE scope)
 {
+	need(scope == DAT_RMR_SCOPE_EP ? ENDPOINT_WINDOWS : ZONE_WINDOWS);
 	connect_pair(a, b);
 	b->buffer = make_buffer(b, BUFFER_SIZE,
 				DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
@@ -62,8 +63,10 @@ static void reach(int operation, DAT_RMR_CONTEXT key, size_t offset,
 		  DAT_DTO_COMPLETION_STATUS status)
 {
 	DAT_LMR_TRIPLET segment = local_at(a->buffer, 0, LENGTH);
-	DAT_RMR_TRIPLET target = { (uintptr_t)b->buffer->bytes + offset, LENGTH, key };
+	DAT_RMR_TRIPLET target = { address_in(b->buffer, offset), LENGTH, key };
 
+	if (status != DAT_DTO_SUCCESS)
+		need(REMOTE_ERRORS);
 	fill(a->buffer->bytes, LENGTH, 1);
 	fill(b->buffer->bytes + offset, LENGTH, 2);
 	OK(post_on(a, (struct post){ operation, 1, &segment, target, .cookie = 1 }));
@@ -131,7 +134,7 @@ TEST(a_window_enforces_its_rights_and_bounds)
 	reconnect_pair(a, b);
 	reach(DAT_DTO_RDMA_READ, bind_window(START, LENGTH, DAT_MEM_PRIV_REMOTE_WRITE_FLAG), START,
 	      DAT_DTO_ERR_REMOTE_ACCESS);
-	for (size_t offset = START - 1; offset <= START + 1 && !excused(WINDOW_BOUNDS);
+	for (size_t offset = START - 1; offset <= START + 1 && !has_quirk(WINDOW_BOUNDS);
 	     offset += 2) {
 		reconnect_pair(a, b);
 		reach(DAT_DTO_RDMA_WRITE, bind_window(START, LENGTH, READ_WRITE), offset,

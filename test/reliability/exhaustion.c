@@ -65,8 +65,8 @@ static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT event_timeo
 
 	for (struct end *end = node.ends; end; end = end->next) {
 		end->rounds = 1;
-		end->hang_up = true;
-		end_play(end);
+		end->then_disconnect = true;
+		end_start_round(end);
 	}
 	while (node.open && node_step(&node, event_timeout))
 		continue;
@@ -90,7 +90,7 @@ static bool excuse_failed_call(const char *call, DAT_RETURN ret)
 
 START_TEST(each_call_fails_in_turn)
 {
-	struct census before = warm_up();
+	struct resources before = warm_up();
 	int failures = 0;
 
 	interpose_start();
@@ -107,7 +107,7 @@ START_TEST(each_call_fails_in_turn)
 			break;
 		REQUIRE_THAT(live_blocks() == blocks, "failing call %d, %s, leaked memory",
 			     failures, failed_call());
-		require_census(before);
+		require_resources(before);
 	}
 	printf("%s: %d calls failed in turn\n", ia_name, failures);
 	ck_assert_int_gt(failures, 40);
@@ -154,7 +154,7 @@ static void limit(int resource, rlim_t value)
 
 START_TEST(descriptors_run_out_at_each_point)
 {
-	struct census before = warm_up();
+	struct resources before = warm_up();
 	int shortages = 0;
 
 	limit(RLIMIT_NOFILE, DESCRIPTOR_LIMIT);
@@ -164,7 +164,7 @@ START_TEST(descriptors_run_out_at_each_point)
 		hoard_all_but(spare);
 		live_through_shortage(release_hoard, 100 * MS);
 		shortages += ran_out;
-		require_census(before);
+		require_resources(before);
 	}
 	ck_assert_int_ge(shortages, 3);
 }

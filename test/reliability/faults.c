@@ -38,7 +38,7 @@ struct victim {
 static struct victim *self;
 
 /* A timer delivers the signal, so that it also lands in the middle of the library's work. */
-static void seal_fate(void)
+static void arm_signal(void)
 {
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = self->signal };
 	struct itimerspec when = { .it_value.tv_nsec = 1 + 1000L * self->delay_us };
@@ -54,7 +54,7 @@ static bool count_call(const char *call, DAT_RETURN ret)
 	(void)call;
 	(void)ret;
 	if (!self->fatal_call--)
-		seal_fate();
+		arm_signal();
 	return false;
 }
 
@@ -78,12 +78,12 @@ static _Noreturn void be_victim(struct victim *victim)
 	node_settle(&node, 0);
 	victim->served = victim->listens ? node.echoes == ROUNDS : node.finished == 1;
 	if (after_call)
-		seal_fate();
+		arm_signal();
 	for (;;)
 		pause();
 }
 
-/* All are forked first, from a process that has nothing open. */
+/* The victims are all forked at the start, while this process has no adapter open. */
 static struct victim *fork_victims(int count, enum fate fate)
 {
 	struct victim *victims = shared_memory(count * sizeof(*victims));
@@ -109,7 +109,7 @@ static struct victim *fork_victims(int count, enum fate fate)
 	return victims;
 }
 
-static void play_until_struck(struct node *node, struct victim *victim)
+static void serve_until_signalled(struct node *node, struct victim *victim)
 {
 	int status = 0;
 
@@ -154,7 +154,7 @@ START_TEST(a_peer_is_killed_abandoned_or_resumed)
 {
 	enum fate fate = _i;
 	int count = options.light ? LIGHT_VICTIMS : VICTIMS;
-	struct census before = warm_up();
+	struct resources before = warm_up();
 	struct victim *victims = fork_victims(count, fate);
 	struct node node;
 
@@ -170,7 +170,7 @@ START_TEST(a_peer_is_killed_abandoned_or_resumed)
 	if (options.probe && fate == KILLED)
 		node.connect_timeout = 5 * SECOND;
 	for (struct victim *victim = victims; victim < victims + count; victim++) {
-		play_until_struck(&node, victim);
+		serve_until_signalled(&node, victim);
 		end_exercise(bystander, 1);
 		if (fate == RESUMED)
 			resume(&node, victim);
@@ -183,7 +183,7 @@ START_TEST(a_peer_is_killed_abandoned_or_resumed)
 	}
 	end_exercise(bystander, 1);
 	node_abort(&node);
-	require_census(before);
+	require_resources(before);
 }
 END_TEST
 
@@ -193,16 +193,16 @@ static void stop_once(void)
 	raise(SIGSTOP);
 }
 
-/* It stops between dialling and asking in the first case, and just after its call in the second. */
-static _Noreturn void be_slow_caller(struct victim *victim, bool in_mid_call)
+/* The client stops either between its connect() and its request, or after dat_ep_connect(). */
+static _Noreturn void be_slow_client(struct victim *victim, bool before_request)
 {
 	struct node node;
 
 	node_open(&node, SMALL);
 	sem_wait(&victim->started);
-	connect_hook = in_mid_call ? stop_once : NULL;
+	connect_hook = before_request ? stop_once : NULL;
 	node_connect(&node, &victim->target, 1, true);
-	if (!in_mid_call || connect_hook)
+	if (!before_request || connect_hook)
 		stop_once();
 	node_settle(&node, 0);
 	REQUIRE_THAT(node.finished == 1, "the connection ended with %#x", node.last_ending);
@@ -210,7 +210,7 @@ static _Noreturn void be_slow_caller(struct victim *victim, bool in_mid_call)
 	_exit(0);
 }
 
-START_TEST(a_caller_that_is_dropped_for_its_slowness_calls_again)
+START_TEST(a_client_that_is_dropped_for_its_slowness_connects_again)
 {
 	struct victim *victim = shared_memory(sizeof(*victim));
 	struct node node;
@@ -223,7 +223,7 @@ START_TEST(a_caller_that_is_dropped_for_its_slowness_calls_again)
 	pid_t pid = fork_child();
 
 	if (!pid)
-		be_slow_caller(victim, !_i);
+		be_slow_client(victim, !_i);
 	node_open(&node, SMALL);
 	victim->target = node.self;
 	sem_post(&victim->started);
@@ -240,5 +240,5 @@ END_TEST
 void add_faults(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_peer_is_killed_abandoned_or_resumed, 0, FATES);
-	tcase_add_loop_test(tests, a_caller_that_is_dropped_for_its_slowness_calls_again, 0, 2);
+	tcase_add_loop_test(tests, a_client_that_is_dropped_for_its_slowness_connects_again, 0, 2);
 }

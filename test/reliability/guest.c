@@ -254,7 +254,7 @@ static void evict(void)
 		REQUIRE(dat_lmr_free(cache[index]) == DAT_SUCCESS);
 }
 
-/* As a registration cache does. The hook also runs on the library's own threads. */
+/* A registration cache frees regions like this. The hook also runs on the library's own threads. */
 START_TEST(regions_are_freed_from_inside_malloc_and_free)
 {
 	DAT_REGION_DESCRIPTION region = { .for_va = shared_memory(SMALL) };

@@ -30,8 +30,8 @@ static const char *_Atomic failed;
 static _Atomic(uintptr_t) blocks[MAX_BLOCKS];
 
 /*
- * A call is known by where it is made, and by how often it has been made there in this trial. Its
- * rank among all calls would not do: that varies with the threads' timing and the pools' contents.
+ * A call is identified by its call site, and by how often that site was reached in this trial.
+ * Counting all calls together would not work, since their order varies with the threads' timing.
  */
 static struct site {
 	_Atomic(const void *) caller;
@@ -112,7 +112,7 @@ static EARLY bool is_untried(const void *caller)
 		site->tried++;
 		return true;
 	}
-	give_up(__FILE__, __LINE__, "too many calls to keep track of");
+	abort_test(__FILE__, __LINE__, "too many calls to keep track of");
 }
 
 static EARLY bool should_fail(const char *name, const void *caller)
@@ -147,7 +147,7 @@ static EARLY void run_hook(void)
 	inside = false;
 }
 
-/* Every call here takes at most six words and returns one, so one shape forwards them all. */
+/* Every call here takes at most six words and returns one, so one prototype forwards them all. */
 #define WORDS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f
 typedef uintptr_t any_call(WORDS);
 

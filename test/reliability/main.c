@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Faults, exhaustion, races and good manners, on any provider. */
+/* Runs the tests of peer faults, storms, shortages, races and process behaviour on one adapter. */
 #include "harness/runner.h"
 #include "suites.h"
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# For the tests here: entries that keep all traffic on this machine, and the providers that were built.
+# For the tests here: entries that keep all traffic on this machine.
 here=$BUILD/test/reliability
 export DAT_OVERRIDE=$SOURCE/test/reliability/dat.conf
 
@@ -8,7 +8,7 @@ each_provider() {
 	local status=0
 	"$1" shm || status=1
 	DAPL_SHM_CROSS_MEMORY=0 "$1" shm || status=1
-	[[ ! -e $BUILD/libdaplofi.la ]] || "$1" tcp || status=1
+	"$1" tcp || status=1
 	return "$status"
 }
 

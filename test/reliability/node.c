@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "node.h"
+#include "harness/payload.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,8 +10,8 @@ char *ia_name;
 
 /* An end's memory is three areas of the node's capacity, and then room for a probe. */
 enum area {
-	OUTBOX,
-	INBOX,
+	SEND_AREA,
+	RECEIVE_AREA,
 	WINDOW,
 	SCRATCH
 };
@@ -47,9 +48,7 @@ static void fill(unsigned char *bytes, struct header header)
 		bytes[i] = pattern(header.seed, i);
 }
 
-/* ThreadSanitizer cannot see that the peer waits for our echo before it writes again. */
-__attribute__((no_sanitize("thread"))) static struct header
-check_payload(const unsigned char *bytes, uint32_t size)
+static struct header check_payload(const unsigned char *bytes, uint32_t size)
 {
 	struct header header;
 
@@ -68,7 +67,7 @@ static DAT_DTO_COOKIE next_request(struct end *end)
 
 static void post_receive(struct end *end)
 {
-	DAT_LMR_TRIPLET in = segment(end, INBOX, end->node->capacity);
+	DAT_LMR_TRIPLET in = segment(end, RECEIVE_AREA, end->node->capacity);
 	DAT_DTO_COOKIE cookie = { .as_64 = end->receives.posted++ << 1 | RECEIVE_COOKIE };
 
 	MUST(dat_ep_post_recv(end->ep, 1, &in, cookie, 0));
@@ -76,7 +75,7 @@ static void post_receive(struct end *end)
 
 static void post_send(struct end *end, uint32_t size)
 {
-	DAT_LMR_TRIPLET out = segment(end, OUTBOX, size);
+	DAT_LMR_TRIPLET out = segment(end, SEND_AREA, size);
 	DAT_DTO_COOKIE cookie = next_request(end);
 
 	MUST(dat_ep_post_send(end->ep, 1, &out, cookie, 0));
@@ -90,33 +89,33 @@ static void post_read(struct end *end, enum area into, uint32_t size)
 	MUST(dat_ep_post_rdma_read(end->ep, 1, &sink, cookie, &end->peer_window, 0));
 }
 
-static bool is_idle(const struct ledger *ledger)
+static bool is_idle(const struct queue *queue)
 {
-	return ledger->posted == ledger->completed;
+	return queue->posted == queue->completed;
 }
 
-static bool is_sound(const struct end *end)
+static bool is_healthy(const struct end *end)
 {
 	return end->established && !end->ending && !end->requests.failed && !end->receives.failed;
 }
 
 void end_probe(struct end *end)
 {
-	if (is_sound(end) && is_idle(&end->requests))
+	if (is_healthy(end) && is_idle(&end->requests))
 		post_read(end, SCRATCH, PROBE_SIZE);
 }
 
-void end_play(struct end *end)
+void end_start_round(struct end *end)
 {
 	struct node *node = end->node;
 
-	if (!end->active || !is_sound(end) || end->playing)
+	if (!end->active || !is_healthy(end) || end->in_round)
 		return;
 	if (!end->rounds) {
 		DAT_CLOSE_FLAGS flags = random_below(&node->random, 2) ? DAT_CLOSE_GRACEFUL_FLAG
 								       : DAT_CLOSE_ABRUPT_FLAG;
 
-		if (end->hang_up)
+		if (end->then_disconnect)
 			MUST(dat_ep_disconnect(end->ep, flags));
 		return;
 	}
@@ -126,13 +125,13 @@ void end_play(struct end *end)
 		(node->capacity - sizeof(struct header)) >> random_below(&node->random, 10);
 	struct header header = { random_below(&node->random, INT32_MAX),
 				 sizeof(header) + random_below(&node->random, limit + 1) };
-	DAT_LMR_TRIPLET out = segment(end, OUTBOX, header.size);
+	DAT_LMR_TRIPLET out = segment(end, SEND_AREA, header.size);
 	DAT_DTO_COOKIE cookie = next_request(end);
 
-	end->playing = true;
+	end->in_round = true;
 	end->echoed = false;
 	end->seed = header.seed;
-	fill(area(end, OUTBOX), header);
+	fill(area(end, SEND_AREA), header);
 	MUST(dat_ep_post_rdma_write(end->ep, 1, &out, cookie, &end->peer_window, 0));
 	post_read(end, WINDOW, header.size);
 	post_send(end, header.size);
@@ -140,16 +139,16 @@ void end_play(struct end *end)
 
 static void on_message(struct end *end, uint32_t size)
 {
-	struct header header = check_payload(area(end, INBOX), size);
+	struct header header = check_payload(area(end, RECEIVE_AREA), size);
 
 	post_receive(end);
 	if (end->active) {
-		REQUIRE(end->playing && !end->echoed && header.seed == end->seed);
+		REQUIRE(end->in_round && !end->echoed && header.seed == end->seed);
 		end->echoed = true;
 		return;
 	}
 	REQUIRE(check_payload(area(end, WINDOW), size).seed == header.seed);
-	fill(area(end, OUTBOX), header);
+	fill(area(end, SEND_AREA), header);
 	post_send(end, size);
 	end->node->echoes++;
 }
@@ -157,28 +156,28 @@ static void on_message(struct end *end, uint32_t size)
 static void on_completion(struct end *end, const DAT_DTO_COMPLETION_EVENT_DATA *dto)
 {
 	bool receive = dto->user_cookie.as_64 & RECEIVE_COOKIE;
-	struct ledger *ledger = receive ? &end->receives : &end->requests;
+	struct queue *queue = receive ? &end->receives : &end->requests;
 
-	REQUIRE(!is_idle(ledger) && dto->user_cookie.as_64 >> 1 == ledger->completed);
-	ledger->completed++;
+	REQUIRE(!is_idle(queue) && dto->user_cookie.as_64 >> 1 == queue->completed);
+	queue->completed++;
 	if (dto->status != DAT_DTO_SUCCESS) {
-		ledger->failed = true;
+		queue->failed = true;
 		return;
 	}
-	REQUIRE(!ledger->failed && !end->ending);
+	REQUIRE(!queue->failed && !end->ending);
 	if (receive && !end->established)
 		end->early = dto->transfered_length;
 	else if (receive)
 		on_message(end, dto->transfered_length);
 
-	if (end->playing && end->echoed && is_idle(&end->requests) && !end->requests.failed) {
+	if (end->in_round && end->echoed && is_idle(&end->requests) && !end->requests.failed) {
 		struct header sent;
 
-		memcpy(&sent, area(end, OUTBOX), sizeof(sent));
+		memcpy(&sent, area(end, SEND_AREA), sizeof(sent));
 		REQUIRE(check_payload(area(end, WINDOW), sent.size).seed == end->seed);
-		end->playing = false;
+		end->in_round = false;
 		end->rounds--;
-		end_play(end);
+		end_start_round(end);
 	}
 }
 
@@ -198,7 +197,7 @@ static void on_connection(struct end *end, const DAT_EVENT *event)
 	if (end->active) {
 		REQUIRE(data->private_data_size >= (DAT_COUNT)sizeof(end->peer_window));
 		memcpy(&end->peer_window, data->private_data, sizeof(end->peer_window));
-		end_play(end);
+		end_start_round(end);
 	} else if (end->early) {
 		on_message(end, end->early);
 	}
@@ -207,10 +206,13 @@ static void on_connection(struct end *end, const DAT_EVENT *event)
 static struct end *end_new(struct node *node)
 {
 	size_t size = (size_t)SCRATCH * node->capacity + PROBE_SIZE;
-	struct end *end = calloc(1, sizeof(*end) + size);
+	struct end *end = malloc(sizeof(*end));
+	unsigned char *memory = payload_alloc(size);
 
-	REQUIRE(end);
-	*end = (struct end){ .node = node, .next = node->ends, .from = &node->ends };
+	REQUIRE(end && memory);
+	*end = (struct end){
+		.node = node, .next = node->ends, .from = &node->ends, .memory = memory
+	};
 	if (end->next)
 		end->next->from = &end->next;
 	node->ends = end;
@@ -245,6 +247,7 @@ static void end_free(struct end *end)
 	if (end->next)
 		end->next->from = end->from;
 	node->open--;
+	payload_free(end->memory);
 	free(end);
 }
 
@@ -259,13 +262,14 @@ static void on_request(struct node *node, DAT_CR_HANDLE cr)
 	MUST(dat_cr_accept(cr, end->ep, sizeof(end->own_window), &end->own_window));
 }
 
-struct end *node_connect(struct node *node, const struct target *target, int rounds, bool hang_up)
+struct end *node_connect(struct node *node, const struct target *target, int rounds,
+			 bool then_disconnect)
 {
 	struct end *end = end_new(node);
 
 	end->active = true;
 	end->rounds = rounds;
-	end->hang_up = hang_up;
+	end->then_disconnect = then_disconnect;
 	MUST(dat_ep_connect(end->ep, (DAT_IA_ADDRESS_PTR)&target->address, target->qualifier,
 			    node->connect_timeout, sizeof(end->own_window), &end->own_window,
 			    DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
@@ -358,7 +362,7 @@ void node_exercise(struct node *node)
 void end_exercise(struct end *end, int rounds)
 {
 	end->rounds += rounds;
-	end_play(end);
+	end_start_round(end);
 	while (end->rounds) {
 		REQUIRE_THAT(!end->ending && !end->receives.failed, "a healthy connection ended");
 		node_advance(end->node);
@@ -424,6 +428,7 @@ void node_abort(struct node *node)
 		struct end *end = node->ends;
 
 		node->ends = end->next;
+		payload_free(end->memory);
 		free(end);
 	}
 }
@@ -436,12 +441,12 @@ void await_waiter(DAT_EVD_HANDLE evd)
 		usleep(100);
 }
 
-struct census warm_up(void)
+struct resources warm_up(void)
 {
 	struct node node;
 
 	node_open(&node, SMALL);
 	node_exercise(&node);
 	node_close(&node);
-	return take_census();
+	return count_resources();
 }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A small event-driven program that checks all that it is told, whatever becomes of its peers.
+ * A small event-driven DAT program that checks every event, whatever happens to its peers.
  *
- * A node listens, accepts every request, and echoes. An end that it connects plays rounds: an RDMA
- * write, a read of the same bytes, and a send, of seeded sizes. Every payload is checked, as is
- * that each operation completes once and in order, and that each connection ends once.
+ * A node listens, accepts every request, and echoes each message. An "end" is its side of one
+ * connection. An end that the node connected itself runs rounds, each of which is an RDMA write, a
+ * read of the same bytes and a send, all of one seeded size. The node checks every payload, that
+ * each operation completes once and in order, and that each connection ends once.
  */
 #ifndef RELIABILITY_NODE_H
 #define RELIABILITY_NODE_H
@@ -18,7 +19,8 @@ struct target {
 	DAT_CONN_QUAL qualifier;
 };
 
-struct ledger {
+/* The operations of one work queue. */
+struct queue {
 	uint64_t posted, completed;
 	bool failed;
 };
@@ -30,16 +32,16 @@ struct end {
 	DAT_LMR_HANDLE lmr;
 	DAT_LMR_CONTEXT key;
 	DAT_RMR_TRIPLET own_window, peer_window;
-	struct ledger requests, receives;
+	struct queue requests, receives;
 
 	bool active, established;
 	DAT_EVENT_NUMBER ending; /* 0 until the connection has ended */
-	int rounds;              /* still to play; call end_play() after raising it */
-	bool hang_up;            /* when they are played */
-	bool playing, echoed;
+	int rounds;              /* still to run; call end_start_round() after raising it */
+	bool then_disconnect;    /* once all the rounds have run */
+	bool in_round, echoed;
 	uint32_t seed;
 	uint32_t early; /* the size of a message that overtook the established event */
-	unsigned char memory[];
+	unsigned char *memory;
 };
 
 struct node {
@@ -50,13 +52,13 @@ struct node {
 	struct target self;
 	uint32_t capacity; /* the largest transfer; the same at both ends */
 	DAT_TIMEOUT connect_timeout;
-	DAT_TIMEOUT event_timeout; /* for the next event */
+	DAT_TIMEOUT event_timeout; /* how long the next event may take */
 	uint64_t random;
 
 	struct end *ends; /* each is freed when it has ended and all its work is back */
 	int open;
 	long echoes;
-	long finished; /* active ends that played every round */
+	long finished; /* active ends that ran every round */
 	long cut_short;
 	DAT_EVENT_NUMBER last_ending;
 };
@@ -78,26 +80,27 @@ void node_join(struct node *node, const struct node *host);
 void node_leave(struct node *node);
 
 /* The end may be used for as long as it is in node->ends. */
-struct end *node_connect(struct node *node, const struct target *target, int rounds, bool hang_up);
+struct end *node_connect(struct node *node, const struct target *target, int rounds,
+			 bool then_disconnect);
 /* Handles one event. False if none came in time. */
 bool node_step(struct node *node, DAT_TIMEOUT timeout);
 /* Handles one event, which must come. */
 void node_advance(struct node *node);
 /* Steps until only this many ends are open. */
 void node_settle(struct node *node, int open);
-/* Connects to itself, plays a few rounds and disconnects; all of that must succeed. */
+/* Connects to itself, runs a few rounds and disconnects; all of that must succeed. */
 void node_exercise(struct node *node);
 
-void end_play(struct end *end);
-/* Plays more rounds on an end that stays connected, and waits for them. */
+void end_start_round(struct end *end);
+/* Runs more rounds on an end that stays connected, and waits for them. */
 void end_exercise(struct end *end, int rounds);
-/* Gives an idle connection something to do that needs its peer. */
+/* Posts an RDMA read on an idle connection, which fails if the peer has died. */
 void end_probe(struct end *end);
 
 /* Returns once another thread waits on the empty EVD. */
 void await_waiter(DAT_EVD_HANDLE evd);
 
-/* Has the libraries load and set up whatever they keep for the life of the process. */
-struct census warm_up(void);
+/* Makes one connection, so that the libraries set up what they keep, and counts what is held. */
+struct resources warm_up(void);
 
 #endif

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * One end of a busy connection between two hosts, which the caller then parts in one of three ways:
+ * One end of a busy connection between two hosts, which the lab then separates in one of three
+ * ways:
  *
  *   cut   the link loses every packet for a while, and the adapters see nothing of it;
  *   down  a port goes down for a while;
@@ -60,10 +61,10 @@ static void start_traffic(struct node *node, const struct target *server)
 
 	end_exercise(end, 1);
 	end->rounds = INT_MAX;
-	end_play(end);
+	end_start_round(end);
 }
 
-/* Of the newest end, which is the one that crosses the link. */
+/* This concerns the newest end, which is the one that crosses the link. */
 static void await_ending(struct node *node)
 {
 	struct end *end = node->ends;
@@ -151,7 +152,7 @@ int main(int argc, char **argv)
 		meet_again(&node, serves ? NULL : &peer);
 	}
 	node_close(&node);
-	REQUIRE(take_census().mappings == 0);
+	REQUIRE(count_resources().mappings == 0);
 	if (lost)
 		publish("-ready", &node.self);
 	return 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Many threads on one adapter, one endpoint or one EVD. Most telling under ThreadSanitizer. */
+/* Many threads on one adapter, one endpoint or one EVD. These are meant for ThreadSanitizer too. */
 #include "suites.h"
 
 #include <pthread.h>
@@ -30,7 +30,7 @@ static void *connect_over_and_over(void *node)
 	return NULL;
 }
 
-static void meddle(struct node *node, uint64_t *random)
+static void resize_and_register(struct node *node, uint64_t *random)
 {
 	DAT_REGION_DESCRIPTION region = { .for_va = random };
 	DAT_EVD_PARAM param;
@@ -66,7 +66,7 @@ START_TEST(threads_connect_while_another_resizes_and_registers)
 		threads[i] = start(connect_over_and_over, &nodes[i]);
 	}
 	for (int i = 0; working && !_i; i++, usleep(options.light ? 10 * MS : 100))
-		meddle(&nodes[i % THREADS], &random);
+		resize_and_register(&nodes[i % THREADS], &random);
 	for (int i = 0; i < THREADS; i++) {
 		pthread_join(threads[i], NULL);
 		node_leave(&nodes[i]);
@@ -80,16 +80,16 @@ enum {
 	ALL_POSTS = THREADS * POSTS,
 };
 
-struct scramble {
+struct contention {
 	struct end *end;
 	atomic_int next_cookie, reaped, endings;
 	atomic_char seen[ALL_POSTS];
 };
 
-static void reap_one(struct scramble *scramble)
+static void reap_one(struct contention *contention)
 {
 	DAT_EVENT event;
-	DAT_RETURN ret = dat_evd_dequeue(scramble->end->node->evd, &event);
+	DAT_RETURN ret = dat_evd_dequeue(contention->end->node->evd, &event);
 	const DAT_DTO_COMPLETION_EVENT_DATA *dto = &event.event_data.dto_completion_event_data;
 
 	if (DAT_GET_TYPE(ret) == DAT_QUEUE_EMPTY) {
@@ -100,61 +100,61 @@ static void reap_one(struct scramble *scramble)
 	if (event.event_number != DAT_DTO_COMPLETION_EVENT) {
 		REQUIRE_THAT(event.event_number == DAT_CONNECTION_EVENT_DISCONNECTED, "event %#x",
 			     event.event_number);
-		scramble->endings++;
+		contention->endings++;
 	} else if (dto->operation == DAT_DTO_RDMA_WRITE) {
 		REQUIRE(dto->status == DAT_DTO_SUCCESS || dto->status == DAT_DTO_ERR_FLUSHED);
 		REQUIRE(dto->user_cookie.as_64 < ALL_POSTS &&
-			!scramble->seen[dto->user_cookie.as_64]++);
-		scramble->reaped++;
+			!contention->seen[dto->user_cookie.as_64]++);
+		contention->reaped++;
 	}
 }
 
 /* The queue is short, so it overflows all the time. */
 static void *post_and_reap(void *argument)
 {
-	struct scramble *scramble = argument;
-	struct end *end = scramble->end;
+	struct contention *contention = argument;
+	struct end *end = contention->end;
 	DAT_LMR_TRIPLET out = { (uintptr_t)end->memory, 100, end->key };
 
 	for (int i = 0; i < POSTS; i++) {
-		DAT_DTO_COOKIE cookie = { .as_64 = scramble->next_cookie++ };
+		DAT_DTO_COOKIE cookie = { .as_64 = contention->next_cookie++ };
 		DAT_RETURN ret;
 
 		while ((ret = dat_ep_post_rdma_write(end->ep, 1, &out, cookie, &end->peer_window,
 						     0))) {
 			REQUIRE_THAT(DAT_GET_TYPE(ret) == DAT_INSUFFICIENT_RESOURCES,
 				     "a post gave %#x", ret);
-			reap_one(scramble);
+			reap_one(contention);
 		}
 	}
-	while (scramble->reaped < ALL_POSTS || !scramble->endings)
-		reap_one(scramble);
+	while (contention->reaped < ALL_POSTS || !contention->endings)
+		reap_one(contention);
 	return NULL;
 }
 
-static void scramble_once(int posts_before_disconnect)
+static void contend_once(int posts_before_disconnect)
 {
-	struct scramble scramble = { 0 };
+	struct contention contention = { 0 };
 	pthread_t threads[THREADS];
 	struct node client;
 	struct node server;
 
 	node_open(&client, SMALL);
 	node_join(&server, &client);
-	scramble.end = node_connect(&client, &server.self, 0, false);
-	while (!scramble.end->established || !server.ends || !server.ends->established) {
+	contention.end = node_connect(&client, &server.self, 0, false);
+	while (!contention.end->established || !server.ends || !server.ends->established) {
 		node_step(&server, MS);
 		node_step(&client, 0);
 	}
 
 	for (int i = 0; i < THREADS; i++)
-		threads[i] = start(post_and_reap, &scramble);
-	while (scramble.next_cookie < posts_before_disconnect)
+		threads[i] = start(post_and_reap, &contention);
+	while (contention.next_cookie < posts_before_disconnect)
 		sched_yield();
-	MUST(dat_ep_disconnect(scramble.end->ep, DAT_CLOSE_ABRUPT_FLAG));
+	MUST(dat_ep_disconnect(contention.end->ep, DAT_CLOSE_ABRUPT_FLAG));
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
-	ck_assert_int_eq(scramble.endings, 1);
+	ck_assert_int_eq(contention.endings, 1);
 	node_leave(&server);
 	node_abort(&client);
 }
@@ -164,7 +164,7 @@ START_TEST(threads_post_and_poll_while_another_disconnects)
 	uint64_t random = options.seed;
 
 	for (int i = 0; i < (options.light ? 2 : 30); i++)
-		scramble_once((int)random_below(&random, ALL_POSTS));
+		contend_once((int)random_below(&random, ALL_POSTS));
 }
 END_TEST
 
@@ -180,7 +180,7 @@ static void *wait_until_aborted(void *evd)
 
 START_TEST(a_close_ends_waits_and_transfers)
 {
-	struct census before = warm_up();
+	struct resources before = warm_up();
 	uint64_t random = options.seed;
 
 	for (int i = 0; i < (options.light ? 3 : 40); i++) {
@@ -200,7 +200,7 @@ START_TEST(a_close_ends_waits_and_transfers)
 		node_abort(&node);
 		pthread_join(waiter, NULL);
 	}
-	require_census(before);
+	require_resources(before);
 }
 END_TEST
 

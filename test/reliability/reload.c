@@ -32,11 +32,11 @@ int main(int argc, char **argv)
 	}
 	load_and_unload(argv[1], argv[2], RTLD_LOCAL, true);
 
-	struct census before = take_census();
+	struct resources before = count_resources();
 
 	for (int i = 0; i < 10; i++)
 		load_and_unload(argv[1], argv[2], i < 5 ? RTLD_LOCAL : RTLD_GLOBAL, true);
-	require_census(before);
+	require_resources(before);
 
 	/* An adapter that is left open keeps its thread, and so its code has to stay. */
 	load_and_unload(argv[1], argv[2], RTLD_LOCAL, false);

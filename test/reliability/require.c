@@ -15,7 +15,7 @@
 
 bool (*after_call)(const char *call, DAT_RETURN ret);
 
-void give_up(const char *file, int line, const char *format, ...)
+void abort_test(const char *file, int line, const char *format, ...)
 {
 	char text[512];
 	va_list args;
@@ -33,7 +33,7 @@ bool must_repeat(const char *file, int line, const char *call, DAT_RETURN ret)
 	if (after_call && after_call(call, ret))
 		return true;
 	if (ret != DAT_SUCCESS)
-		give_up(file, line, "%s gave %#x", call, ret);
+		abort_test(file, line, "%s gave %#x", call, ret);
 	return false;
 }
 
@@ -79,32 +79,25 @@ void require_clean_exit(pid_t child)
 	REQUIRE_THAT(status == 0, "process %d ended with status %#x", child, status);
 }
 
-struct census take_census(void)
+struct resources count_resources(void)
 {
-	struct census census = { count_entries("/proc/self/fd"), count_entries("/proc/self/task"),
-				 0 };
-	FILE *maps = fopen("/proc/self/maps", "re");
-	char line[512];
-
-	REQUIRE(maps);
-	while (fgets(line, sizeof(line), maps))
-		census.mappings += strstr(line, "/memfd:") || strstr(line, "/dev/infiniband/");
-	fclose(maps);
-	return census;
+	return (struct resources){ count_entries("/proc/self/fd"), count_entries("/proc/self/task"),
+				   count_shared_mappings() };
 }
 
-bool census_is(struct census before)
+bool resources_are(struct resources before)
 {
-	struct census now = take_census();
+	struct resources now = count_resources();
 
 	return now.descriptors == before.descriptors && now.threads <= before.threads &&
 	       now.mappings == before.mappings;
 }
 
-void require_census(struct census before)
+void require_resources(struct resources before)
 {
-	for (int64_t deadline = now_us() + 10 * (int64_t)SECOND; !census_is(before); usleep(MS)) {
-		struct census now = take_census();
+	for (int64_t deadline = now_us() + 10 * (int64_t)SECOND; !resources_are(before);
+	     usleep(MS)) {
+		struct resources now = count_resources();
 
 		REQUIRE_THAT(
 			now_us() < deadline,

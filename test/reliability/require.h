@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Checks that work in any thread and any process, which Check's own do not, and a few odds and
- * ends. */
+/* Assertions that work in any thread or process, unlike those of Check, and process helpers. */
 #ifndef RELIABILITY_REQUIRE_H
 #define RELIABILITY_REQUIRE_H
 
@@ -16,11 +15,11 @@ enum {
 	HANG_TIMEOUT = 60 * SECOND,
 };
 
-_Noreturn void give_up(const char *file, int line, const char *format, ...)
+_Noreturn void abort_test(const char *file, int line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
 #define REQUIRE_THAT(condition, ...)                                                               \
-	((condition) ? (void)0 : give_up(__FILE__, __LINE__, __VA_ARGS__))
+	((condition) ? (void)0 : abort_test(__FILE__, __LINE__, __VA_ARGS__))
 #define REQUIRE(condition) REQUIRE_THAT(condition, "%s", #condition)
 
 /* If set, sees the result of every MUST(), and may ask for the call to be made again. */
@@ -43,14 +42,14 @@ pid_t fork_child(void);
 void require_clean_exit(pid_t child);
 
 /* What the process holds. */
-struct census {
+struct resources {
 	int descriptors, threads;
 	int mappings; /* of shared memory and of devices */
 };
 
-struct census take_census(void);
-/* Whether it holds just that. A thread lingers in /proc for a moment after it is joined. */
-bool census_is(struct census before);
-void require_census(struct census before);
+struct resources count_resources(void);
+/* Whether it holds the same as before. A joined thread may stay in /proc for a moment. */
+bool resources_are(struct resources before);
+void require_resources(struct resources before);
 
 #endif

@@ -14,7 +14,7 @@
 
 enum {
 	AT_ONCE = 4,
-	/* Enough to fill the pools in which freed handles rest. */
+	/* This many cycles fill the pools in which the library keeps freed handles. */
 	WARM_UP_CYCLES = 300,
 	RESIDENT_SLACK_KIB = 1024,
 };
@@ -83,9 +83,9 @@ static void hold(struct node *node)
 		end_exercise(end, 1);
 	REQUIRE(node->open == connections);
 	for (struct end *end = node->ends; end; end = end->next) {
-		end->hang_up = true;
+		end->then_disconnect = true;
 		end->rounds = 1;
-		end_play(end);
+		end_start_round(end);
 	}
 	node_settle(node, 0);
 }
@@ -110,14 +110,14 @@ static void run_server(struct node *node, int stage)
 
 static void soak(const char *role, void (*run)(struct node *, int))
 {
-	struct census closed = warm_up();
+	struct resources closed = warm_up();
 	struct node node;
 
 	node_open(&node, 8 * SMALL);
-	/* A connection that ends may linger, so this is the census to return to. */
+	/* A connection that ends may linger, so these are the resources to return to. */
 	node_step(&node, MS);
 
-	struct census idle = take_census();
+	struct resources idle = count_resources();
 
 	run(&node, 1);
 
@@ -128,7 +128,7 @@ static void soak(const char *role, void (*run)(struct node *, int))
 
 	double seconds = (double)(now_us() - start) / SECOND;
 
-	require_census(idle);
+	require_resources(idle);
 
 	long after = resident_kib();
 
@@ -138,10 +138,10 @@ static void soak(const char *role, void (*run)(struct node *, int))
 	       after);
 	if (!KEEPS_FREED_MEMORY && after > before + RESIDENT_SLACK_KIB) {
 		print_large_mappings();
-		give_up(__FILE__, __LINE__, "resident memory grew by %ld KiB", after - before);
+		abort_test(__FILE__, __LINE__, "resident memory grew by %ld KiB", after - before);
 	}
 	node_close(&node);
-	require_census(closed);
+	require_resources(closed);
 }
 
 int main(int argc, char **argv)

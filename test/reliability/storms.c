@@ -57,7 +57,7 @@ static void run_job(int size, int each, part_fn *part)
 		require_clean_exit(job->ranks[rank].pid);
 }
 
-static void call(struct node *node, const struct job *job, int rank)
+static void connect_to_rank(struct node *node, const struct job *job, int rank)
 {
 	for (int i = 0; i < job->each; i++)
 		node_connect(node, &job->ranks[rank].target, 1, true);
@@ -74,14 +74,14 @@ static void probe_until_ended(struct node *node)
 	}
 }
 
-/* Sees the connections with `callers` and `called` processes through to their ends. */
-static void finish(struct node *node, const struct job *job, long callers, long called)
+/* Runs until the connections with this many clients and servers have all ended. */
+static void finish(struct node *node, const struct job *job, long clients, long servers)
 {
-	while (node->echoes < callers * job->each || node->finished < called * job->each) {
+	while (node->echoes < clients * job->each || node->finished < servers * job->each) {
 		node_advance(node);
 		REQUIRE_THAT(!node->cut_short, "a connection ended with %#x", node->last_ending);
 	}
-	/* Only in a crowd may a peer give up on its disconnect being heard before it is. */
+	/* In a crowd, a peer may stop repeating its disconnect before this process has seen it. */
 	if (options.probe && options.crowd)
 		probe_until_ended(node);
 	node_settle(node, 0);
@@ -90,7 +90,7 @@ static void finish(struct node *node, const struct job *job, long callers, long 
 static void many_to_one(struct node *node, const struct job *job, int rank)
 {
 	if (rank) {
-		call(node, job, 0);
+		connect_to_rank(node, job, 0);
 		finish(node, job, 0, 1);
 	} else {
 		finish(node, job, job->size - 1, 0);
@@ -100,7 +100,7 @@ static void many_to_one(struct node *node, const struct job *job, int rank)
 static void all_to_all(struct node *node, const struct job *job, int rank)
 {
 	for (int i = 1; i < job->size; i++)
-		call(node, job, (rank + i) % job->size);
+		connect_to_rank(node, job, (rank + i) % job->size);
 	finish(node, job, job->size - 1, job->size - 1);
 }
 

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # lab: timeout 900
 # lab: extended
-# Faults, storms, exhaustion, races and good manners on each verbs provider. The nodes share the work.
+# The reliability suite on each verbs provider. The nodes share the work.
 here=$BUILD/test/reliability
 groups=(faults storms races)
 ((NODE == 1)) || groups=(exhaustion guest)

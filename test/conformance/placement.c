@@ -1,0 +1,388 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A transfer that has completed at its sender has taken effect at its receiver.
+ *
+ * A device places data without the program's help. A software adapter may leave it in a ring or a
+ * socket while the program is polling, and must then place it before any call that could tell.
+ * In each test side a polls, stops, and makes such a call right after b's transfer has completed.
+ */
+#include "suite.h"
+
+#include <sys/wait.h>
+
+enum {
+	COOKIE = 77,
+	WRITE_RIGHT = DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
+};
+
+/* Providers move small, medium and large transfers in different ways. */
+static const struct transfer {
+	int operation;
+	size_t length;
+} transfers[] = {
+	{ DAT_DTO_SEND, 8 },           { DAT_DTO_SEND, 5000 },
+	{ DAT_DTO_SEND, BUFFER_SIZE }, { DAT_IB_DTO_RDMA_WRITE_IMMED, 100 },
+	{ DAT_DTO_RDMA_WRITE, 8 },     { DAT_DTO_RDMA_WRITE, 5000 },
+};
+
+static const struct transfer *transfer;
+static DAT_SRQ_HANDLE srq;
+static unsigned seed;
+
+static void post_receive(size_t length, uint64_t cookie)
+{
+	DAT_LMR_TRIPLET segment = local_at(a->buffer, 0, length);
+
+	OK(srq ? dat_srq_post_recv(srq, length > 0, &segment, cookie_of(cookie))
+	       : dat_ep_post_recv(a->ep, length > 0, &segment, cookie_of(cookie), 0));
+}
+
+/* This makes the adapter's own thread leave the placing of data to the program. */
+static void poll_for_a_while(void)
+{
+	for (int i = 0; i < scaled(10, 1); i++) {
+		post_receive(0, i);
+		OK(post(b, DAT_DTO_SEND, 0, 0, i));
+		EQUAL(DTO(poll_event(a->recv_evd)).status, DAT_DTO_SUCCESS);
+		expect_done(b, DAT_DTO_SEND, 0, i);
+	}
+}
+
+static bool takes_a_receive(void)
+{
+	return transfer->operation != DAT_DTO_RDMA_WRITE;
+}
+
+static void get_ready(void)
+{
+	fill(b->buffer->bytes, transfer->length, ++seed);
+	poll_for_a_while();
+	if (takes_a_receive())
+		post_receive(transfer->length, COOKIE);
+	expect_empty(a->recv_evd);
+}
+
+static void start_transfer(void)
+{
+	get_ready();
+	OK(post(b, transfer->operation, 0, transfer->length, COOKIE));
+}
+
+static void expect_sent(void)
+{
+	expect_done(b, transfer->operation, transfer->length, COOKIE);
+}
+
+static void deliver(void)
+{
+	start_transfer();
+	expect_sent();
+}
+
+static void expect_data(void)
+{
+	if (!holds(a->buffer->bytes, transfer->length, seed))
+		FAIL("operation %d of %zu bytes is not in place", transfer->operation,
+		     transfer->length);
+}
+
+/* The completion must be there without a wait. */
+static void expect_received(void)
+{
+	DAT_EVENT event;
+
+	if (!takes_a_receive())
+		return;
+	OK(dat_evd_dequeue(a->recv_evd, &event));
+	EQUAL(DTO(event).status, DAT_DTO_SUCCESS);
+	EQUAL(DTO(event).user_cookie.as_64, COOKIE);
+	EQUAL(DTO(event).transfered_length, transfer->length);
+}
+
+static void expect_orderly_end(void)
+{
+	OK(dat_ep_disconnect(a->ep, DAT_CLOSE_GRACEFUL_FLAG));
+	expect_connection(a, a->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+/* Runs a scenario on a new adapter for each transfer. The race is narrow, so it does so twice. */
+static void for_each_transfer(void (*scenario)(void), bool shared_queue)
+{
+	/* Without this, a completion says only that the data has left the sender. */
+	need(REMOTE_ERRORS);
+	for (int i = 0; i < 2 * COUNT_OF(transfers); i += scaled(1, 4)) {
+		transfer = &transfers[i % COUNT_OF(transfers)];
+		if (!has_operation(transfer->operation) || (shared_queue && !takes_a_receive()))
+			continue;
+		side_open(a);
+		if (shared_queue) {
+			DAT_EP_ATTR attr = usual_attr();
+
+			srq = make_srq(a, 4, 0);
+			OK(dat_ep_create_with_srq(a->ia, a->pz, a->recv_evd, a->request_evd,
+						  a->connect_evd, srq, &attr, &a->ep));
+		}
+		connect_pair(a, b);
+		scenario();
+		side_close(a);
+		side_close(b);
+	}
+}
+
+#define SCENARIO(name, shared_queue)                                                               \
+	static void name##_once(void);                                                             \
+	REMOTE_TEST(name)                                                                          \
+	{                                                                                          \
+		for_each_transfer(name##_once, shared_queue);                                      \
+	}                                                                                          \
+	static void name##_once(void)
+
+/* This is the order in which an MPI library shuts down. */
+SCENARIO(data_is_placed_before_its_region_is_freed, false)
+{
+	deliver();
+	OK(dat_lmr_free(a->buffer->lmr));
+	expect_data();
+	expect_received();
+	expect_orderly_end();
+}
+
+/* On one host a post reaches the peer's ring or socket before it returns. */
+SCENARIO(a_posted_send_is_placed_before_its_region_is_freed, false)
+{
+	if (!is_software_adapter())
+		skip("a device gives no sign that a posted send has arrived");
+	if (transfer->length > 5000)
+		return;
+	start_transfer();
+	OK(dat_lmr_free(a->buffer->lmr));
+	expect_data();
+	expect_received();
+	expect_sent();
+	expect_orderly_end();
+}
+
+static void disconnect_after_delivery(DAT_CLOSE_FLAGS flags)
+{
+	deliver();
+	OK(dat_ep_disconnect(a->ep, flags));
+	expect_connection(a, a->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+	expect_data();
+	expect_received();
+	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+SCENARIO(data_is_placed_before_an_abrupt_disconnect, false)
+{
+	disconnect_after_delivery(DAT_CLOSE_ABRUPT_FLAG);
+}
+
+SCENARIO(data_is_placed_before_a_graceful_disconnect, false)
+{
+	disconnect_after_delivery(DAT_CLOSE_GRACEFUL_FLAG);
+}
+
+SCENARIO(data_is_placed_before_the_sender_disconnects, false)
+{
+	deliver();
+	OK(dat_ep_disconnect(b->ep, DAT_CLOSE_ABRUPT_FLAG));
+	expect_connection(a, a->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+	expect_data();
+	expect_received();
+}
+
+SCENARIO(data_is_placed_before_its_endpoint_is_freed, false)
+{
+	deliver();
+	OK(dat_ep_free(a->ep));
+	expect_data();
+	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+SCENARIO(data_is_placed_before_the_adapter_is_closed, false)
+{
+	deliver();
+	OK(dat_ia_close(a->ia, DAT_CLOSE_ABRUPT_FLAG));
+	a->ia = NULL;
+	expect_data();
+	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+SCENARIO(data_is_placed_before_a_fork, false)
+{
+	int status = -1;
+
+	deliver();
+
+	pid_t child = fork();
+
+	if (!child)
+		_exit(!holds(a->buffer->bytes, transfer->length, seed));
+	EQUAL(waitpid(child, &status, 0), child);
+	EQUAL(status, 0);
+	expect_received();
+}
+
+SCENARIO(data_is_placed_before_a_sync, false)
+{
+	DAT_LMR_TRIPLET segment = local_at(a->buffer, 0, transfer->length);
+
+	deliver();
+	OK(dat_lmr_sync_rdma_write(a->ia, &segment, 1));
+	expect_data();
+}
+
+SCENARIO(one_dequeue_finds_what_was_delivered, false)
+{
+	deliver();
+	expect_received();
+}
+
+SCENARIO(the_status_counts_what_was_delivered, false)
+{
+	DAT_BOOLEAN recv_idle = DAT_FALSE;
+
+	deliver();
+	OK(dat_ep_get_status(a->ep, NULL, &recv_idle, NULL));
+	EQUAL(recv_idle, DAT_TRUE);
+}
+
+/* Opens a second connection between the same adapters, with EVDs of its own. */
+static void connect_second(struct side *near, struct side *far)
+{
+	*near = *a;
+	*far = *b;
+	near->ep = far->ep = NULL;
+	near->recv_evd = make_evd(a, 8, DAT_EVD_DTO_FLAG);
+	far->request_evd = make_evd(b, 8, DAT_EVD_DTO_FLAG);
+	connect_pair(near, far);
+}
+
+SCENARIO(data_is_placed_before_a_later_message_on_another_connection, false)
+{
+	struct side near;
+	struct side far;
+
+	connect_second(&near, &far);
+	OK(post(&near, DAT_DTO_RECEIVE, 0, 0, 1));
+	deliver();
+	OK(post(&far, DAT_DTO_SEND, 0, 0, 2));
+	EQUAL(DTO(poll_event(near.recv_evd)).status, DAT_DTO_SUCCESS);
+	expect_data();
+}
+
+SCENARIO(data_is_placed_before_it_is_read_back, false)
+{
+	deliver();
+	memset(b->buffer->bytes, 0, transfer->length);
+	OK(post(b, DAT_DTO_RDMA_READ, 0, transfer->length, 1));
+	expect_done(b, DAT_DTO_RDMA_READ, transfer->length, 1);
+	REQUIRE(holds(b->buffer->bytes, transfer->length, seed));
+}
+
+SCENARIO(a_shared_queue_is_resized_after_delivery, true)
+{
+	skip_on_quirk(FIXED_SRQ);
+	deliver();
+	OK(dat_srq_resize(srq, 40));
+	expect_received();
+	expect_data();
+	expect_orderly_end();
+}
+
+SCENARIO(a_shared_queue_is_freed_after_delivery, true)
+{
+	deliver();
+	OK(dat_ep_free(a->ep));
+	OK(dat_srq_free(srq));
+	expect_data();
+}
+
+SCENARIO(a_shared_buffers_region_is_freed_after_delivery, true)
+{
+	deliver();
+	OK(dat_lmr_free(a->buffer->lmr));
+	expect_data();
+	expect_received();
+	expect_orderly_end();
+}
+
+SCENARIO(a_shared_queue_counts_what_was_delivered, true)
+{
+	DAT_SRQ_PARAM param;
+
+	deliver();
+	OK(dat_srq_query(srq, DAT_SRQ_FIELD_ALL, &param));
+	EQUAL(param.available_dto_count, 0);
+}
+
+/* A length of 0 unbinds. */
+static DAT_RMR_CONTEXT bind_window(DAT_RMR_HANDLE rmr, size_t length)
+{
+	DAT_LMR_TRIPLET range = local_at(a->buffer, 0, length);
+	DAT_RMR_CONTEXT key = 0;
+
+	OK(dat_rmr_bind(rmr, a->buffer->lmr, &range, length ? WRITE_RIGHT : 0, DAT_VA_TYPE_VA,
+			a->ep, cookie_of(1), 0, &key));
+	EQUAL(expect_event(a->request_evd, DAT_RMR_BIND_COMPLETION_EVENT)
+		      .event_data.rmr_completion_event_data.status,
+	      DAT_DTO_SUCCESS);
+	return key;
+}
+
+static DAT_RMR_HANDLE deliver_through_a_window(void)
+{
+	DAT_RMR_HANDLE rmr = make_rmr(a);
+
+	a->buffer->remote_key = bind_window(rmr, BUFFER_SIZE);
+	deliver();
+	return rmr;
+}
+
+static void expect_window_was_open(void)
+{
+	expect_data();
+	expect_received();
+	expect_orderly_end();
+}
+
+SCENARIO(data_is_placed_before_its_window_is_rebound, false)
+{
+	bind_window(deliver_through_a_window(), 1);
+	expect_window_was_open();
+}
+
+SCENARIO(data_is_placed_before_its_window_is_unbound, false)
+{
+	bind_window(deliver_through_a_window(), 0);
+	expect_window_was_open();
+}
+
+SCENARIO(data_is_placed_before_its_window_is_freed, false)
+{
+	OK(dat_rmr_free(deliver_through_a_window()));
+	expect_window_was_open();
+}
+
+/* A bound window holds its region, so the free succeeds only if the invalidation has happened. */
+SCENARIO(a_window_is_invalid_once_the_send_has_completed, false)
+{
+	DAT_LMR_TRIPLET segment = local_at(b->buffer, 0, transfer->length);
+	DAT_RMR_HANDLE rmr = NULL;
+
+	need(ENDPOINT_WINDOWS);
+	if (transfer->operation != DAT_DTO_SEND)
+		return;
+	OK(dat_rmr_create_for_ep(a->pz, &rmr));
+
+	DAT_RMR_CONTEXT key = bind_window(rmr, BUFFER_SIZE);
+
+	get_ready();
+	OK(dat_ep_post_send_with_invalidate(b->ep, 1, &segment, cookie_of(COOKIE), 0, DAT_TRUE,
+					    key));
+	expect_sent();
+	expect_received();
+	OK(dat_lmr_free(a->buffer->lmr));
+	expect_data();
+}

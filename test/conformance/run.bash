@@ -1,0 +1,6 @@
+# shellcheck shell=bash
+# For the scripts here, which run the suite on adapters whose traffic stays on this machine.
+set -eu
+export DAT_OVERRIDE=$SOURCE/test/conformance/dat.conf
+conformance=("$BUILD/test/conformance/conformance")
+for name in $(<"$SOURCE/test/conformance/pending"); do conformance+=(--except "$name"); done
