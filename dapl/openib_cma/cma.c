@@ -34,24 +34,79 @@ static void conn_free(struct cma_conn *self)
 
 void cma_end(struct cma_conn *self, enum dapl_cm_event event, const void *data, size_t size)
 {
-	self->state = CMA_OVER;
+	dapl_ia_assert_locked(self->ia);
+	self->state = CMA_CLOSED;
 	dapl_cm_event(self->conn, event, data, size);
 }
 
 void cma_fail(struct cma_conn *self, int error, const char *step)
 {
 	dapl_log(DAPL_LOG_CM, "%s: %s", step, strerror(error));
-	if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH)
+	if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH) {
 		cma_end(self, DAPL_CM_UNREACHABLE, NULL, 0);
-	else if (error == ECONNREFUSED || error == ECONNRESET) /* iWARP passes on TCP's answer */
+	} else if (error == ECONNREFUSED || error == ECONNRESET) { /* these are TCP's, on iWARP */
 		cma_end(self, DAPL_CM_REFUSED, NULL, 0);
-	else
+	} else {
+		dapl_conn_explain(self->conn, "%s: %s", step, strerror(error));
 		cma_end(self, DAPL_CM_BROKEN, NULL, 0);
+	}
+}
+
+/*
+ * The partition is that of the network interface, whose key has the full member's bit set even if
+ * the port is only a limited member. Like the kernel, this prefers a full member's entry.
+ */
+static bool find_partition(struct dapl_ia *ia)
+{
+	const uint16_t full_member = 0x8000;
+	struct verbs_ia *verbs = verbs_ia(ia);
+	uint16_t partition = cma_ia(ia)->pkey & ~full_member;
+	int index = -1;
+
+	if (verbs->port.link_layer == IBV_LINK_LAYER_ETHERNET)
+		return true;
+	for (int full = 1; full >= 0 && index < 0; full--)
+		index = ibv_get_pkey_index(verbs->context, verbs->port_number,
+					   htons(partition | (full ? full_member : 0)));
+	if (index >= 0)
+		verbs->pkey_index = (uint16_t)index;
+	return index >= 0;
+}
+
+static void on_port_changed(struct dapl_ia *ia)
+{
+	if (!find_partition(ia) && verbs_ia(ia)->port.state == IBV_PORT_ACTIVE)
+		dapl_warn(ia, "the subnet manager has taken the port out of partition %#x",
+			  cma_ia(ia)->pkey);
+}
+
+/*
+ * When a bond of IPoIB interfaces fails over, the adapter's address moves to another port or
+ * device, where its QPs and regions do not exist. A card that bonds its own ports hides that from
+ * us.
+ */
+static bool is_on_our_port(struct dapl_ia *ia, const struct rdma_cm_id *id)
+{
+	const struct verbs_ia *verbs = verbs_ia(ia);
+
+	if (!id->verbs)
+		return false;
+
+	const char *device = ibv_get_device_name(id->verbs->device);
+
+	if (id->port_num == verbs->port_number &&
+	    strcmp(device, ibv_get_device_name(verbs->context->device)) == 0)
+		return true;
+	dapl_warn(ia,
+		  "its address now leads to port %u of %s, as after a bond's failover; "
+		  "close the adapter and open it again",
+		  id->port_num, device);
+	return false;
 }
 
 static DAT_RETURN open_device(struct dapl_ia *ia, struct cma_ia *cma)
 {
-	static const struct verbs_hooks hooks = { .data_arrived = cma_data_arrived };
+	static const struct verbs_hooks hooks = { cma_data_arrived, on_port_changed };
 	DAT_RETURN ret = verbs_channel_anchor(&cma->channel, &ia->address);
 	struct rdma_cm_id *id = cma->channel.anchor.id;
 
@@ -68,26 +123,17 @@ static DAT_RETURN open_device(struct dapl_ia *ia, struct cma_ia *cma)
 
 	if (!verbs->iwarp)
 		memcpy(ia->port.gid, id->route.addr.addr.ibaddr.sgid.raw, sizeof(ia->port.gid));
-	if (verbs->port.link_layer == IBV_LINK_LAYER_ETHERNET)
-		return DAT_SUCCESS;
-
-	/* The partition is that of the interface. */
-	int index =
-		ibv_get_pkey_index(verbs->context, id->port_num, id->route.addr.addr.ibaddr.pkey);
-
-	if (index < 0)
-		return DAPL_OPEN_LINK_DOWN;
-	verbs->pkey_index = (uint16_t)index;
-	return DAT_SUCCESS;
+	cma->pkey = ntohs(id->route.addr.addr.ibaddr.pkey);
+	return find_partition(ia) ? DAT_SUCCESS : DAPL_OPEN_LINK_DOWN;
 }
 
 static void cma_close(struct dapl_ia *ia)
 {
 	struct cma_ia *cma = cma_ia(ia);
 
-	dapl_list_for_each(link, &cma->lingering)
+	dapl_list_for_each(link, &cma->disconnecting)
 		conn_free(container_of(link, struct cma_conn, link));
-	cma_forget_answers(cma);
+	cma_forget_replies(cma);
 	verbs_channel_close(&cma->channel);
 	verbs_close(ia);
 	free(cma);
@@ -106,8 +152,8 @@ static DAT_RETURN cma_open(struct dapl_ia *ia, const char *params)
 		return DAPL_NO_MEMORY;
 	ia->cm = cma;
 	ia->port.max_private_data = CMA_PRIVATE_DATA;
-	dapl_list_init(&cma->lingering);
-	dapl_list_init(&cma->answers_by_age);
+	dapl_list_init(&cma->disconnecting);
+	dapl_list_init(&cma->replies_by_age);
 	cma->next_number = dapl_random();
 
 	ret = verbs_channel_open(&cma->channel, ia);
@@ -118,7 +164,7 @@ static DAT_RETURN cma_open(struct dapl_ia *ia, const char *params)
 	return ret;
 }
 
-static void on_lingering_event(struct verbs_id *id, const struct rdma_cm_event *event)
+static void on_disconnecting_event(struct verbs_id *id, const struct rdma_cm_event *event)
 {
 	if (event->event != RDMA_CM_EVENT_ESTABLISHED)
 		conn_free(cma_conn_of(id));
@@ -133,12 +179,14 @@ static void cma_release(struct dapl_conn *conn)
 	 * up. In any other state, destroying the id tells the peer what it needs to know.
 	 */
 	self->conn = NULL;
+	if (self->id.id)
+		self->id.id->qp = NULL; /* see lend_qp() */
 	if (self->state == CMA_CONNECTED && rdma_disconnect(self->id.id) == 0) {
-		self->id.handler = on_lingering_event;
-		dapl_list_append(&cma_ia(self->ia)->lingering, &self->link);
+		self->id.handler = on_disconnecting_event;
+		dapl_list_append(&cma_ia(self->ia)->disconnecting, &self->link);
 		return;
 	}
-	if (self->state == CMA_ASKED)
+	if (self->state == CMA_REQUESTED)
 		rdma_reject(self->id.id, NULL, 0);
 	conn_free(self);
 }
@@ -150,7 +198,7 @@ static void on_request(struct verbs_id *id, const struct rdma_cm_event *event)
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return;
 
-	/* Destroying the id of a request that has no answer refuses it. */
+	/* Destroying the id of a request that has not been answered refuses it. */
 	struct cma_conn *self = calloc(1, sizeof(*self));
 
 	if (!self) {
@@ -159,14 +207,15 @@ static void on_request(struct verbs_id *id, const struct rdma_cm_event *event)
 	}
 	self->service = listener->service;
 	self->ia = listener->sp->obj.ia;
-	self->state = CMA_ASKED;
+	self->state = CMA_REQUESTED;
 	verbs_id_adopt(&self->id, event->id, self->service->handle);
 
 	struct dapl_conn_request request = { .cm = self,
 					     .datagram = self->service == &cma_datagram };
 
-	if (dapl_address_copy(&request.remote, rdma_get_peer_addr(event->id)) &&
-	    self->service->asked(self, event, &request)) {
+	if (is_on_our_port(self->ia, event->id) &&
+	    dapl_address_copy(&request.remote, rdma_get_peer_addr(event->id)) &&
+	    self->service->parse_request(self, event, &request)) {
 		request.remote_port = dapl_address_port(&request.remote);
 		self->conn = dapl_cm_request(listener->sp, &request);
 	}
@@ -230,6 +279,18 @@ static int resolve_route(struct cma_conn *self)
 	return rdma_resolve_route(self->id.id, (int)settings->route_timeout_ms) ? errno : 0;
 }
 
+static int explain_no_route(struct cma_conn *self, const struct rdma_cm_event *event)
+{
+	if (event->event == RDMA_CM_EVENT_ADDR_ERROR)
+		dapl_conn_explain(self->conn,
+				  "its address was not found on this adapter's network; use the "
+				  "address of the peer's RDMA interface");
+	else
+		dapl_conn_explain(self->conn, "the subnet manager gave no path to it; check that "
+					      "both ports are in the same partition");
+	return EHOSTUNREACH;
+}
+
 static void on_resolving_event(struct verbs_id *id, const struct rdma_cm_event *event)
 {
 	struct cma_conn *self = cma_conn_of(id);
@@ -238,16 +299,16 @@ static void on_resolving_event(struct verbs_id *id, const struct rdma_cm_event *
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 		self->tries = verbs_ia(self->ia)->settings.route_retries;
-		error = resolve_route(self);
+		error = is_on_our_port(self->ia, id->id) ? resolve_route(self) : EHOSTUNREACH;
 		break;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		id->handler = self->service->handle;
-		error = self->service->ask(self);
+		error = self->service->send_request(self);
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		if (event->status != -ETIMEDOUT || --self->tries <= 0)
-			error = EHOSTUNREACH;
+			error = explain_no_route(self, event);
 		else if (event->event == RDMA_CM_EVENT_ADDR_ERROR)
 			error = resolve_address(self);
 		else
@@ -272,7 +333,7 @@ static DAT_RETURN cma_connect(struct dapl_conn *conn, const void *data, size_t s
 	self->service = services[conn->datagram];
 	self->ia = conn->ia;
 	self->conn = conn;
-	self->state = CMA_ASKING;
+	self->state = CMA_CONNECTING;
 	self->tries = verbs_ia(conn->ia)->settings.arp_retries;
 	self->size = (uint8_t)size;
 	memcpy(self->data, data, size);
@@ -305,7 +366,7 @@ static void cma_reject(struct dapl_conn *conn, const void *data, size_t size)
 	struct cma_conn *self = conn->cm;
 
 	self->service->reject(self, data, size);
-	self->state = CMA_OVER;
+	self->state = CMA_CLOSED;
 }
 
 const struct dapl_cm dapl_cm = {

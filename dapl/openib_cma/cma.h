@@ -9,27 +9,30 @@
 #include "common/provider.h"
 #include "openib_cma/header.h"
 #include "openib_common/channel.h"
+#include "openib_common/compat.h"
 #include "openib_common/verbs.h"
 
-/* What is left for the consumer in a connection request. */
+/* The bytes of a connection request that the kernel leaves for the consumer. */
 #define CMA_PRIVATE_DATA 56
 
 struct cma_ia {
 	struct verbs_channel channel;
-	struct dapl_list lingering; /* released connections whose disconnect is not yet answered */
+	uint16_t pkey; /* of the network interface */
+	struct dapl_list
+		disconnecting; /* released connections whose disconnect is not yet answered */
 
 	uint32_t next_number; /* of a datagram request */
-	void *answers;        /* a tsearch() tree of those given to datagram requests */
-	struct dapl_list answers_by_age;
+	void *replies;        /* a tsearch() tree of those given to datagram requests */
+	struct dapl_list replies_by_age;
 	struct dapl_timer expiry;
 };
 
 enum cma_state {
-	CMA_ASKING, /* resolving, then waiting for the answer */
-	CMA_ASKED,  /* the consumer has yet to answer */
+	CMA_CONNECTING, /* resolving, then waiting for the reply */
+	CMA_REQUESTED,  /* the consumer has yet to reply */
 	CMA_ACCEPTED,
 	CMA_CONNECTED,
-	CMA_OVER, /* the peer needs to hear no more */
+	CMA_CLOSED, /* nothing more need be sent to the peer */
 };
 
 struct cma_conn;
@@ -37,12 +40,12 @@ struct cma_conn;
 /* What differs between reliable and datagram handshakes. Those that return give 0 or an errno. */
 struct cma_service {
 	enum rdma_port_space space;
-	/* The route is known. */
-	int (*ask)(struct cma_conn *self);
-	/* Fills in the data of `request`; or returns false, to refuse or having answered. */
-	bool (*asked)(struct cma_conn *self, const struct rdma_cm_event *event,
-		      struct dapl_conn_request *request);
-	/* Any later event. */
+	/* Called once the route is known. */
+	int (*send_request)(struct cma_conn *self);
+	/* Fills in the data of `request`; or returns false if it is refused or already answered. */
+	bool (*parse_request)(struct cma_conn *self, const struct rdma_cm_event *event,
+			      struct dapl_conn_request *request);
+	/* Takes every event that follows those. */
 	verbs_id_fn *handle;
 	int (*accept)(struct cma_conn *self, const void *data, size_t size);
 	void (*reject)(struct cma_conn *self, const void *data, size_t size);
@@ -56,7 +59,7 @@ struct cma_conn {
 	struct dapl_ia *ia;
 	struct dapl_conn *conn; /* NULL once released */
 	enum cma_state state;
-	int64_t tries; /* left, for this step of resolving */
+	int64_t tries; /* that are left for resolving the address, or the route */
 	struct dapl_list link;
 
 	uint8_t reads_in, reads_out; /* as a reliable request offers them */
@@ -80,9 +83,9 @@ void cma_end(struct cma_conn *self, enum dapl_cm_event event, const void *data, 
 /* The same, for a local call that failed. */
 void cma_fail(struct cma_conn *self, int error, const char *step);
 
-/* Data has arrived, so the peer has seen the accept, though its last word may be lost. */
+/* Data has arrived, so the peer has seen the accept, even if its RTU message was lost. */
 void cma_data_arrived(struct dapl_ep *ep);
 
-void cma_forget_answers(struct cma_ia *cma);
+void cma_forget_replies(struct cma_ia *cma);
 
 #endif

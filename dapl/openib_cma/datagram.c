@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Datagram handshakes, over the kernel's service lookup (SIDR): one request, one answer, and no
- * connection. The kernel forgets a request once it is answered, so if the answer is lost the
- * request comes again as new. Answers are therefore kept, and repeated without the consumer.
+ * Datagram handshakes, over the kernel's service lookup (SIDR): one request, one reply, and no
+ * connection. The kernel forgets a request once it is answered, so if the reply is lost the
+ * request comes again as new. Replies are therefore kept, and repeated without the consumer.
  */
 #include "openib_cma/cma.h"
 
@@ -12,10 +12,10 @@
 #include <string.h>
 
 /* The kernel repeats a request for 69 seconds. */
-#define ANSWER_LIFE (70 * DAPL_SECOND)
+#define REPLY_LIFETIME (70 * DAPL_SECOND)
 
-struct answer {
-	struct cma_header request; /* first, as it is the key */
+struct reply {
+	struct cma_header request; /* first, because it is the key */
 	struct dapl_list link;
 	int64_t expires;
 	uint32_t qpn; /* 0 for a reject */
@@ -46,72 +46,72 @@ static void forget_until(struct cma_ia *cma, int64_t now)
 {
 	int64_t next = DAPL_NEVER;
 
-	dapl_list_for_each(link, &cma->answers_by_age) {
-		struct answer *answer = container_of(link, struct answer, link);
+	dapl_list_for_each(link, &cma->replies_by_age) {
+		struct reply *reply = container_of(link, struct reply, link);
 
-		if (answer->expires > now) {
-			next = answer->expires + DAPL_SECOND;
+		if (reply->expires > now) {
+			next = reply->expires + DAPL_SECOND;
 			break;
 		}
-		tdelete(answer, &cma->answers, compare);
+		tdelete(reply, &cma->replies, compare);
 		dapl_list_remove(link);
-		free(answer);
+		free(reply);
 	}
 	dapl_timer_set(cma->channel.ia, &cma->expiry, next, on_expiry);
 }
 
-void cma_forget_answers(struct cma_ia *cma)
+void cma_forget_replies(struct cma_ia *cma)
 {
 	forget_until(cma, DAPL_NEVER);
 }
 
-/* Without memory the answer is not kept, which at worst shows the consumer a request twice. */
-static void remember(struct cma_ia *cma, const struct answer *answer)
+/* Without memory the reply is not kept, which at worst shows the consumer a request twice. */
+static void remember(struct cma_ia *cma, const struct reply *reply)
 {
-	struct answer *copy = malloc(sizeof(*copy));
+	struct reply *copy = malloc(sizeof(*copy));
 	int64_t now = dapl_now();
 
 	if (!copy)
 		return;
-	*copy = *answer;
-	copy->expires = now + ANSWER_LIFE;
+	*copy = *reply;
+	copy->expires = now + REPLY_LIFETIME;
 
-	struct answer **kept = tsearch(copy, &cma->answers, compare);
+	struct reply **kept = tsearch(copy, &cma->replies, compare);
 
 	if (!kept || *kept != copy) {
 		free(copy);
 		return;
 	}
-	dapl_list_append(&cma->answers_by_age, &copy->link);
+	dapl_list_append(&cma->replies_by_age, &copy->link);
 	forget_until(cma, now);
 }
 
-static int send_answer(struct cma_conn *self, const struct answer *answer)
+static int send_reply(struct cma_conn *self, const struct reply *reply)
 {
-	struct rdma_conn_param param = { .private_data = answer->message,
-					 .private_data_len = answer->length,
-					 .qp_num = answer->qpn };
+	struct rdma_conn_param param = { .private_data = reply->message,
+					 .private_data_len = reply->length,
+					 .qp_num = reply->qpn };
 
-	self->state = CMA_OVER;
-	if (answer->qpn)
+	self->state = CMA_CLOSED;
+	if (reply->qpn)
 		return rdma_accept(self->id.id, &param) ? errno : 0;
-	return rdma_reject(self->id.id, answer->message, answer->length) ? errno : 0;
+	return rdma_reject(self->id.id, reply->message, reply->length) ? errno : 0;
 }
 
-static int give_answer(struct cma_conn *self, uint32_t qpn, const void *data, size_t size)
+static int make_reply(struct cma_conn *self, uint32_t qpn, const void *data, size_t size)
 {
-	struct answer answer = { .request = self->request, .qpn = qpn };
+	struct reply reply = { .request = self->request, .qpn = qpn };
 	struct cma_header header = { .kind = qpn ? CMA_ACCEPT : CMA_REJECT,
 				     .size = (uint8_t)size,
 				     .qpn = qpn,
 				     .number = self->request.number };
 
-	answer.length = (uint8_t)cma_header_write(answer.message, &header, data);
+	reply.length = (uint8_t)cma_header_write(reply.message, &header, data);
 
-	int error = send_answer(self, &answer);
+	int error = send_reply(self, &reply);
 
 	if (!error)
-		remember(cma_ia(self->ia), &answer);
+		remember(cma_ia(self->ia), &reply);
 	return error;
 }
 
@@ -120,27 +120,35 @@ static bool on_ethernet(struct cma_conn *self)
 	return verbs_ia(self->ia)->port.link_layer == IBV_LINK_LAYER_ETHERNET;
 }
 
-/* The port's entry for the IA's GID. Ethernet has one for each version of RoCE. */
-static int find_gid(struct cma_conn *self, enum ibv_gid_type preferred, struct ibv_gid_entry *found)
+/* This is the id's and not the IA's, because a new subnet manager may have changed the prefix. */
+static const uint8_t *own_gid(const struct cma_conn *self)
+{
+	return self->id.id->route.addr.addr.ibaddr.sgid.raw;
+}
+
+/* Finds the port's entry for that GID. On Ethernet there is one for each version of RoCE. */
+static int find_gid(struct cma_conn *self, enum verbs_gid_type preferred,
+		    struct verbs_gid_entry *found)
 {
 	struct verbs_ia *verbs = verbs_ia(self->ia);
 	int error = EADDRNOTAVAIL;
 
-	for (int i = 0; i < verbs->port.gid_tbl_len; i++) {
-		struct ibv_gid_entry entry;
+	/* An address handle has one byte for the index. */
+	for (int i = 0; i < DAPL_MIN(verbs->port.gid_tbl_len, UINT8_MAX + 1); i++) {
+		struct verbs_gid_entry entry;
 
-		if (ibv_query_gid_ex(verbs->context, verbs->port_number, i, &entry, 0) ||
-		    memcmp(entry.gid.raw, self->ia->port.gid, sizeof(entry.gid.raw)) != 0)
+		if (verbs_query_gid(verbs->context, verbs->port_number, i, &entry) ||
+		    memcmp(entry.gid.raw, own_gid(self), sizeof(entry.gid.raw)) != 0)
 			continue;
 		*found = entry;
 		error = 0;
-		if (entry.gid_type == preferred)
+		if (entry.type == preferred)
 			break;
 	}
 	return error;
 }
 
-static int ask(struct cma_conn *self)
+static int send_request(struct cma_conn *self)
 {
 	const struct rdma_route *route = &self->id.id->route;
 	struct cma_header *header = &self->request;
@@ -156,14 +164,14 @@ static int ask(struct cma_conn *self)
 		.qpn = verbs_ep_qp(self->conn->ep)->qp_num,
 		.number = cma_ia(self->ia)->next_number++,
 	};
-	memcpy(header->gid, self->ia->port.gid, sizeof(header->gid));
+	memcpy(header->gid, own_gid(self), sizeof(header->gid));
 	if (on_ethernet(self)) {
-		struct ibv_gid_entry own = { 0 };
-		int error = find_gid(self, IBV_GID_TYPE_ROCE_V2, &own);
+		struct verbs_gid_entry own = { 0 };
+		int error = find_gid(self, VERBS_GID_ROCE_V2, &own);
 
 		if (error)
 			return error;
-		header->lid = (uint16_t)own.gid_type;
+		header->lid = (uint16_t)own.type;
 	}
 
 	struct rdma_conn_param param = {
@@ -175,7 +183,7 @@ static int ask(struct cma_conn *self)
 	return rdma_connect(self->id.id, &param) ? errno : 0;
 }
 
-/* On Ethernet a GID is an IP address, so a request cannot have replies sent to someone else. */
+/* On Ethernet a GID is an IP address, so this stops a request from naming another host. */
 static bool is_gid_of(const uint8_t gid[16], const union dapl_address *address)
 {
 	uint8_t mapped[16];
@@ -184,8 +192,8 @@ static bool is_gid_of(const uint8_t gid[16], const union dapl_address *address)
 	return memcmp(gid, mapped, sizeof(mapped)) == 0;
 }
 
-static bool asked(struct cma_conn *self, const struct rdma_cm_event *event,
-		  struct dapl_conn_request *request)
+static bool parse_request(struct cma_conn *self, const struct rdma_cm_event *event,
+			  struct dapl_conn_request *request)
 {
 	const uint8_t *message = event->param.ud.private_data;
 
@@ -196,11 +204,11 @@ static bool asked(struct cma_conn *self, const struct rdma_cm_event *event,
 		return false;
 	}
 
-	struct answer **given = tfind(&self->request, &cma_ia(self->ia)->answers, compare);
+	struct reply **given = tfind(&self->request, &cma_ia(self->ia)->replies, compare);
 
 	if (given) {
 		dapl_count(self->ia, DCNT_IA_CM_ERR_REQ_DUP);
-		send_answer(self, *given);
+		send_reply(self, *given);
 		return false;
 	}
 	request->data = message + CMA_HEADER_SIZE;
@@ -208,13 +216,13 @@ static bool asked(struct cma_conn *self, const struct rdma_cm_event *event,
 	return true;
 }
 
-static int way_back(struct cma_conn *self, struct ibv_ah_attr *address)
+static int reverse_path(struct cma_conn *self, struct ibv_ah_attr *address)
 {
 	struct verbs_ia *verbs = verbs_ia(self->ia);
 	const struct cma_header *request = &self->request;
 	bool ethernet = on_ethernet(self);
-	bool same_subnet = memcmp(request->gid, self->ia->port.gid, sizeof(request->gid) / 2) == 0;
-	struct ibv_gid_entry own = { 0 };
+	bool same_subnet = memcmp(request->gid, own_gid(self), sizeof(request->gid) / 2) == 0;
+	struct verbs_gid_entry own = { 0 };
 
 	*address = (struct ibv_ah_attr){
 		.dlid = ethernet ? 0 : request->lid,
@@ -225,10 +233,10 @@ static int way_back(struct cma_conn *self, struct ibv_ah_attr *address)
 	if (!address->is_global)
 		return 0;
 
-	int error = find_gid(self, ethernet ? request->lid : IBV_GID_TYPE_IB, &own);
+	int error = find_gid(self, ethernet ? request->lid : VERBS_GID_IB, &own);
 
 	memcpy(address->grh.dgid.raw, request->gid, sizeof(request->gid));
-	address->grh.sgid_index = (uint8_t)own.gid_index;
+	address->grh.sgid_index = (uint8_t)own.index;
 	address->grh.hop_limit = UINT8_MAX;
 	address->grh.traffic_class = (uint8_t)verbs_ia(self->ia)->settings.tos;
 	return error;
@@ -238,7 +246,7 @@ static int accept_request(struct cma_conn *self, const void *data, size_t size)
 {
 	struct dapl_ep *ep = self->conn->ep;
 	struct ibv_ah_attr address;
-	int error = way_back(self, &address);
+	int error = reverse_path(self, &address);
 
 	if (error)
 		return error;
@@ -247,7 +255,7 @@ static int accept_request(struct cma_conn *self, const void *data, size_t size)
 
 	if (!ah)
 		return errno;
-	error = give_answer(self, verbs_ep_qp(ep)->qp_num, data, size);
+	error = make_reply(self, verbs_ep_qp(ep)->qp_num, data, size);
 	if (error)
 		verbs_ah_put(self->ia, ah);
 	else
@@ -257,11 +265,11 @@ static int accept_request(struct cma_conn *self, const void *data, size_t size)
 
 static void reject_request(struct cma_conn *self, const void *data, size_t size)
 {
-	give_answer(self, 0, data, size);
+	make_reply(self, 0, data, size);
 }
 
-static bool read_answer(struct cma_conn *self, const struct rdma_ud_param *param,
-			enum cma_kind kind, struct cma_header *header)
+static bool read_reply(struct cma_conn *self, const struct rdma_ud_param *param, enum cma_kind kind,
+		       struct cma_header *header)
 {
 	return cma_header_read(header, param->private_data, param->private_data_len) &&
 	       header->kind == kind && header->number == self->request.number;
@@ -273,7 +281,7 @@ static void accepted(struct cma_conn *self, const struct rdma_ud_param *param)
 	struct cma_header header;
 
 	/* Some other service has this port. */
-	if (!read_answer(self, param, CMA_ACCEPT, &header)) {
+	if (!read_reply(self, param, CMA_ACCEPT, &header)) {
 		cma_end(self, DAPL_CM_REFUSED, NULL, 0);
 		return;
 	}
@@ -292,7 +300,7 @@ static void not_accepted(struct cma_conn *self, const struct rdma_cm_event *even
 	struct cma_header header;
 
 	if (event->status == VERBS_SIDR_REJECTED &&
-	    read_answer(self, &event->param.ud, CMA_REJECT, &header))
+	    read_reply(self, &event->param.ud, CMA_REJECT, &header))
 		cma_end(self, DAPL_CM_REJECTED, data, header.size);
 	else if (event->status == VERBS_SIDR_REJECTED || event->status == VERBS_SIDR_NO_LISTENER)
 		cma_end(self, DAPL_CM_REFUSED, NULL, 0);
@@ -314,8 +322,8 @@ static void handle(struct verbs_id *id, const struct rdma_cm_event *event)
 
 const struct cma_service cma_datagram = {
 	.space = RDMA_PS_UDP,
-	.ask = ask,
-	.asked = asked,
+	.send_request = send_request,
+	.parse_request = parse_request,
 	.handle = handle,
 	.accept = accept_request,
 	.reject = reject_request,

@@ -7,12 +7,12 @@
 
 /* The InfiniBand reason for a reject that came from above the kernel's connection manager. */
 #define REJECTED_BY_CONSUMER 28
-#define ENDLESS 7
+#define MOST_RETRIES 7
 
-/* DAT 2.0, provider 2.0. It tells the consumer's own reject from a request that was dropped. */
+/* The versions of DAT and of the provider. A reject that starts with them is the consumer's own. */
 static const uint8_t reject_mark[] = { 2, 0, 2, 0 };
 
-/* The retry counts are advice to the peer; ours come from the settings. */
+/* The retry counts are for the peer's QP. Those of our own come from the settings. */
 static struct rdma_conn_param describe(struct cma_conn *self, const void *data, size_t size)
 {
 	struct ibv_qp *qp = verbs_ep_qp(self->conn->ep);
@@ -23,8 +23,8 @@ static struct rdma_conn_param describe(struct cma_conn *self, const void *data, 
 		.responder_resources = self->reads_in,
 		.initiator_depth = self->reads_out,
 		.flow_control = 1,
-		.retry_count = ENDLESS,
-		.rnr_retry_count = ENDLESS,
+		.retry_count = MOST_RETRIES,
+		.rnr_retry_count = MOST_RETRIES,
 		.srq = qp->srq != NULL,
 		.qp_num = qp->qp_num,
 	};
@@ -36,21 +36,63 @@ static void set_reads(struct cma_conn *self, DAT_COUNT in, DAT_COUNT out)
 	self->reads_out = (uint8_t)DAPL_MIN(out, self->ia->attr.max_rdma_read_per_ep_out);
 }
 
-/* On iWARP the kernel moves the queue pair itself. */
+/*
+ * rdma-core 22 can connect only the QP that stands in the id, so ours is put there until the
+ * handshake is over. librdmacm then takes the kernel's timeout and retry counts, not our settings.
+ */
+static bool lend_qp(struct cma_conn *self)
+{
+	if (verbs_cm_connects_external_qps() || verbs_ia(self->ia)->iwarp)
+		return false;
+	self->id.id->qp = verbs_ep_qp(self->conn->ep);
+	return true;
+}
+
+/* librdmacm leaves the RNR timer at 655 ms. That works, so a failure to shorten it is ignored. */
+static void take_back_qp(struct cma_conn *self)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS,
+				    .min_rnr_timer = (uint8_t)self->ia->settings.rnr_timer };
+
+	if (self->id.id->qp)
+		ibv_modify_qp(self->id.id->qp, &attr, IBV_QP_STATE | IBV_QP_MIN_RNR_TIMER);
+	self->id.id->qp = NULL;
+}
+
+/* The active side chooses the MTU from its own port, and RoCE has no way to agree on a lower one.
+ */
+static void check_mtu(struct cma_conn *self, enum ibv_mtu path)
+{
+	enum ibv_mtu port = verbs_ia(self->ia)->port.active_mtu;
+
+	if (path > port)
+		dapl_conn_explain(self->conn,
+				  "the peer sends packets of %u bytes and this port takes %u; give "
+				  "both interfaces the same MTU",
+				  128U << path, 128U << port);
+}
+
+/* Moves the QP to RTS. On iWARP the kernel does that itself. */
 static int ready_qp(struct cma_conn *self)
 {
-	struct ibv_qp_attr receive = { .qp_state = IBV_QPS_RTR };
-	struct ibv_qp_attr send = { .qp_state = IBV_QPS_RTS };
-	int mask = 0;
+	struct ibv_qp_attr receive;
+	struct ibv_qp_attr send;
 
 	if (verbs_ia(self->ia)->iwarp)
 		return 0;
-	if (rdma_init_qp_attr(self->id.id, &receive, &mask) ||
-	    rdma_init_qp_attr(self->id.id, &send, &mask))
-		return errno;
 
-	/* RoCE's label comes from the ports, which connections share. Without one, each gets a
-	 * route by its QPNs. */
+	int error = verbs_cm_qp_attr(self->id.id, IBV_QPS_RTR, &receive);
+
+	if (!error)
+		error = verbs_cm_qp_attr(self->id.id, IBV_QPS_RTS, &send);
+	if (error)
+		return error;
+	check_mtu(self, receive.path_mtu);
+
+	/*
+	 * On RoCE the kernel makes the flow label from the two port numbers, which our connections
+	 * share. With no label, drivers use the QP numbers, and connections spread over the routes.
+	 */
 	if (verbs_ia(self->ia)->port.link_layer == IBV_LINK_LAYER_ETHERNET)
 		receive.ah_attr.grh.flow_label = 0;
 
@@ -68,7 +110,7 @@ static int ready_qp(struct cma_conn *self)
 	return verbs_ep_connect(self->conn->ep, &link);
 }
 
-static int ask(struct cma_conn *self)
+static int send_request(struct cma_conn *self)
 {
 	const DAT_EP_ATTR *attr = &self->conn->ep->attr;
 
@@ -77,11 +119,12 @@ static int ask(struct cma_conn *self)
 
 	struct rdma_conn_param param = describe(self, self->data, self->size);
 
+	lend_qp(self);
 	return rdma_connect(self->id.id, &param) ? errno : 0;
 }
 
-static bool asked(struct cma_conn *self, const struct rdma_cm_event *event,
-		  struct dapl_conn_request *request)
+static bool parse_request(struct cma_conn *self, const struct rdma_cm_event *event,
+			  struct dapl_conn_request *request)
 {
 	const struct rdma_conn_param *param = &event->param.conn;
 
@@ -94,7 +137,7 @@ static bool asked(struct cma_conn *self, const struct rdma_cm_event *event,
 static int accept_request(struct cma_conn *self, const void *data, size_t size)
 {
 	struct rdma_conn_param param = describe(self, data, size);
-	int error = ready_qp(self);
+	int error = lend_qp(self) ? 0 : ready_qp(self);
 
 	if (error)
 		return error;
@@ -114,19 +157,20 @@ static void reject_request(struct cma_conn *self, const void *data, size_t size)
 
 static void established(struct cma_conn *self, const struct rdma_conn_param *param)
 {
+	take_back_qp(self);
 	if (self->conn->active && verbs_ia(self->ia)->iwarp)
-		verbs_ep_greet(self->conn->ep);
+		verbs_ep_send_rtr(self->conn->ep);
 	self->state = CMA_CONNECTED;
 	dapl_cm_event(self->conn, DAPL_CM_ESTABLISHED, param->private_data,
 		      param->private_data_len);
 }
 
-static void answered(struct cma_conn *self, const struct rdma_conn_param *param)
+static void got_reply(struct cma_conn *self, const struct rdma_conn_param *param)
 {
 	int error = ready_qp(self);
 
-	if (!error && rdma_establish(self->id.id))
-		error = errno;
+	if (!error)
+		error = verbs_cm_establish(self->id.id);
 	if (error)
 		cma_fail(self, error, "establish");
 	else
@@ -137,9 +181,9 @@ static void rejected(struct cma_conn *self, const struct rdma_cm_event *event)
 {
 	const uint8_t *data = event->param.conn.private_data;
 	size_t size = event->param.conn.private_data_len;
-	bool from_above = verbs_ia(self->ia)->iwarp || event->status == REJECTED_BY_CONSUMER;
+	bool by_consumer = verbs_ia(self->ia)->iwarp || event->status == REJECTED_BY_CONSUMER;
 
-	if (from_above && size >= sizeof(reject_mark) && data[0])
+	if (by_consumer && size >= sizeof(reject_mark) && data[0])
 		cma_end(self, DAPL_CM_REJECTED, data + sizeof(reject_mark),
 			size - sizeof(reject_mark));
 	else
@@ -152,7 +196,7 @@ static void handle(struct verbs_id *id, const struct rdma_cm_event *event)
 
 	switch (event->event) {
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
-		answered(self, &event->param.conn);
+		got_reply(self, &event->param.conn);
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		established(self, &event->param.conn);
@@ -186,8 +230,8 @@ void cma_data_arrived(struct dapl_ep *ep)
 
 const struct cma_service cma_reliable = {
 	.space = RDMA_PS_TCP,
-	.ask = ask,
-	.asked = asked,
+	.send_request = send_request,
+	.parse_request = parse_request,
 	.handle = handle,
 	.accept = accept_request,
 	.reject = reject_request,

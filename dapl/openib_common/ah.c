@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Address handles. A zone has one for each address, however many handshakes lead there. */
+/* Address handles. A zone has one for each address, which all handshakes with that peer share. */
 #include "openib_common/objects.h"
 
 #include <errno.h>
@@ -57,6 +57,7 @@ void *verbs_ah_get(struct dapl_pz *pz, const struct ibv_ah_attr *address)
 {
 	struct ibv_ah_attr key;
 
+	dapl_ia_assert_locked(pz->obj.ia);
 	make_key(&key, address);
 
 	struct verbs_ah **found = tfind(&key, &verbs_pz(pz)->handles, compare);
@@ -91,13 +92,16 @@ static bool datagrams_in_flight(struct dapl_ia *ia, const struct dapl_pz *pz)
 	return false;
 }
 
-/* A handle must outlast its sends. If any are queued it waits for the next put, or the zone's end.
+/*
+ * A handle must outlast the sends that use it. While any datagram is queued in the zone, the handle
+ * is kept until a later call finds none, or until the zone is freed.
  */
 void verbs_ah_put(struct dapl_ia *ia, void *ah)
 {
 	struct verbs_ah *handle = ah;
 	struct dapl_pz *pz = handle->pz;
 
+	dapl_ia_assert_locked(ia);
 	if (--handle->references)
 		return;
 	dapl_list_append(&verbs_pz(pz)->idle, &handle->idle_link);

@@ -10,25 +10,26 @@
 #include <fcntl.h>
 #include <poll.h>
 
-#define LAST_WQE_WAIT_MS 20
+#define LAST_WQE_TIMEOUT (100 * DAPL_MS)
 
 void verbs_lose_device(struct dapl_ia *ia)
 {
 	struct verbs_ia *verbs = verbs_ia(ia);
 
+	dapl_ia_assert_locked(ia);
 	if (verbs->lost)
 		return;
 	verbs->lost = true;
 	dapl_ia_fail(ia);
 }
 
-static void on_device_news(struct dapl_task *task)
+static void on_device_change(struct dapl_task *task)
 {
 	struct verbs_ia *verbs = container_of(task, struct verbs_ia, device_task);
 	struct dapl_ia *ia = container_of(verbs, struct dapl_ia, xport);
 	bool was_active = verbs->port.state == IBV_PORT_ACTIVE;
 
-	if (verbs->dying) {
+	if (verbs->failing) {
 		verbs_lose_device(ia);
 		return;
 	}
@@ -36,6 +37,8 @@ static void on_device_news(struct dapl_task *task)
 		return;
 	/* A link can come back before any transfer gives up, so connections are left alone. */
 	if (was_active && verbs->port.state != IBV_PORT_ACTIVE) {
+		dapl_warn(ia, "port %u of %s is no longer active; check its cable and its switch",
+			  verbs->port_number, ia->attr.adapter_name);
 		dapl_count(ia, DCNT_IA_ASYNC_ERROR);
 		dapl_ia_async_event(ia, DAT_ASYNC_ERROR_IA_CATASTROPHIC, ia, DAT_IA_OTHER_ERROR);
 	}
@@ -43,10 +46,10 @@ static void on_device_news(struct dapl_task *task)
 		verbs->hooks->port_changed(ia);
 }
 
-static void report_death(struct dapl_ia *ia)
+static void schedule_loss(struct dapl_ia *ia)
 {
-	verbs_ia(ia)->dying = true;
-	dapl_defer(ia, &verbs_ia(ia)->device_task, on_device_news);
+	verbs_ia(ia)->failing = true;
+	dapl_defer(ia, &verbs_ia(ia)->device_task, on_device_change);
 }
 
 static void on_arrival(struct dapl_task *task)
@@ -54,6 +57,20 @@ static void on_arrival(struct dapl_task *task)
 	struct dapl_ep *ep = container_of(task, struct verbs_ep, arrival_task)->ep;
 
 	verbs_ia(ep->obj.ia)->hooks->data_arrived(ep);
+}
+
+/* These are the only sign that a peer's RDMA has failed here, since it makes no completion. */
+static const char *cause_of(enum ibv_event_type type)
+{
+	switch (type) {
+	case IBV_EVENT_QP_ACCESS_ERR:
+		return "the peer's RDMA named a wrong key, or memory that its key does not allow";
+	case IBV_EVENT_QP_REQ_ERR:
+		return "the peer sent an invalid request, such as more RDMA reads than "
+		       "max_rdma_read_in allows";
+	default:
+		return NULL;
+	}
 }
 
 static void qp_event(struct dapl_ia *ia, struct dapl_ep *ep, enum ibv_event_type type)
@@ -67,21 +84,21 @@ static void qp_event(struct dapl_ia *ia, struct dapl_ep *ep, enum ibv_event_type
 	}
 	if (type == IBV_EVENT_QP_LAST_WQE_REACHED) {
 		verbs_ep(ep)->last_wqe = true;
-		verbs_ia(ia)->withholds_last_wqe = false;
+		verbs_ia(ia)->traits.no_last_wqe_event = false;
 	} else {
 		dapl_count(ia, DCNT_IA_ASYNC_QP_ERROR);
 	}
 	if (!dapl_ep_is_closing(ep))
-		verbs_ep_trouble(ep);
+		verbs_ep_failed(ep, cause_of(type));
 }
 
-/* Completions are lost with a CQ or an SRQ, so only a flush can return its endpoints' work. */
-static void fail_users(struct dapl_ia *ia, const void *object)
+/* A failed CQ or SRQ loses completions, so only a flush can return its endpoints' work. */
+static void fail_users(struct dapl_ia *ia, const void *object, const char *cause)
 {
 	for (struct dapl_ep *ep = NULL; (ep = dapl_ia_next_ep(ia, ep));) {
 		if (ep->attached && !dapl_ep_is_closing(ep) &&
 		    (ep->sq.evd == object || ep->rq.evd == object || ep->srq == object))
-			verbs_ep_trouble(ep);
+			verbs_ep_failed(ep, cause);
 	}
 }
 
@@ -91,14 +108,14 @@ static void cq_failed(struct dapl_ia *ia, struct dapl_evd *evd)
 	if (!evd)
 		return;
 	dapl_ia_async_event(ia, DAT_ASYNC_ERROR_EVD_OVERFLOW, evd, DAT_EVD_OVERFLOW_ERROR);
-	fail_users(ia, evd);
+	fail_users(ia, evd, "the adapter's completion queue overran or failed");
 }
 
 static void srq_failed(struct dapl_ia *ia, struct dapl_srq *srq)
 {
 	dapl_count(ia, DCNT_IA_ASYNC_ERROR);
 	dapl_ia_async_event(ia, DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, srq, DAT_SRQ_OTHER_ERROR);
-	fail_users(ia, srq);
+	fail_users(ia, srq, "the adapter reports that the SRQ has failed");
 }
 
 static void handle(struct dapl_ia *ia, const struct ibv_async_event *event)
@@ -129,23 +146,26 @@ static void handle(struct dapl_ia *ia, const struct ibv_async_event *event)
 	case IBV_EVENT_LID_CHANGE:
 	case IBV_EVENT_PKEY_CHANGE:
 	case IBV_EVENT_GID_CHANGE:
+	case IBV_EVENT_SM_CHANGE:
+	case IBV_EVENT_CLIENT_REREGISTER:
 		if (event->element.port_num == verbs->port_number)
-			dapl_defer(ia, &verbs->device_task, on_device_news);
+			dapl_defer(ia, &verbs->device_task, on_device_change);
 		break;
 	case IBV_EVENT_DEVICE_FATAL:
-		report_death(ia);
+		schedule_loss(ia);
 		break;
 	default:
 		break;
 	}
 }
 
-/* Each is acknowledged under the IA's lock, so destroying its object never has to wait. */
+/* Each event is acknowledged under the IA's lock, so destroying its object never has to wait. */
 static void read_events(struct dapl_ia *ia)
 {
 	struct verbs_ia *verbs = verbs_ia(ia);
 	struct ibv_async_event event;
 
+	dapl_ia_assert_locked(ia);
 	while (ibv_get_async_event(verbs->context, &event) == 0) {
 		handle(ia, &event);
 		ibv_ack_async_event(&event);
@@ -153,7 +173,7 @@ static void read_events(struct dapl_ia *ia)
 	/* The descriptor of a removed device stays ready for ever. */
 	if (errno != EAGAIN && errno != EINTR) {
 		dapl_watch_cancel(ia, &verbs->async);
-		report_death(ia);
+		schedule_loss(ia);
 	}
 }
 
@@ -169,14 +189,13 @@ void verbs_await_last_wqe(struct dapl_ep *ep)
 	struct dapl_ia *ia = ep->obj.ia;
 	struct verbs_ia *verbs = verbs_ia(ia);
 	struct pollfd async = { .fd = verbs->context->async_fd, .events = POLLIN };
-	int64_t deadline = dapl_now() + LAST_WQE_WAIT_MS * DAPL_MS;
+	int64_t deadline = dapl_now() + LAST_WQE_TIMEOUT;
 
-	while (!verbs_ep(ep)->last_wqe && !verbs->withholds_last_wqe && !verbs->dying) {
-		/* Soft-RoCE never sends the event; one wait is enough to learn that. */
-		verbs->withholds_last_wqe = dapl_now() >= deadline;
+	if (verbs->traits.no_last_wqe_event)
+		return;
+	while (!verbs_ep(ep)->last_wqe && !verbs->failing && dapl_now() < deadline)
 		if (poll(&async, 1, 1) > 0)
 			read_events(ia);
-	}
 }
 
 DAT_RETURN verbs_async_start(struct dapl_ia *ia)

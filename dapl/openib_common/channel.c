@@ -17,13 +17,14 @@ _Static_assert(offsetof(struct rdma_conn_param, private_data_len) ==
 
 static bool dispatch_one(struct verbs_channel *channel)
 {
-	struct rdma_cm_event *borrowed = NULL;
+	struct rdma_cm_event *original = NULL;
 	uint8_t data[UINT8_MAX] = { 0 };
 
-	if (rdma_get_cm_event(channel->events, &borrowed))
+	dapl_ia_assert_locked(channel->ia);
+	if (rdma_get_cm_event(channel->events, &original))
 		return false;
 
-	struct rdma_cm_event event = *borrowed;
+	struct rdma_cm_event event = *original;
 	struct verbs_id *id = (event.listen_id ? event.listen_id : event.id)->context;
 
 	if (event.param.conn.private_data)
@@ -31,7 +32,7 @@ static bool dispatch_one(struct verbs_channel *channel)
 	else
 		event.param.conn.private_data_len = 0;
 	event.param.conn.private_data = data;
-	rdma_ack_cm_event(borrowed);
+	rdma_ack_cm_event(original);
 
 	dapl_log(DAPL_LOG_CM, "id %p: %s, status %d", (void *)event.id, rdma_event_str(event.event),
 		 event.status);

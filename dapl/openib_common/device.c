@@ -35,6 +35,7 @@ const struct dapl_transport dapl_transport = {
 	.ep_attach = verbs_ep_attach,
 	.ep_detach = verbs_ep_detach,
 	.ep_drain = verbs_ep_drain,
+	.ep_stall = verbs_ep_stall,
 	.ah_free = verbs_ah_put,
 	.sample_counters = verbs_sample_counters,
 };
@@ -107,7 +108,6 @@ int verbs_query_port(struct dapl_ia *ia)
 static void describe_port(struct dapl_ia *ia)
 {
 	const struct verbs_ia *verbs = verbs_ia(ia);
-	unsigned features = verbs->device.device_cap_flags;
 	struct dapl_port *port = &ia->port;
 	union ibv_gid gid;
 
@@ -118,15 +118,16 @@ static void describe_port(struct dapl_ia *ia)
 	port->mtu = 128U << verbs->port.active_mtu;
 	port->atomics = !verbs->iwarp && verbs->device.atomic_cap != IBV_ATOMIC_NONE;
 	port->immediate = !verbs->iwarp;
-	port->datagrams = !verbs->iwarp;
+	port->datagrams = !verbs->iwarp && verbs->traits.datagrams;
+	port->rnr_retry = !verbs->iwarp;
+	port->remote_errors = !verbs->iwarp;
 	port->read_sink_needs_remote_write = verbs->iwarp;
 	port->flushes_on_close = verbs->iwarp;
-	port->pz_windows = features & IBV_DEVICE_MEM_WINDOW;
-	port->ep_windows =
-		features & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
+	port->pz_windows = verbs->traits.pz_windows;
+	port->ep_windows = verbs->traits.ep_windows;
 }
 
-/* The core's presets are its own bounds, so a device can only lower them. */
+/* The limits start at the most that the core can handle, so a device can only lower them. */
 static void lower(DAT_COUNT *limit, int64_t to)
 {
 	*limit = (DAT_COUNT)DAPL_MAX(DAPL_MIN(*limit, to), 0);
@@ -136,6 +137,7 @@ static void describe_limits(struct dapl_ia *ia)
 {
 	const struct verbs_ia *verbs = verbs_ia(ia);
 	const struct ibv_device_attr *device = &verbs->device;
+	const struct verbs_traits *traits = &verbs->traits;
 	DAT_IA_ATTR *attr = &ia->attr;
 	struct rlimit files;
 
@@ -152,38 +154,69 @@ static void describe_limits(struct dapl_ia *ia)
 	lower(&attr->max_rdma_read_per_ep_out, device->max_qp_init_rd_atom);
 	lower(&attr->max_rdma_read_in, (int64_t)attr->max_eps * attr->max_rdma_read_per_ep_in);
 	lower(&attr->max_rdma_read_out, (int64_t)attr->max_eps * attr->max_rdma_read_per_ep_out);
-	attr->max_rdma_read_per_ep_in_guaranteed =
-		device->max_res_rd_atom >= attr->max_rdma_read_in;
-	lower(&attr->max_rdma_read_in, device->max_res_rd_atom);
+	/* Many drivers leave this at 0, and have no limit but that of each QP. */
+	if (device->max_res_rd_atom > 0) {
+		attr->max_rdma_read_per_ep_in_guaranteed =
+			device->max_res_rd_atom >= attr->max_rdma_read_in;
+		lower(&attr->max_rdma_read_in, device->max_res_rd_atom);
+	}
 
 	lower(&attr->max_evds, device->max_cq - 1);
 	/* An EVD takes a descriptor for its CQ, and another once it is waited on. */
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur != RLIM_INFINITY)
 		lower(&attr->max_evds, (int64_t)(files.rlim_cur / 2));
 
-	lower(&attr->max_iov_segments_per_dto, device->max_sge);
-	lower(&attr->max_iov_segments_per_rdma_write, device->max_sge);
-	lower(&attr->max_iov_segments_per_rdma_read, device->max_sge_rd ? device->max_sge_rd
-						     : verbs->iwarp     ? 1
-									: device->max_sge);
+	lower(&attr->max_iov_segments_per_dto, traits->segments);
+	lower(&attr->max_iov_segments_per_rdma_write, traits->segments);
+	lower(&attr->max_iov_segments_per_rdma_read, traits->segments);
+	if (device->max_sge_rd > 0 || verbs->iwarp)
+		lower(&attr->max_iov_segments_per_rdma_read, DAPL_MAX(device->max_sge_rd, 1));
 
 	lower(&attr->max_pzs, device->max_pd);
 	lower(&attr->max_lmrs, device->max_mr);
-	lower(&attr->max_rmrs, ia->port.pz_windows || ia->port.ep_windows ? device->max_mw : 0);
+	/* mlx4 gives no limit for windows, which share a table with regions. */
+	lower(&attr->max_rmrs, device->max_mw > 0 ? device->max_mw : device->max_mr);
+	if (!traits->pz_windows && !traits->ep_windows)
+		attr->max_rmrs = 0;
 	attr->max_lmr_block_size = DAPL_MIN(attr->max_lmr_block_size, device->max_mr_size);
 	attr->max_message_size = DAPL_MIN(verbs->port.max_msg_sz, 1U << 31);
 	attr->max_rdma_size = attr->max_message_size;
 	/* The kernel makes a region's addresses agree with the real ones within a page. */
 	attr->zb_supported = DAT_FALSE;
 
-	lower(&attr->max_srqs, device->max_srq);
-	lower(&attr->max_ep_per_srq, device->max_srq ? device->max_qp : 0);
-	lower(&attr->max_recv_per_srq, device->max_srq_wr);
+	lower(&attr->max_srqs, traits->srqs ? device->max_srq : 0);
+	lower(&attr->max_ep_per_srq, traits->srqs ? device->max_qp : 0);
+	lower(&attr->max_recv_per_srq, traits->srqs ? device->max_srq_wr : 0);
+}
+
+static DAT_RETURN find_traits(struct dapl_ia *ia)
+{
+	struct verbs_ia *verbs = verbs_ia(ia);
+	int64_t inline_size =
+		DAPL_MIN(DAPL_MAX(verbs->settings.max_inline, DAPL_INLINE_SIZE), VERBS_MAX_INLINE);
+
+	verbs->idle_cq = ibv_create_cq(verbs->context, 1, NULL, NULL, 0);
+
+	int error = verbs_find_traits(&verbs->traits, &verbs->device, verbs->idle_cq,
+				      (uint32_t)inline_size);
+
+	/* A query should work without locked memory, since that is how a user learns of the lack.
+	 */
+	if (!error || (ia->query_only && error != EOPNOTSUPP))
+		return DAT_SUCCESS;
+	return verbs_open_failure(error, "making a CQ, a PD and an RC QP");
 }
 
 static DAT_RETURN examine(struct dapl_ia *ia)
 {
 	struct verbs_ia *verbs = verbs_ia(ia);
+	enum ibv_transport_type transport = verbs->context->device->transport_type;
+
+	/* EFA and usNIC are of other types, and have only datagrams. */
+	if (transport != IBV_TRANSPORT_IB && transport != IBV_TRANSPORT_IWARP)
+		return DAPL_OPEN_NO_DEVICE;
+	verbs->iwarp = transport == IBV_TRANSPORT_IWARP;
+
 	int error = ibv_query_device(verbs->context, &verbs->device);
 
 	if (error)
@@ -194,24 +227,13 @@ static DAT_RETURN examine(struct dapl_ia *ia)
 	if (verbs->port.state != IBV_PORT_ACTIVE && !ia->query_only)
 		return DAPL_OPEN_LINK_DOWN;
 
-	verbs->iwarp = verbs->context->device->transport_type == IBV_TRANSPORT_IWARP;
-	verbs->failures_solicit = verbs->device.vendor_id != SOFT_ROCE_VENDOR &&
-				  verbs->device.vendor_id != SOFT_IWARP_VENDOR;
+	DAT_RETURN ret = find_traits(ia);
+
+	if (ret != DAT_SUCCESS)
+		return ret;
 	describe_port(ia);
 	describe_limits(ia);
 	return DAT_SUCCESS;
-}
-
-static DAT_RETURN start(struct dapl_ia *ia)
-{
-	struct verbs_ia *verbs = verbs_ia(ia);
-
-	verbs->idle_cq = ibv_create_cq(verbs->context, 1, NULL, NULL, 0);
-	if (!verbs->idle_cq)
-		return verbs_open_failure(errno, "ibv_create_cq");
-	/* No attribute says whether a device can do this. */
-	verbs->resizes_cqs = ibv_resize_cq(verbs->idle_cq, verbs->idle_cq->cqe + 1) == 0;
-	return verbs_async_start(ia);
 }
 
 DAT_RETURN verbs_open(struct dapl_ia *ia, const char *device, unsigned port,
@@ -230,7 +252,7 @@ DAT_RETURN verbs_open(struct dapl_ia *ia, const char *device, unsigned port,
 	if (ret == DAT_SUCCESS)
 		ret = examine(ia);
 	if (ret == DAT_SUCCESS && !ia->query_only)
-		ret = start(ia);
+		ret = verbs_async_start(ia);
 	if (ret != DAT_SUCCESS)
 		verbs_close(ia);
 	return ret;

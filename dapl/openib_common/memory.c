@@ -44,8 +44,7 @@ DAT_RETURN verbs_lmr_init(struct dapl_lmr *lmr)
 
 	struct ibv_mr *mr = ibv_reg_mr(pd, start, range->length, access | windows);
 
-	/* The right to bind windows makes the kernel pin for writing, which constants do not allow.
-	 */
+	/* The right to bind windows makes the kernel pin for writing, so read-only pages fail. */
 	if (!mr && errno == EFAULT && windows && !(access & IBV_ACCESS_LOCAL_WRITE))
 		mr = ibv_reg_mr(pd, start, range->length, access);
 	if (!mr)
@@ -61,7 +60,7 @@ DAT_RETURN verbs_lmr_fini(struct dapl_lmr *lmr)
 {
 	int error = ibv_dereg_mr(verbs_lmr(lmr)->mr);
 
-	/* A removed device has let go already. Otherwise an unbind has yet to take effect. */
+	/* EIO is from a removed device, which has let go. Otherwise a window is still bound. */
 	return !error || error == EIO ? DAT_SUCCESS : DAPL_BAD_STATE(LMR_IN_USE);
 }
 
@@ -78,16 +77,6 @@ DAT_RETURN verbs_rmr_init(struct dapl_rmr *rmr)
 void verbs_rmr_fini(struct dapl_rmr *rmr)
 {
 	ibv_dealloc_mw(verbs_rmr(rmr)->mw);
-}
-
-static struct ibv_mr *bound_region(struct dapl_rmr *rmr)
-{
-	struct dapl_ia *ia = rmr->obj.ia;
-
-	dapl_lock(&ia->windows_lock);
-	struct ibv_mr *mr = rmr->lmr ? verbs_lmr(rmr->lmr)->mr : NULL;
-	dapl_unlock(&ia->windows_lock);
-	return mr;
 }
 
 /* A window of type 2 must be invalidated before it is bound again, and its owner picks the key. */
@@ -122,14 +111,15 @@ static int rebind_type_2(struct ibv_qp *qp, struct ibv_mw *mw, const struct ibv_
 	return error;
 }
 
-int verbs_post_bind(struct ibv_qp *qp, struct dapl_wqe *wqe, unsigned send_flags)
+int verbs_post_bind(struct ibv_qp *qp, struct dapl_wqe *wqe, uint64_t id, unsigned send_flags)
 {
 	struct dapl_rmr *rmr = wqe->bind.rmr;
 	struct ibv_mw *mw = verbs_rmr(rmr)->mw;
-	struct ibv_mr *before = bound_region(rmr);
+	struct dapl_lmr *bound = dapl_rmr_bound_lmr(rmr);
+	struct ibv_mr *before = bound ? verbs_lmr(bound)->mr : NULL;
 	const struct dapl_range *range = &wqe->bind.range;
-	/* Soft-RoCE wants a region even to unbind. */
-	struct ibv_mw_bind bind = { (uintptr_t)wqe, send_flags, { .mr = before } };
+	/* Soft-RoCE, mlx4 and irdma look at the region even to unbind. */
+	struct ibv_mw_bind bind = { id, send_flags, { .mr = before } };
 
 	if (wqe->bind.lmr)
 		bind.bind_info =
@@ -137,7 +127,7 @@ int verbs_post_bind(struct ibv_qp *qp, struct dapl_wqe *wqe, unsigned send_flags
 						   range->length,
 						   remote_access(rmr->obj.ia, range->rights) };
 	else if (!before)
-		return verbs_post_nothing(qp, bind.wr_id, send_flags);
+		return verbs_post_empty_write(qp, bind.wr_id, send_flags);
 
 	int error = mw->type == IBV_MW_TYPE_1 ? ibv_bind_mw(qp, mw, &bind)
 					      : rebind_type_2(qp, mw, &bind, before != NULL);

@@ -6,15 +6,15 @@
 #include "common/provider.h"
 #include "openib_common/verbs.h"
 
-/* A request's id is its work slot, or for a marker its endpoint, plus one of these. */
+/* A WR's id is the address of its WQE plus one of these, which says how to complete it. */
 enum verbs_tag {
 	VERBS_REQUEST,
 	VERBS_RECEIVE,
 	VERBS_SHARED,
-	VERBS_MARKER,        /* with no endpoint, a request whose completion means nothing */
-	VERBS_OVERTAKEN = 6, /* a read that later requests may complete ahead of */
+	VERBS_MARKER,          /* added to an endpoint's address; alone, a WR to be ignored */
+	VERBS_TRACKED_REQUEST, /* its queue has a backlog, or completes out of order */
+	VERBS_TRACKED_RECEIVE, /* its queue has a backlog */
 	VERBS_TAG_MASK = 7,
-	VERBS_RARE = VERBS_SHARED & VERBS_MARKER & VERBS_OVERTAKEN,
 };
 
 /* A completion follows its post, which ThreadSanitizer cannot see through the device. */
@@ -27,12 +27,11 @@ enum verbs_tag {
 #define VERBS_NOTE_COMPLETION(id) ((void)0)
 #endif
 
-/* Send queue entries beyond the consumer's: a greeting, and markers to drain and to detach. */
+/* Send queue entries beyond the consumer's: iWARP's first message, and two markers (drain.c). */
 #define VERBS_SPARE_SENDS 3
 
-/* The kernel's software devices, as they name their makers. */
-#define SOFT_ROCE_VENDOR 0xffffff
-#define SOFT_IWARP_VENDOR 0x626d74
+/* The most that DAPL_MAX_INLINE can ask for. */
+#define VERBS_MAX_INLINE 4096
 
 struct verbs_pz {
 	struct ibv_pd *pd;
@@ -42,31 +41,70 @@ struct verbs_pz {
 
 struct verbs_evd {
 	struct ibv_cq *cq;
-	struct dapl_channel source;
-	struct ibv_comp_channel *channel;
-	int64_t depth;     /* of the attached queues, SRQs apart */
-	atomic_bool tight; /* they could overrun the CQ, so the service thread keeps it drained */
-	unsigned sharers;  /* attached endpoints that receive from an SRQ */
-	struct dapl_ep **by_qpn; /* a hash table of those, under the EVD's lock */
+	struct dapl_channel channel;
+	struct ibv_comp_channel *comp_channel;
+	atomic_int drain_reasons; /* while there are any, the service thread keeps the CQ empty */
+
+	/* Under the IA's lock. */
+	int64_t depth;      /* of the device's queues that use the CQ, apart from SRQs */
+	bool may_overrun;   /* they hold more than the CQ does */
+	unsigned srq_users; /* attached endpoints that receive from an SRQ */
+
+	struct dapl_ep **by_qpn; /* a hash table of those endpoints, under the EVD's lock */
+};
+
+/* See backlog.c. Zeroed memory is the backlog of a queue that fits the device. */
+struct verbs_backlog {
+	bool in_use;   /* posts must go through it; under the work queue's lock */
+	bool watched;  /* it is among its EVD's drain_reasons; under the IA's lock */
+	uint32_t room; /* entries of the device's queue, or 0 if that cannot fill */
+
+	struct dapl_lock lock; /* guards the rest */
+	bool closed;
+	uint32_t in_device;   /* entries in use */
+	uint32_t unsignalled; /* those of them that follow the last signalled one */
+	struct dapl_wqe *first;
+	atomic_int count;
+};
+
+/*
+ * Copies of small sends and writes, whose memory the consumer may reuse once the post returns. They
+ * are needed while one waits in the backlog, and on a device with too little room for inline data.
+ * There is a buffer for each WQE of the send queue, and they are used in turn.
+ */
+struct verbs_bounce {
+	char *buffers;
+	struct ibv_mr *mr; /* only if the device reads them itself */
+	uint32_t size;     /* of each; 0 if there are none */
+	DAT_COUNT next;
 };
 
 struct verbs_ep {
 	struct ibv_qp *qp;
+
+	/* Which posts of one segment go straight to the device, by their length. */
+	uint32_t direct_inline;    /* requests up to this long, as inline data */
+	uint32_t direct_length;    /* other requests up to this long */
+	uint32_t indirect_receive; /* receives that are longer than this */
+
+	uint32_t until_signal, signal_period; /* counted in suppressed requests */
 	uint32_t inline_size;
-	uint32_t until_signal, signal_period; /* in suppressed requests */
-	uint32_t send_depth;
+	uint32_t send_depth, recv_depth; /* of the device's queues */
+	struct verbs_backlog sq, rq;
+	struct verbs_bounce bounce;
+
 	uint32_t qpn;
-	bool unordered; /* its reads are overtaken */
-	bool last_wqe;  /* the device says that it will take no more from the SRQ */
+	uint16_t pkey_index;
+	bool last_wqe; /* the device has said that it will take no more from the SRQ */
 	struct dapl_ep *ep;
 	struct dapl_ep *next_by_qpn;
-	struct dapl_task arrival_task, repair_task;
+	struct dapl_task arrival_task, repair_task, backlog_task;
 };
 
 struct verbs_srq {
 	struct ibv_srq *srq;
 	DAT_COUNT depth;
-	uint32_t room; /* the device rounds up */
+	uint32_t room; /* the device's size, which may be rounded up */
 };
 
 struct verbs_lmr {
@@ -89,13 +127,42 @@ VERBS_STATE(srq)
 VERBS_STATE(lmr)
 VERBS_STATE(rmr)
 
-/* device.c: reads the port's attributes afresh. Returns 0 or an errno. */
+static inline bool verbs_ep_uses_srq(const struct dapl_ep *ep)
+{
+	return ep->srq && ep->rq.evd;
+}
+
+/*
+ * The flags for the next request that the device is given. A suppressed request is known to be over
+ * only when a later one completes, so one in every signal_period asks the device for a completion,
+ * which the consumer never sees.
+ */
+DAPL_INLINE unsigned verbs_send_flags(struct verbs_ep *pair, const struct dapl_wqe *wqe)
+{
+	unsigned flags = wqe->node.flags;
+	unsigned send = IBV_SEND_SIGNALED;
+
+	if (likely(!(flags & (DAPL_WQE_SUPPRESS | DAPL_WQE_SOLICIT | DAPL_WQE_FENCE))))
+		return send;
+	if (flags & DAPL_WQE_SUPPRESS) {
+		if (pair->until_signal--)
+			send = 0;
+		else
+			pair->until_signal = pair->signal_period - 1;
+	}
+	return send | (flags & DAPL_WQE_SOLICIT ? IBV_SEND_SOLICITED : 0) |
+	       (flags & DAPL_WQE_FENCE ? IBV_SEND_FENCE : 0);
+}
+
+/* device.c */
+
+/* Reads the port's attributes again. Returns 0 or an errno. */
 int verbs_query_port(struct dapl_ia *ia);
 
 /* async.c */
 DAT_RETURN verbs_async_start(struct dapl_ia *ia);
 void verbs_async_stop(struct dapl_ia *ia);
-/* For an endpoint on an SRQ that has just entered ERR: waits, briefly, for its last buffer. */
+/* Waits briefly until a QP that has just entered ERR has taken its last buffer from its SRQ. */
 void verbs_await_last_wqe(struct dapl_ep *ep);
 
 /* memory.c */
@@ -105,12 +172,13 @@ DAT_RETURN verbs_lmr_init(struct dapl_lmr *lmr);
 DAT_RETURN verbs_lmr_fini(struct dapl_lmr *lmr);
 DAT_RETURN verbs_rmr_init(struct dapl_rmr *rmr);
 void verbs_rmr_fini(struct dapl_rmr *rmr);
-/* Posts a bind or an unbind. Returns 0 or an errno. */
-DAPL_COLD int verbs_post_bind(struct ibv_qp *qp, struct dapl_wqe *wqe, unsigned send_flags);
+/* Posts a bind or an unbind, and returns the driver's answer. */
+DAPL_COLD int verbs_post_bind(struct ibv_qp *qp, struct dapl_wqe *wqe, uint64_t id,
+			      unsigned send_flags);
 
 /* ah.c */
 struct verbs_ah {
-	struct ibv_ah_attr address; /* first, as it is the key */
+	struct ibv_ah_attr address; /* first, because it is the key */
 	struct ibv_ah *ah;
 	struct dapl_pz *pz;
 	unsigned references;
@@ -122,24 +190,62 @@ void verbs_ah_free_idle(struct dapl_pz *pz);
 /* cq.c */
 DAT_RETURN verbs_evd_init(struct dapl_evd *evd);
 void verbs_evd_fini(struct dapl_evd *evd);
-/* Makes the CQ hold `change` more completions, and the IA's SRQs. Shrinking cannot fail. */
+/* Sizes the CQ for `change` more completions, and for the IA's SRQs. Shrinking cannot fail. */
 DAT_RETURN verbs_evd_reserve(struct dapl_evd *evd, int64_t change);
-/* Lets completions from an SRQ find this endpoint. */
-DAT_RETURN verbs_evd_add_sharer(struct dapl_ep *ep);
-void verbs_evd_remove_sharer(struct dapl_ep *ep);
+/* Adds to drain_reasons. */
+void verbs_evd_keep_drained(struct dapl_evd *evd, int change);
+/* Lets the completions from an SRQ find this endpoint. */
+DAT_RETURN verbs_evd_add_srq_user(struct dapl_ep *ep);
+void verbs_evd_remove_srq_user(struct dapl_ep *ep);
+/* With the EVD locked. NULL if the endpoint has gone. */
+struct dapl_ep *verbs_evd_find_srq_user(struct dapl_evd *evd, uint32_t qpn);
+
+/* poll.c */
 void verbs_poll_locked(struct dapl_evd *evd);
-/* As xport_poll(), but no sign that a consumer is about. Accepts NULL. */
+/* As xport_poll(), but does not count as a consumer's poll. Accepts NULL. */
 void verbs_collect(struct dapl_evd *evd);
 
-/* post.c: a write of nothing, which completes in its turn. Returns 0 or an errno. */
-int verbs_post_nothing(struct ibv_qp *qp, uint64_t id, unsigned send_flags);
+/* post.c. The first three return 0 or an errno, and the first two use the WQE's own segments. */
+int verbs_submit_request(struct dapl_ep *ep, struct dapl_wqe *wqe, unsigned send_flags);
+int verbs_submit_receive(struct dapl_ep *ep, struct dapl_wqe *wqe);
+int verbs_post_empty_write(struct ibv_qp *qp, uint64_t id, unsigned send_flags);
+/* What a post returns when the driver refuses it. DAT_SUCCESS means that it is to be flushed. */
+DAT_RETURN verbs_refusal(struct dapl_ep *ep, const struct dapl_wqe *wqe, int error);
+/* Moves a small request's data to a bounce buffer, unless it can be sent inline right now. */
+void verbs_bounce(struct verbs_ep *pair, struct dapl_wqe *wqe, bool deferred);
+
+/* backlog.c */
+struct verbs_backlog_state {
+	const struct dapl_wqe *first; /* NULL if it is empty */
+	bool closed;
+};
+
+/* For a queue that is deeper than the `room` that the device has for it. */
+void verbs_backlog_start(struct dapl_ep *ep, bool receive, uint32_t room);
+/* Closes both of the endpoint's backlogs. */
+void verbs_backlog_stop(struct dapl_ep *ep);
+/* These two need the work queue locked. The second is for a backlog that is not yet in use. */
+DAT_RETURN verbs_backlog_post(struct dapl_ep *ep, struct dapl_wqe *wqe);
+void verbs_backlog_close_at(struct dapl_ep *ep, struct dapl_wqe *wqe);
+/* The device has completed a tracked WQE. Call this before telling the core. */
+void verbs_backlog_completed(struct dapl_wqe *wqe, bool succeeded);
+struct verbs_backlog_state verbs_backlog_state(struct verbs_backlog *backlog);
+struct dapl_ep_stall verbs_ep_stall(struct dapl_ep *ep);
 
 /* qp.c */
 DAT_RETURN verbs_ep_attach(struct dapl_ep *ep);
-void verbs_ep_detach(struct dapl_ep *ep, bool used);
+void verbs_ep_destroy_qp(struct dapl_ep *ep);
+/* Returns 0 or an errno. The attributes in `mask` are set to 0. */
+int verbs_qp_set_state(struct ibv_qp *qp, enum ibv_qp_state state, int mask);
+enum ibv_qp_state verbs_qp_state(struct ibv_qp *qp);
+/* Breaks a connection, or tries to restart a datagram QP. Under any lock. `cause` may be NULL. */
+void verbs_ep_failed(struct dapl_ep *ep, const char *cause);
+
+/* drain.c */
 void verbs_ep_drain(struct dapl_ep *ep);
-/* The queue pair may be in an error state. Callable under any lock. */
-void verbs_ep_trouble(struct dapl_ep *ep);
+void verbs_ep_detach(struct dapl_ep *ep, bool used);
+/* With the EVD locked. */
+void verbs_marker_done(struct dapl_evd *evd, struct dapl_ep *ep);
 
 /* srq.c */
 DAT_RETURN verbs_srq_init(struct dapl_srq *srq);

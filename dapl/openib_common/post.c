@@ -1,6 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Handing work to the device. Nothing is copied: a DAT segment list is a verbs one as it stands. */
-#include "base/log.h"
+/*
+ * Handing work to the device. A DAT segment list has the layout of a verbs one, so a post of one
+ * segment goes straight through. Any other list is tidied first, because drivers get them wrong:
+ *
+ *  - No empty segment reaches a driver. mlx4 and mlx5 read a length of 0 as 2 GiB.
+ *  - Inline data is always one segment. Of several, irdma before rdma-core 44 sends only the first,
+ *    and bnxt_re before 47 leaves gaps between them.
+ *  - An empty list is not inline, and points at a segment of zeros. irdma and erdma read the first
+ *    segment without looking at the count.
+ */
 #include "openib_common/objects.h"
 
 #include <errno.h>
@@ -13,16 +21,21 @@ _Static_assert(sizeof(DAT_LMR_TRIPLET) == sizeof(struct ibv_sge) &&
 		       SAME_FIELD(lmr_context, lkey),
 	       "a triplet is a scatter/gather entry");
 
+static const DAT_LMR_TRIPLET no_segment;
+
 DAPL_INLINE struct ibv_sge *as_sges(const DAT_LMR_TRIPLET *iov)
 {
 	return dapl_pointer((uintptr_t)iov);
 }
 
-/* Drivers disagree on how to refuse: an errno, its negative, or -1 with errno set. */
-static DAPL_COLD DAT_RETURN refused(int result)
+/* Drivers disagree on how to refuse: with an errno, with its negative, or with -1 and errno set. */
+static int error_of(int result)
 {
-	int error = result == -1 ? errno : abs(result);
+	return result == -1 ? errno : abs(result);
+}
 
+static DAT_RETURN status_of(int error)
+{
 	dapl_log(DAPL_LOG_DTO, "the device refused a post: %s", strerror(error));
 	switch (error) {
 	case ENOMEM:
@@ -38,39 +51,60 @@ static DAPL_COLD DAT_RETURN refused(int result)
 	case EOPNOTSUPP:
 	case ENOSYS:
 		return DAPL_UNSUPPORTED;
-	case ENOTCONN:
-	case ECONNRESET:
-		/* On iWARP the peer has closed. The work stays posted, and will be flushed. */
-		return DAT_SUCCESS;
 	default:
 		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE);
 	}
 }
 
-DAPL_INLINE DAT_RETURN post_status(int result)
+/*
+ * A QP whose connection has ended should accept a post and flush it. Soft-iWARP refuses it with
+ * ENOTCONN, cxgb4 and bnxt_re with EINVAL, and erdma with EIO.
+ */
+static bool connection_has_ended(struct dapl_ep *ep, const struct dapl_wqe *wqe, int error)
 {
-	return likely(!result) ? DAT_SUCCESS : refused(result);
-}
+	if (error == ENOTCONN || error == ECONNRESET)
+		return true;
+	if (ep->datagram || (error != EINVAL && error != EIO))
+		return false;
 
-/* A suppressed request's slot comes back only with a later completion, so some signal unseen. */
-DAPL_INLINE unsigned send_flags(struct verbs_ep *pair, const struct dapl_wqe *wqe)
-{
-	unsigned flags = wqe->node.flags;
-	unsigned send = IBV_SEND_SIGNALED;
+	enum ibv_qp_state state = verbs_qp_state(verbs_ep(ep)->qp);
 
-	if (likely(!(flags & (DAPL_WQE_SUPPRESS | DAPL_WQE_SOLICIT | DAPL_WQE_FENCE))))
-		return send;
-	if (flags & DAPL_WQE_SUPPRESS) {
-		if (pair->until_signal--)
-			send = 0;
-		else
-			pair->until_signal = pair->signal_period - 1;
+	if (!verbs_ia(ep->obj.ia)->iwarp) {
+		if (state > IBV_QPS_RTS)
+			dapl_ep_break(ep, NULL);
+		return state > IBV_QPS_RTS;
 	}
-	return send | (flags & DAPL_WQE_SOLICIT ? IBV_SEND_SOLICITED : 0) |
-	       (flags & DAPL_WQE_FENCE ? IBV_SEND_FENCE : 0);
+	/* This is usually the peer's close, which the connection manager is about to report. */
+	if (state != IBV_QPS_RTS)
+		return true;
+	/* cxgb4 refuses a moment before the state changes. Only this opcode is ever missing. */
+	if (wqe->node.flags & DAPL_WQE_INVALIDATE)
+		return false;
+	dapl_ep_break(ep, NULL);
+	return true;
 }
 
-DAPL_INLINE void aim_rdma(struct ibv_send_wr *wr, const struct dapl_wqe *wqe,
+DAT_RETURN verbs_refusal(struct dapl_ep *ep, const struct dapl_wqe *wqe, int error)
+{
+	/* The request may have been the one that was due to signal. */
+	if (!dapl_wqe_is_receive(wqe))
+		verbs_ep(ep)->until_signal = 0;
+	return connection_has_ended(ep, wqe, error) ? DAT_SUCCESS : status_of(error);
+}
+
+/* For a queue that has no backlog. If the connection has ended, the WQE waits there to be flushed.
+ */
+static DAPL_COLD DAT_RETURN refused(struct dapl_wqe *wqe, int result)
+{
+	struct dapl_ep *ep = dapl_wqe_ep(wqe);
+	DAT_RETURN ret = verbs_refusal(ep, wqe, error_of(result));
+
+	if (ret == DAT_SUCCESS)
+		verbs_backlog_close_at(ep, wqe);
+	return ret;
+}
+
+DAPL_INLINE void set_rdma(struct ibv_send_wr *wr, const struct dapl_wqe *wqe,
 			  enum ibv_wr_opcode opcode)
 {
 	wr->opcode = opcode;
@@ -78,7 +112,7 @@ DAPL_INLINE void aim_rdma(struct ibv_send_wr *wr, const struct dapl_wqe *wqe,
 	wr->wr.rdma.rkey = wqe->remote.key;
 }
 
-DAPL_INLINE void aim_atomic(struct ibv_send_wr *wr, const struct dapl_wqe *wqe,
+DAPL_INLINE void set_atomic(struct ibv_send_wr *wr, const struct dapl_wqe *wqe,
 			    enum ibv_wr_opcode opcode)
 {
 	wr->opcode = opcode;
@@ -89,7 +123,8 @@ DAPL_INLINE void aim_atomic(struct ibv_send_wr *wr, const struct dapl_wqe *wqe,
 }
 
 /* Sets the opcode, and only the fields that go with it. */
-DAPL_INLINE void aim(struct ibv_send_wr *wr, const struct dapl_wqe *wqe, unsigned operation)
+DAPL_INLINE void set_operation(struct ibv_send_wr *wr, const struct dapl_wqe *wqe,
+			       unsigned operation)
 {
 	switch (operation) {
 	case DAT_DTO_SEND:
@@ -100,20 +135,20 @@ DAPL_INLINE void aim(struct ibv_send_wr *wr, const struct dapl_wqe *wqe, unsigne
 		}
 		break;
 	case DAT_DTO_RDMA_WRITE:
-		aim_rdma(wr, wqe, IBV_WR_RDMA_WRITE);
+		set_rdma(wr, wqe, IBV_WR_RDMA_WRITE);
 		break;
 	case DAT_DTO_RDMA_READ:
-		aim_rdma(wr, wqe, IBV_WR_RDMA_READ);
+		set_rdma(wr, wqe, IBV_WR_RDMA_READ);
 		break;
 	case DAT_IB_DTO_RDMA_WRITE_IMMED:
-		aim_rdma(wr, wqe, IBV_WR_RDMA_WRITE_WITH_IMM);
+		set_rdma(wr, wqe, IBV_WR_RDMA_WRITE_WITH_IMM);
 		wr->imm_data = wqe->immediate;
 		break;
 	case DAT_IB_DTO_FETCH_ADD:
-		aim_atomic(wr, wqe, IBV_WR_ATOMIC_FETCH_AND_ADD);
+		set_atomic(wr, wqe, IBV_WR_ATOMIC_FETCH_AND_ADD);
 		break;
 	case DAT_IB_DTO_CMP_SWAP:
-		aim_atomic(wr, wqe, IBV_WR_ATOMIC_CMP_AND_SWP);
+		set_atomic(wr, wqe, IBV_WR_ATOMIC_CMP_AND_SWP);
 		break;
 	default:
 		wr->opcode = IBV_WR_SEND;
@@ -124,51 +159,145 @@ DAPL_INLINE void aim(struct ibv_send_wr *wr, const struct dapl_wqe *wqe, unsigne
 	}
 }
 
-/* The one that was refused may have been due to signal. */
-static DAPL_COLD DAT_RETURN request_refused(struct verbs_ep *pair, int result)
+/* Whether a request may be copied during the post. A fenced one may carry what a read will bring.
+ */
+static bool may_be_copied(const struct dapl_wqe *wqe, uint32_t limit)
 {
-	pair->until_signal = 0;
-	return refused(result);
+	return wqe->segments && wqe->dto.transfered_length <= limit && dapl_wqe_is_outbound(wqe) &&
+	       !(wqe->node.flags & DAPL_WQE_FENCE);
 }
 
+static DAT_LMR_TRIPLET gather(char *buffer, const struct dapl_wqe *wqe, uint32_t key)
+{
+	char *end = buffer;
+
+	for (DAT_COUNT i = 0; i < wqe->segments; i++)
+		end = mempcpy(end, dapl_pointer(wqe->iov[i].virtual_address),
+			      wqe->iov[i].segment_length);
+	return (DAT_LMR_TRIPLET){ (uintptr_t)buffer, wqe->dto.transfered_length, key };
+}
+
+void verbs_bounce(struct verbs_ep *pair, struct dapl_wqe *wqe, bool deferred)
+{
+	const struct verbs_bounce *bounce = &pair->bounce;
+
+	if (!may_be_copied(wqe, bounce->size) ||
+	    (!deferred && wqe->dto.transfered_length <= pair->inline_size))
+		return;
+	wqe->iov[0] = gather(bounce->buffers + (size_t)bounce->next * bounce->size, wqe,
+			     bounce->mr ? bounce->mr->lkey : 0);
+	wqe->segments = 1;
+}
+
+int verbs_submit_request(struct dapl_ep *ep, struct dapl_wqe *wqe, unsigned send_flags)
+{
+	const struct verbs_traits *traits = &verbs_ia(ep->obj.ia)->traits;
+	struct verbs_ep *pair = verbs_ep(ep);
+	bool tracked = pair->sq.room || traits->reorders_reads;
+	uint64_t id = (uintptr_t)wqe + (tracked ? VERBS_TRACKED_REQUEST : VERBS_REQUEST);
+
+	if (wqe->dto.operation == DAT_DTO_BIND_MW)
+		return error_of(
+			verbs_post_bind(pair->qp, wqe, id, send_flags & ~IBV_SEND_SOLICITED));
+
+	char buffer[VERBS_MAX_INLINE];
+	DAT_LMR_TRIPLET whole;
+	struct ibv_send_wr *bad = NULL;
+	struct ibv_send_wr wr = { .wr_id = id,
+				  .sg_list = as_sges(wqe->segments ? wqe->iov : &no_segment),
+				  .num_sge = wqe->segments,
+				  .send_flags = send_flags };
+
+	if (may_be_copied(wqe, pair->inline_size)) {
+		whole = wqe->segments > 1 ? gather(buffer, wqe, 0) : wqe->iov[0];
+		wr.sg_list = as_sges(&whole);
+		wr.num_sge = 1;
+		wr.send_flags |= IBV_SEND_INLINE;
+	}
+	if (wqe->dto.operation == DAT_DTO_RDMA_READ) {
+		wr.num_sge = DAPL_MAX(wr.num_sge, (int)traits->needs_a_segment);
+		/* Such a device fails a fenced read, but serves reads in order anyway. */
+		if (traits->reorders_reads)
+			wr.send_flags &= ~IBV_SEND_FENCE;
+	}
+	set_operation(&wr, wqe, wqe->dto.operation);
+	return error_of(ibv_post_send(pair->qp, &wr, &bad));
+}
+
+/* Copies the list into the WQE, leaving out empty segments. `iov` may be wqe->iov itself. */
+static void save_segments(struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
+{
+	DAT_COUNT kept = 0;
+
+	for (DAT_COUNT i = 0; i < wqe->segments; i++)
+		if (iov[i].segment_length)
+			wqe->iov[kept++] = iov[i];
+	wqe->segments = kept;
+}
+
+static __attribute__((noinline)) DAT_RETURN post_any_request(struct dapl_wqe *wqe,
+							     const DAT_LMR_TRIPLET *iov)
+{
+	struct dapl_ep *ep = dapl_wqe_ep(wqe);
+	struct verbs_ep *pair = verbs_ep(ep);
+	DAT_RETURN ret = DAT_SUCCESS;
+
+	save_segments(wqe, iov);
+	/* erdma would fill the first segment and report success. */
+	if (wqe->dto.operation == DAT_DTO_RDMA_READ &&
+	    wqe->segments > ep->obj.ia->attr.max_iov_segments_per_rdma_read)
+		return DAT_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
+
+	if (pair->sq.in_use) {
+		ret = verbs_backlog_post(ep, wqe);
+	} else {
+		verbs_bounce(pair, wqe, false);
+
+		int error = verbs_submit_request(ep, wqe, verbs_send_flags(pair, wqe));
+
+		if (error)
+			ret = refused(wqe, error);
+	}
+	if (ret == DAT_SUCCESS && ++pair->bounce.next == ep->sq.depth)
+		pair->bounce.next = 0;
+	return ret;
+}
+
+/*
+ * Takes one segment straight to the device, unless it is empty or the endpoint needs the general
+ * path. The comparison that chooses inline data also tells both of those, so they cost nothing.
+ */
 DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_wqe *wqe,
 				     const DAT_LMR_TRIPLET *iov, unsigned operation)
 {
-	bool outbound = operation == DAT_DTO_SEND || dapl_wqe_is_outbound(wqe);
+	uint32_t last_byte = wqe->dto.transfered_length - 1;
+	bool small = last_byte < pair->direct_inline;
 	struct ibv_send_wr *bad;
-	struct ibv_send_wr wr; /* not cleared: of its 128 bytes a driver reads few */
+	struct ibv_send_wr wr; /* not cleared, since a driver reads few of its 128 bytes */
+
+	if (unlikely(wqe->segments != 1) || (!small && unlikely(last_byte >= pair->direct_length)))
+		return post_any_request(wqe, iov);
 
 	wr.wr_id = (uintptr_t)wqe + VERBS_REQUEST;
 	wr.next = NULL;
 	wr.sg_list = as_sges(iov);
-	wr.num_sge = wqe->segments;
-	wr.send_flags = send_flags(pair, wqe);
-	/* A fenced request may be meant to carry what an earlier read has yet to bring. */
-	if (outbound && wqe->dto.transfered_length <= pair->inline_size &&
+	wr.num_sge = 1;
+	wr.send_flags = verbs_send_flags(pair, wqe);
+	if (small && (operation == DAT_DTO_SEND || dapl_wqe_is_outbound(wqe)) &&
 	    !(wr.send_flags & IBV_SEND_FENCE))
 		wr.send_flags |= IBV_SEND_INLINE;
-	if (operation == DAT_DTO_RDMA_READ && unlikely(pair->unordered)) {
-		wr.wr_id = (uintptr_t)wqe + VERBS_OVERTAKEN;
-		/* Soft-iWARP fails a fenced read, but serves reads in turn anyway. */
-		wr.send_flags &= ~IBV_SEND_FENCE;
-	}
-	aim(&wr, wqe, operation);
+	set_operation(&wr, wqe, operation);
 
 	int result = ibv_post_send(pair->qp, &wr, &bad);
 
-	return likely(!result) ? DAT_SUCCESS : request_refused(pair, result);
+	return likely(!result) ? DAT_SUCCESS : refused(wqe, result);
 }
 
-/* Apart, so that a send carries none of this. */
+/* This is a function of its own so that the code for a send stays short. */
 static __attribute__((noinline)) DAT_RETURN post_other(struct verbs_ep *pair, struct dapl_wqe *wqe,
 						       const DAT_LMR_TRIPLET *iov)
 {
-	if (likely(wqe->dto.operation != DAT_DTO_BIND_MW))
-		return post_transfer(pair, wqe, iov, wqe->dto.operation);
-
-	int result = verbs_post_bind(pair->qp, wqe, send_flags(pair, wqe) & ~IBV_SEND_SOLICITED);
-
-	return result ? request_refused(pair, result) : DAT_SUCCESS;
+	return post_transfer(pair, wqe, iov, wqe->dto.operation);
 }
 
 DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
@@ -179,57 +308,89 @@ DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TR
 	return post_other(verbs_ep(ep), wqe, iov);
 }
 
-int verbs_post_nothing(struct ibv_qp *qp, uint64_t id, unsigned send_flags)
+int verbs_post_empty_write(struct ibv_qp *qp, uint64_t id, unsigned send_flags)
 {
 	struct ibv_send_wr wr = { .wr_id = id,
+				  .sg_list = as_sges(&no_segment),
 				  .opcode = IBV_WR_RDMA_WRITE,
 				  .send_flags = send_flags };
 	struct ibv_send_wr *bad = NULL;
 
-	return ibv_post_send(qp, &wr, &bad);
+	return error_of(ibv_post_send(qp, &wr, &bad));
 }
 
-void verbs_ep_greet(struct dapl_ep *ep)
+void verbs_ep_send_rtr(struct dapl_ep *ep)
 {
-	if (post_status(verbs_post_nothing(verbs_ep(ep)->qp, VERBS_MARKER, 0)) != DAT_SUCCESS)
-		dapl_ep_break(ep, NULL);
+	int error = verbs_post_empty_write(verbs_ep(ep)->qp, VERBS_MARKER, 0);
+
+	/* If the peer has closed already, the connection manager is about to say so. */
+	if (error && error != ENOTCONN && error != ECONNRESET &&
+	    verbs_qp_state(verbs_ep(ep)->qp) == IBV_QPS_RTS)
+		dapl_ep_break(ep, "the adapter refused the message that opens an iWARP connection");
 }
 
-/* `queue` is an SRQ if the tag says so, or else a queue pair. */
-DAPL_INLINE int post_receive(void *queue, enum verbs_tag tag, struct dapl_wqe *wqe,
-			     const DAT_LMR_TRIPLET *iov, int count)
+/* The WR for a receive whose segments have been saved. */
+static struct ibv_recv_wr receive_wr(struct dapl_ia *ia, struct dapl_wqe *wqe, enum verbs_tag tag)
 {
-	struct ibv_recv_wr wr = { (uintptr_t)wqe + tag, NULL, as_sges(iov), count };
-	struct ibv_recv_wr *bad;
+	struct ibv_recv_wr wr = { (uintptr_t)wqe + tag, NULL, as_sges(wqe->iov), wqe->segments };
 
-	VERBS_NOTE_POST(wqe);
-	return tag == VERBS_SHARED ? ibv_post_srq_recv(queue, &wr, &bad)
-				   : ibv_post_recv(queue, &wr, &bad);
+	if (!wqe->segments) {
+		wr.sg_list = as_sges(&no_segment);
+		wr.num_sge = verbs_ia(ia)->traits.needs_a_segment;
+	}
+	return wr;
 }
 
-/* Soft-iWARP wants a segment, if only an empty one. To some devices that would mean 2 GiB. */
-static DAPL_COLD DAT_RETURN receive_refused(void *queue, enum verbs_tag tag, struct dapl_wqe *wqe,
-					    int result)
+int verbs_submit_receive(struct dapl_ep *ep, struct dapl_wqe *wqe)
 {
-	static const DAT_LMR_TRIPLET empty;
+	struct verbs_ep *pair = verbs_ep(ep);
+	struct ibv_recv_wr wr =
+		receive_wr(ep->obj.ia, wqe, pair->rq.room ? VERBS_TRACKED_RECEIVE : VERBS_RECEIVE);
+	struct ibv_recv_wr *bad = NULL;
 
-	if (!wqe->segments && abs(result) == EINVAL)
-		result = post_receive(queue, tag, wqe, &empty, 1);
-	return post_status(result);
+	return error_of(ibv_post_recv(pair->qp, &wr, &bad));
+}
+
+static __attribute__((noinline)) DAT_RETURN post_any_receive(struct dapl_wqe *wqe,
+							     const DAT_LMR_TRIPLET *iov)
+{
+	struct dapl_ep *ep = dapl_wqe_ep(wqe);
+
+	save_segments(wqe, iov);
+	if (verbs_ep(ep)->rq.in_use)
+		return verbs_backlog_post(ep, wqe);
+
+	int error = verbs_submit_receive(ep, wqe);
+
+	return error ? refused(wqe, error) : DAT_SUCCESS;
 }
 
 DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
-	int result = post_receive(verbs_ep(ep)->qp, VERBS_RECEIVE, wqe, iov, wqe->segments);
+	struct verbs_ep *pair = verbs_ep(ep);
 
-	return likely(!result) ? DAT_SUCCESS
-			       : receive_refused(verbs_ep(ep)->qp, VERBS_RECEIVE, wqe, result);
+	VERBS_NOTE_POST(wqe);
+	if (unlikely(wqe->segments != 1) ||
+	    unlikely(wqe->dto.transfered_length <= pair->indirect_receive))
+		return post_any_receive(wqe, iov);
+
+	struct ibv_recv_wr wr = { (uintptr_t)wqe + VERBS_RECEIVE, NULL, as_sges(iov), 1 };
+	struct ibv_recv_wr *bad;
+	int result = ibv_post_recv(pair->qp, &wr, &bad);
+
+	return likely(!result) ? DAT_SUCCESS : refused(wqe, result);
 }
 
 DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
-	struct ibv_srq *shared = verbs_srq(srq)->srq;
-	int result = post_receive(shared, VERBS_SHARED, wqe, iov, wqe->segments);
+	save_segments(wqe, iov);
 
-	return likely(!result) ? DAT_SUCCESS : receive_refused(shared, VERBS_SHARED, wqe, result);
+	struct ibv_recv_wr wr = receive_wr(srq->obj.ia, wqe, VERBS_SHARED);
+	struct ibv_recv_wr *bad;
+
+	VERBS_NOTE_POST(wqe);
+
+	int result = ibv_post_srq_recv(verbs_srq(srq)->srq, &wr, &bad);
+
+	return likely(!result) ? DAT_SUCCESS : status_of(error_of(result));
 }

@@ -1,25 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint's queue pair, from its making to its last completion. Each serves one connection. */
+/* Making an endpoint's QP and bringing it to RTS. Each QP serves one connection; drain.c ends it.
+ */
 #include "openib_common/objects.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
-/* A window of type 2 takes two entries to rebind. This many rebinds fit in a full queue. */
-#define REBIND_ROOM 64
-
-/* Longest wait for a flush, which takes a working device microseconds. */
-#define FLUSH_WAIT DAPL_SECOND
-/* Longest wait for requests on a queue pair that cannot safely be flushed. */
-#define SETTLE_WAIT (20 * DAPL_MS)
+enum {
+	/* A window of type 2 takes two entries to rebind. This many rebinds fit in a full queue. */
+	REBIND_ROOM = 64,
+	/* A queue that the device refuses is not shrunk below this many entries. */
+	SMALLEST_QUEUE = 16,
+	/* If memory was short it is not shrunk below this many, and the consumer is told why. */
+	SMALLEST_QUEUE_IF_SHORT = 1024,
+};
 
 struct ibv_qp *verbs_ep_qp(struct dapl_ep *ep)
 {
 	return verbs_ep(ep)->qp;
-}
-
-static bool is_sharer(const struct dapl_ep *ep)
-{
-	return ep->srq && ep->rq.evd;
 }
 
 static struct ibv_cq *cq_of(struct dapl_ep *ep, const struct dapl_wq *queue)
@@ -27,54 +25,148 @@ static struct ibv_cq *cq_of(struct dapl_ep *ep, const struct dapl_wq *queue)
 	return queue->evd ? verbs_evd(queue->evd)->cq : verbs_ia(ep->obj.ia)->idle_cq;
 }
 
-static uint32_t send_depth(struct dapl_ep *ep)
+static struct ibv_qp_cap wanted_sizes(struct dapl_ep *ep)
 {
 	struct dapl_ia *ia = ep->obj.ia;
-	DAT_COUNT depth = ep->sq.depth;
-	DAT_COUNT rebinds = ia->port.ep_windows && !ep->datagram ? DAPL_MIN(depth, REBIND_ROOM) : 0;
+	const struct verbs_ia *verbs = verbs_ia(ia);
+	DAT_COUNT sends = DAPL_MIN(ep->sq.depth, ia->attr.max_dto_per_ep);
+	DAT_COUNT receives = DAPL_MIN(ep->rq.depth, ia->attr.max_dto_per_ep);
+	DAT_COUNT rebinds = ia->port.ep_windows && !ep->datagram ? DAPL_MIN(sends, REBIND_ROOM) : 0;
 
-	return DAPL_MIN(depth + rebinds + VERBS_SPARE_SENDS, verbs_ia(ia)->device.max_qp_wr);
+	return (struct ibv_qp_cap){
+		.max_send_wr =
+			DAPL_MIN(sends + rebinds + VERBS_SPARE_SENDS, verbs->device.max_qp_wr),
+		.max_recv_wr = verbs_ep_uses_srq(ep) ? 0 : DAPL_MAX(receives, 1),
+		.max_send_sge = ep->sq.max_segments,
+		.max_recv_sge = verbs_ep_uses_srq(ep) ? 0 : ep->rq.max_segments,
+		.max_inline_data = ep->datagram ? verbs->traits.ud_inline : verbs->traits.rc_inline,
+	};
 }
 
-/* No attribute gives a device's inline limit, which also varies with the queue's shape. */
+/* Returns 0 with what was granted in `sizes`, or an errno. Some drivers refuse without one. */
+static int try_create(struct dapl_ep *ep, struct ibv_qp_cap *sizes)
+{
+	struct ibv_qp_init_attr init = {
+		.qp_context = ep,
+		.send_cq = cq_of(ep, &ep->sq),
+		.recv_cq = cq_of(ep, &ep->rq),
+		.srq = verbs_ep_uses_srq(ep) ? verbs_srq(ep->srq)->srq : NULL,
+		.cap = *sizes,
+		.qp_type = ep->datagram ? IBV_QPT_UD : IBV_QPT_RC,
+	};
+
+	errno = 0;
+	verbs_ep(ep)->qp = ibv_create_qp(verbs_pz(ep->pz)->pd, &init);
+	if (!verbs_ep(ep)->qp)
+		return errno ? errno : EINVAL;
+	*sizes = init.cap;
+	return 0;
+}
+
+static bool halve(uint32_t *depth, int error)
+{
+	uint32_t smallest =
+		error == ENOMEM || error == EPERM ? SMALLEST_QUEUE_IF_SHORT : SMALLEST_QUEUE;
+
+	if (*depth <= smallest)
+		return false;
+	*depth = DAPL_MAX(*depth / 2, smallest);
+	return true;
+}
+
+/*
+ * How deep a queue can be depends on the size of its entries, in ways that no attribute gives. So
+ * the depths are halved until the device agrees, and the inline size is never given up. The send
+ * queue goes first, because a receive queue that runs empty makes the peer wait or fail.
+ */
 static DAT_RETURN create_qp(struct dapl_ep *ep)
 {
 	struct verbs_ep *pair = verbs_ep(ep);
-	uint32_t size =
-		(uint32_t)DAPL_MAX(verbs_ia(ep->obj.ia)->settings.max_inline, DAPL_INLINE_SIZE);
+	const struct ibv_qp_cap wanted = wanted_sizes(ep);
+	struct ibv_qp_cap sizes = wanted;
 
-	for (;;) {
-		struct ibv_qp_init_attr init = {
-			.qp_context = ep,
-			.send_cq = cq_of(ep, &ep->sq),
-			.recv_cq = cq_of(ep, &ep->rq),
-			.srq = is_sharer(ep) ? verbs_srq(ep->srq)->srq : NULL,
-			.cap = { .max_send_wr = pair->send_depth,
-				 .max_recv_wr = is_sharer(ep) ? 0 : DAPL_MAX(ep->rq.depth, 1),
-				 .max_send_sge = ep->sq.max_segments,
-				 .max_recv_sge = is_sharer(ep) ? 0 : ep->rq.max_segments,
-				 .max_inline_data = size },
-			.qp_type = ep->datagram ? IBV_QPT_UD : IBV_QPT_RC,
-		};
-
-		pair->qp = ibv_create_qp(verbs_pz(ep->pz)->pd, &init);
-		if (pair->qp) {
-			pair->qpn = pair->qp->qp_num;
-			pair->inline_size = DAPL_MIN(size, init.cap.max_inline_data);
-			return DAT_SUCCESS;
-		}
-		if (!size || (errno != EINVAL && errno != ENOMEM))
-			return verbs_pin_failure(errno, "ibv_create_qp", 0, DAT_RESOURCE_TEP);
-		size = size > DAPL_INLINE_SIZE ? DAPL_MAX(size / 2, DAPL_INLINE_SIZE) : size - 16;
+	for (int error; (error = try_create(ep, &sizes));) {
+		if (halve(&sizes.max_send_wr, error))
+			continue;
+		if (!halve(&sizes.max_recv_wr, error))
+			return verbs_pin_failure(error, "ibv_create_qp", 0, DAT_RESOURCE_TEP);
+		sizes.max_send_wr = wanted.max_send_wr;
 	}
+	pair->qpn = pair->qp->qp_num;
+	pair->send_depth = DAPL_MIN(sizes.max_send_wr, wanted.max_send_wr);
+	pair->recv_depth = DAPL_MIN(sizes.max_recv_wr, wanted.max_recv_wr);
+	pair->inline_size = DAPL_MIN(sizes.max_inline_data, wanted.max_inline_data);
+	return DAT_SUCCESS;
 }
 
-static int set_state(struct ibv_qp *qp, enum ibv_qp_state state, int mask)
+/* Decides how posts will reach the device, now that the QP's sizes are known. */
+static void choose_paths(struct dapl_ep *ep)
+{
+	struct verbs_ep *pair = verbs_ep(ep);
+	bool reorders = verbs_ia(ep->obj.ia)->traits.reorders_reads;
+	uint32_t send_room = pair->send_depth - VERBS_SPARE_SENDS;
+
+	if (!reorders && pair->inline_size >= DAPL_INLINE_SIZE) {
+		pair->direct_inline = pair->inline_size;
+		pair->direct_length = UINT32_MAX;
+	}
+	pair->signal_period = DAPL_MAX(ep->sq.depth / 2, 1);
+	if (send_room < (uint32_t)ep->sq.depth) {
+		verbs_backlog_start(ep, false, send_room);
+		pair->signal_period = DAPL_MAX(send_room / 4, 1);
+	}
+	if (pair->recv_depth < (uint32_t)ep->rq.depth)
+		verbs_backlog_start(ep, true, pair->recv_depth);
+
+	/*
+	 * Every datagram signals, so that it is known when an address handle may be freed. So does
+	 * every request on a device where one completion says nothing about the requests before it.
+	 */
+	if (ep->datagram || reorders)
+		pair->signal_period = 1;
+	pair->until_signal = pair->signal_period - 1;
+}
+
+static DAT_RETURN make_bounce_buffers(struct dapl_ep *ep)
+{
+	struct verbs_ep *pair = verbs_ep(ep);
+	struct verbs_bounce *bounce = &pair->bounce;
+	bool device_reads_them = pair->inline_size < DAPL_INLINE_SIZE;
+
+	if (!ep->sq.depth || (!device_reads_them && !pair->sq.room))
+		return DAT_SUCCESS;
+	bounce->size = DAPL_MAX(pair->inline_size, DAPL_INLINE_SIZE);
+	bounce->buffers = calloc(ep->sq.depth, bounce->size);
+	if (!bounce->buffers)
+		return DAPL_NO_MEMORY;
+	if (!device_reads_them)
+		return DAT_SUCCESS;
+
+	size_t bytes = (size_t)ep->sq.depth * bounce->size;
+
+	bounce->mr = ibv_reg_mr(verbs_pz(ep->pz)->pd, bounce->buffers, bytes, 0);
+	return bounce->mr ? DAT_SUCCESS
+			  : verbs_pin_failure(errno, "ibv_reg_mr", bytes, DAT_RESOURCE_TEP);
+}
+
+void verbs_ep_destroy_qp(struct dapl_ep *ep)
+{
+	struct verbs_ep *pair = verbs_ep(ep);
+
+	/* Events that are read from now on will find no endpoint. */
+	pair->qp->qp_context = NULL;
+	ibv_destroy_qp(pair->qp);
+	if (pair->bounce.mr)
+		ibv_dereg_mr(pair->bounce.mr);
+	free(pair->bounce.buffers);
+}
+
+int verbs_qp_set_state(struct ibv_qp *qp, enum ibv_qp_state state, int mask)
 {
 	return ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE | mask);
 }
 
-static int prepare_qp(struct dapl_ep *ep)
+static DAT_RETURN initialise_qp(struct dapl_ep *ep)
 {
 	struct dapl_ia *ia = ep->obj.ia;
 	struct verbs_ia *verbs = verbs_ia(ia);
@@ -92,222 +184,127 @@ static int prepare_qp(struct dapl_ep *ep)
 			      IBV_QP_STATE | IBV_QP_PORT | (verbs->iwarp ? 0 : IBV_QP_PKEY_INDEX) |
 				      (ep->datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
 
+	verbs_ep(ep)->pkey_index = verbs->pkey_index;
 	if (!error && ep->datagram)
-		error = set_state(qp, IBV_QPS_RTR, 0);
+		error = verbs_qp_set_state(qp, IBV_QPS_RTR, 0);
 	if (!error && ep->datagram)
-		error = set_state(qp, IBV_QPS_RTS, IBV_QP_SQ_PSN);
-	return error;
+		error = verbs_qp_set_state(qp, IBV_QPS_RTS, IBV_QP_SQ_PSN);
+	return error ? verbs_failure(error, "ibv_modify_qp", DAT_RESOURCE_TEP) : DAT_SUCCESS;
 }
 
 static DAT_RETURN reserve_cqs(struct dapl_ep *ep)
 {
-	int64_t sends = verbs_ep(ep)->send_depth;
-	DAT_RETURN ret = verbs_evd_reserve(ep->sq.evd, sends);
+	const struct verbs_ep *pair = verbs_ep(ep);
+	DAT_RETURN ret = verbs_evd_reserve(ep->sq.evd, pair->send_depth);
 
 	if (ret != DAT_SUCCESS)
 		return ret;
-	ret = is_sharer(ep) ? verbs_evd_add_sharer(ep)
-			    : verbs_evd_reserve(ep->rq.evd, ep->rq.depth);
+	ret = verbs_ep_uses_srq(ep) ? verbs_evd_add_srq_user(ep)
+				    : verbs_evd_reserve(ep->rq.evd, pair->recv_depth);
 	if (ret != DAT_SUCCESS)
-		verbs_evd_reserve(ep->sq.evd, -sends);
+		verbs_evd_reserve(ep->sq.evd, -(int64_t)pair->send_depth);
 	return ret;
 }
 
 DAT_RETURN verbs_ep_attach(struct dapl_ep *ep)
 {
-	struct verbs_ep *pair = verbs_ep(ep);
-
+	dapl_ia_assert_locked(ep->obj.ia);
 	if (verbs_ia(ep->obj.ia)->lost)
 		return DAPL_OPEN_NO_DEVICE;
-	pair->ep = ep;
-	pair->unordered = verbs_ia(ep->obj.ia)->device.vendor_id == SOFT_IWARP_VENDOR;
-	pair->send_depth = send_depth(ep);
-	/*
-	 * Every datagram signals, so that it is known when an address handle may go. So does every
-	 * request for which a later completion cannot speak.
-	 */
-	pair->signal_period = ep->datagram || pair->unordered ? 1 : DAPL_MAX(ep->sq.depth / 2, 1);
-	pair->until_signal = pair->signal_period - 1;
+	verbs_ep(ep)->ep = ep;
 
 	DAT_RETURN ret = create_qp(ep);
 
 	if (ret != DAT_SUCCESS)
 		return ret;
-
-	int error = prepare_qp(ep);
-
-	ret = error ? verbs_failure(error, "ibv_modify_qp", DAT_RESOURCE_TEP) : reserve_cqs(ep);
+	choose_paths(ep);
+	ret = make_bounce_buffers(ep);
+	if (ret == DAT_SUCCESS)
+		ret = initialise_qp(ep);
+	if (ret == DAT_SUCCESS)
+		ret = reserve_cqs(ep);
 	if (ret != DAT_SUCCESS)
-		ibv_destroy_qp(pair->qp);
+		verbs_ep_destroy_qp(ep);
 	return ret;
 }
 
 int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link)
 {
 	struct dapl_ia *ia = ep->obj.ia;
+	const struct verbs_ia *verbs = verbs_ia(ia);
 	struct ibv_qp *qp = verbs_ep(ep)->qp;
-	uint8_t delay = verbs_ia(ia)->device.local_ca_ack_delay;
+	uint8_t delay = verbs->device.local_ca_ack_delay;
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTR,
 		.ah_attr = link->address,
 		.path_mtu = link->mtu,
+		.pkey_index = verbs->pkey_index,
 		.dest_qp_num = link->qpn,
 		.rq_psn = link->receive_psn,
 		.sq_psn = link->send_psn,
 		.max_dest_rd_atomic = DAPL_MIN(link->reads_in, ia->attr.max_rdma_read_per_ep_in),
-		/* With none allowed a read would wait for ever; this way the peer refuses it. */
+		/* With none allowed a read would wait for ever. With one, the peer refuses it. */
 		.max_rd_atomic =
 			DAPL_MIN(DAPL_MAX(link->reads_out, 1), ia->attr.max_rdma_read_per_ep_out),
 		.min_rnr_timer = (uint8_t)ia->settings.rnr_timer,
 		.rnr_retry = (uint8_t)ia->settings.rnr_retry,
-		.retry_cnt = (uint8_t)verbs_ia(ia)->settings.ack_retry,
+		.retry_cnt = (uint8_t)verbs->settings.ack_retry,
 		.timeout = link->ack_timeout ? DAPL_MAX(link->ack_timeout, delay) : 0,
 	};
+	/* The subnet manager may have moved the partition since the endpoint was made. */
+	int moved = verbs_ep(ep)->pkey_index != verbs->pkey_index ? IBV_QP_PKEY_INDEX : 0;
+
+	dapl_ia_assert_locked(ia);
+
 	int error = ibv_modify_qp(qp, &attr,
 				  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
 					  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-					  IBV_QP_MIN_RNR_TIMER);
+					  IBV_QP_MIN_RNR_TIMER | moved);
 
 	if (error)
 		return error;
 	attr.qp_state = IBV_QPS_RTS;
-	/* Halfway there is no going back to try again, so a failure now breaks the connection. */
+	/* A QP cannot go back from RTR for another attempt, so a failure now breaks the connection.
+	 */
 	if (ibv_modify_qp(qp, &attr,
 			  IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
 				  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC))
-		dapl_ep_break(ep, NULL);
+		dapl_ep_break(ep, "the adapter refused to move the QP to RTS");
 	return 0;
 }
 
-enum ibv_qp_state verbs_qp_resume(struct ibv_qp *qp)
+enum ibv_qp_state verbs_qp_state(struct ibv_qp *qp)
 {
 	struct ibv_qp_attr attr;
 	struct ibv_qp_init_attr init;
 
-	if (ibv_query_qp(qp, &attr, IBV_QP_STATE, &init))
-		return IBV_QPS_UNKNOWN;
-	return attr.qp_state == IBV_QPS_SQE && set_state(qp, IBV_QPS_RTS, 0) == 0 ? IBV_QPS_RTS
-										  : attr.qp_state;
+	return ibv_query_qp(qp, &attr, IBV_QP_STATE, &init) ? IBV_QPS_UNKNOWN : attr.qp_state;
 }
 
-static void repair(struct dapl_task *task)
+enum ibv_qp_state verbs_qp_resume(struct ibv_qp *qp)
+{
+	enum ibv_qp_state state = verbs_qp_state(qp);
+
+	return state == IBV_QPS_SQE && verbs_qp_set_state(qp, IBV_QPS_RTS, 0) == 0 ? IBV_QPS_RTS
+										   : state;
+}
+
+static void repair_datagram_qp(struct dapl_task *task)
 {
 	struct verbs_ep *pair = container_of(task, struct verbs_ep, repair_task);
 	struct dapl_ep *ep = pair->ep;
 
-	if (verbs_qp_resume(pair->qp) == IBV_QPS_RTS)
+	if (verbs_qp_resume(pair->qp) == IBV_QPS_RTS && !verbs_backlog_state(&pair->sq).closed &&
+	    !verbs_backlog_state(&pair->rq).closed)
 		return;
 	dapl_datagram_ep_fail(ep);
 	dapl_ia_async_event(ep->obj.ia, DAT_ASYNC_ERROR_EP_BROKEN, ep, DAT_EP_OTHER_ERROR);
 }
 
-void verbs_ep_trouble(struct dapl_ep *ep)
+void verbs_ep_failed(struct dapl_ep *ep, const char *cause)
 {
 	if (ep->datagram)
-		dapl_defer(ep->obj.ia, &verbs_ep(ep)->repair_task, repair);
+		dapl_defer(ep->obj.ia, &verbs_ep(ep)->repair_task, repair_datagram_qp);
 	else
-		dapl_ep_break(ep, NULL);
-}
-
-/* Whether the last request that the device was given may finish without a word. */
-static bool ends_unsignalled(struct dapl_ep *ep)
-{
-	struct dapl_wq *queue = &ep->sq;
-	bool suppressed = false;
-
-	if (!queue->evd || verbs_ep(ep)->signal_period == 1)
-		return false;
-	dapl_evd_lock(queue->evd);
-	const struct dapl_wqe *wqe = queue->oldest;
-	for (DAT_COUNT i = 0; i < queue->depth && dapl_wqe_state(wqe) == DAPL_WQE_POSTED; i++) {
-		suppressed = wqe->node.flags & DAPL_WQE_SUPPRESS;
-		wqe = wqe->next;
-	}
-	dapl_evd_unlock(queue->evd);
-	return suppressed;
-}
-
-void verbs_ep_drain(struct dapl_ep *ep)
-{
-	if (ends_unsignalled(ep))
-		verbs_post_nothing(verbs_ep(ep)->qp, (uintptr_t)ep + VERBS_MARKER,
-				   IBV_SEND_SIGNALED);
-}
-
-static bool device_has_requests(struct dapl_wq *queue)
-{
-	if (!queue->evd)
-		return false;
-	verbs_collect(queue->evd);
-
-	dapl_evd_lock(queue->evd);
-	bool posted = dapl_wqe_state(queue->oldest) == DAPL_WQE_POSTED;
-	dapl_evd_unlock(queue->evd);
-	return posted;
-}
-
-/* Only the device can tell the suppressed requests that succeeded from those that did not. */
-static void settle_requests(struct dapl_ep *ep, int64_t patience)
-{
-	int64_t deadline = dapl_now() + patience;
-
-	verbs_ep_drain(ep);
-	for (unsigned rounds = 0; device_has_requests(&ep->sq) && dapl_now() < deadline;)
-		dapl_backoff(&rounds);
-}
-
-static bool flush_could_overrun(struct dapl_wq *queue)
-{
-	if (!queue->evd || !verbs_evd(queue->evd)->tight)
-		return false;
-
-	DAT_COUNT held = dapl_wq_count(queue);
-
-	/* The CQ may be the other queue's too, and other endpoints go on. */
-	return held > verbs_evd(queue->evd)->cq->cqe / 4;
-}
-
-static void collect_both(struct dapl_ep *ep)
-{
-	verbs_collect(ep->sq.evd);
-	verbs_collect(ep->rq.evd);
-}
-
-static void quiesce(struct dapl_ep *ep)
-{
-	struct ibv_qp *qp = verbs_ep(ep)->qp;
-
-	if (flush_could_overrun(&ep->sq) || flush_could_overrun(&ep->rq)) {
-		/* Destroying a queue pair completes nothing, and the core flushes what is left. */
-		settle_requests(ep, SETTLE_WAIT);
-	} else if (set_state(qp, IBV_QPS_ERR, 0) == 0) {
-		/* On iWARP a request that came after the peer's close may never be flushed. */
-		settle_requests(ep, verbs_ia(ep->obj.ia)->iwarp ? SETTLE_WAIT : FLUSH_WAIT);
-		if (is_sharer(ep))
-			verbs_await_last_wqe(ep);
-	}
-}
-
-void verbs_ep_detach(struct dapl_ep *ep, bool used)
-{
-	struct dapl_ia *ia = ep->obj.ia;
-	struct verbs_ep *pair = verbs_ep(ep);
-
-	collect_both(ep);
-	if (used && !verbs_ia(ia)->lost)
-		quiesce(ep);
-
-	/* Some drivers discard a queue pair's completions along with it, and some leave them. */
-	collect_both(ep);
-	pair->qp->qp_context = NULL;
-	ibv_destroy_qp(pair->qp);
-	collect_both(ep);
-
-	if (is_sharer(ep))
-		verbs_evd_remove_sharer(ep);
-	else if (ep->rq.depth)
-		verbs_evd_reserve(ep->rq.evd, -ep->rq.depth);
-	verbs_evd_reserve(ep->sq.evd, -(int64_t)pair->send_depth);
-	dapl_task_cancel(ia, &pair->arrival_task);
-	dapl_task_cancel(ia, &pair->repair_task);
+		dapl_ep_break(ep, cause);
 }

@@ -4,16 +4,17 @@
 
 #include <errno.h>
 
-/* Any EVD that takes from an SRQ may be handed all of its buffers. */
+/* Any EVD whose endpoints use an SRQ may get a completion for every one of its buffers. */
 static DAT_RETURN set_depth(struct dapl_srq *srq, DAT_COUNT depth)
 {
 	struct dapl_ia *ia = srq->obj.ia;
 	DAT_RETURN ret = DAT_SUCCESS;
 
+	dapl_ia_assert_locked(ia);
 	verbs_ia(ia)->shared_depth += depth - verbs_srq(srq)->depth;
 	verbs_srq(srq)->depth = depth;
 	for (struct dapl_evd *evd = NULL; (evd = dapl_ia_next_evd(ia, evd));) {
-		if (ret == DAT_SUCCESS && evd->channel && verbs_evd(evd)->sharers)
+		if (ret == DAT_SUCCESS && evd->channel && verbs_evd(evd)->srq_users)
 			ret = verbs_evd_reserve(evd, 0);
 	}
 	return ret;
@@ -26,10 +27,11 @@ DAT_RETURN verbs_srq_init(struct dapl_srq *srq)
 		.attr = { .max_wr = srq->size, .max_sge = srq->max_segments },
 	};
 
+	errno = EINVAL; /* for drivers that refuse without setting it */
 	verbs_srq(srq)->srq = ibv_create_srq(verbs_pz(srq->pz)->pd, &init);
 	if (!verbs_srq(srq)->srq)
 		return verbs_pin_failure(errno, "ibv_create_srq", 0, DAT_RESOURCE_SRQ);
-	verbs_srq(srq)->room = init.attr.max_wr;
+	verbs_srq(srq)->room = DAPL_MAX(init.attr.max_wr, (uint32_t)srq->size);
 
 	DAT_RETURN ret = set_depth(srq, srq->size);
 

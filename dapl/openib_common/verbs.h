@@ -8,10 +8,11 @@
 
 #include "common/provider.h"
 #include "openib_common/settings.h"
+#include "openib_common/traits.h"
 
 #include <infiniband/verbs.h>
 
-/* Of every datagram endpoint, as in uDAPL 2.1. */
+/* The Q_Key of every datagram endpoint, as in uDAPL 2.1. */
 #define VERBS_QKEY 0x78654321
 
 /* Room for the kernel's counters, as they stood when sampling began. */
@@ -21,17 +22,18 @@
 struct verbs_hooks {
 	/* Data has reached a reliable endpoint that is ready to receive but not yet to send. */
 	void (*data_arrived)(struct dapl_ep *ep);
-	/* The port's GID table, LID or state has changed; verbs_ia.port is up to date. */
+	/* The port's GID table, P_Key table, LID or state has changed; verbs_ia.port is up to date.
+	 */
 	void (*port_changed)(struct dapl_ia *ia);
 };
 
 struct verbs_ia {
 	struct verbs_settings settings;
 
-	/* The IA's alone, and so are its asynchronous events. */
+	/* No other IA shares the context, so all of its asynchronous events are ours. */
 	struct ibv_context *context;
 	uint8_t port_number;
-	uint16_t pkey_index; /* 0, unless the connection manager sets it in its open */
+	uint16_t pkey_index; /* 0, unless the connection manager sets it */
 	bool iwarp;
 	bool lost; /* the device has failed or was removed */
 	struct ibv_device_attr device;
@@ -41,10 +43,8 @@ struct verbs_ia {
 	const struct verbs_hooks *hooks;
 	struct dapl_watch async;
 	struct dapl_task device_task;
-	bool dying; /* it is lost, and the task will say so */
-	bool withholds_last_wqe;
-	bool resizes_cqs;
-	bool failures_solicit;  /* they wake a CQ that is armed for solicited completions */
+	bool failing; /* the device is lost, and the task has yet to report that */
+	struct verbs_traits traits;
 	struct ibv_cq *idle_cq; /* for a queue with no EVD, which never has work */
 	int64_t shared_depth;   /* of all the SRQs together */
 	uint64_t samples[VERBS_SAMPLES];
@@ -58,7 +58,8 @@ static inline struct verbs_ia *verbs_ia(struct dapl_ia *ia)
 
 /*
  * Opens a port of the named device, or fails in silence with a DAPL_OPEN_ code; a port that is not
- * active opens only for a query. Fills in ia->attr and ia->port, with the GID at index 0. The
+ * active opens only for a query, and a device with no reliable connections never does.
+ * Fills in ia->attr and ia->port, with the GID at index 0. The
  * caller sets ia->address and ia->port.max_private_data. Given a context, as from librdmacm, pass
  * ibv_get_device_name(context->device).
  */
@@ -78,14 +79,14 @@ DAT_RETURN verbs_open_failure(int error, const char *call);
 void verbs_lose_device(struct dapl_ia *ia);
 
 /*
- * An attached endpoint's queue pair; its `pd` is the zone's. A reliable one starts in INIT, and a
+ * An attached endpoint's QP; its `pd` is the zone's. A reliable one starts in INIT, and a
  * datagram one in RTS. The data path moves it to ERR and destroys it, after dapl_cm.release().
- * A queue pair that a connection manager makes for itself must have a NULL qp_context.
+ * A QP that a connection manager makes for itself must have a NULL qp_context.
  */
 struct ibv_qp *verbs_ep_qp(struct dapl_ep *ep);
 
 /*
- * A failed datagram stops the send queue alone, or on some devices the whole queue pair. This
+ * A failed datagram stops the send queue alone, or on some devices the whole QP. This
  * restarts the send queue if that is enough, and returns the state that results.
  */
 enum ibv_qp_state verbs_qp_resume(struct ibv_qp *qp);
@@ -103,8 +104,11 @@ struct verbs_link {
 /* Moves a reliable endpoint through RTR to RTS. Returns 0 or an errno. */
 int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link);
 
-/* iWARP's passive side may not send first, so the active side calls this once it is connected. */
-void verbs_ep_greet(struct dapl_ep *ep);
+/*
+ * iWARP's passive side may not send until it has received something. The active side calls this
+ * once it is connected, to send an empty "ready to receive" message.
+ */
+void verbs_ep_send_rtr(struct dapl_ep *ep);
 
 /*
  * A counted reference to the zone's handle for this address, to pass to dapl_cm_resolved() or to
