@@ -12,9 +12,13 @@ struct dapl_lock {
 	atomic_uint held;
 };
 
+DAPL_INLINE bool dapl_lock_is_held(const struct dapl_lock *lock)
+{
+	return atomic_load_explicit(&lock->held, memory_order_relaxed);
+}
+
 /* It can tell only that some thread holds the lock. */
-#define dapl_assert_locked(lock)                                                                   \
-	dapl_assert(atomic_load_explicit(&(lock)->held, memory_order_relaxed))
+#define dapl_assert_locked(lock) dapl_assert(dapl_lock_is_held(lock))
 
 void dapl_lock_contended(struct dapl_lock *lock);
 

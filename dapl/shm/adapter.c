@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Opening and closing the adapter, and the tables by which the core knows this transport. */
-#include "common/provider.h"
-#include "shm/direct.h"
+/* Opening and closing the adapter, and the tables by which the core knows this provider. */
+#include "base/user.h"
+#include "shm/access.h"
+#include "shm/export.h"
+#include "shm/transfer.h"
 
 #include <errno.h>
-#include <string.h>
-#include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+enum {
+	FEWEST_KEYS = 256
+};
 
 static void close_adapter(struct dapl_ia *ia)
 {
@@ -18,37 +21,65 @@ static void close_adapter(struct dapl_ia *ia)
 		return;
 	dapl_list_for_each(entry, &adapter->links)
 		shm_link_destroy(container_of(entry, struct shm_link, entry));
-	dapl_channel_fini(&adapter->source);
+	dapl_task_cancel(ia, &adapter->wake_task);
+	dapl_channel_fini(&adapter->channel);
 	soft_keys_fini(&adapter->soft.keys);
-	if (adapter->board)
-		munmap(adapter->board, SHM_ADAPTER_FILE_SIZE);
+	shm_mapping_put(adapter->mapping);
+	if (adapter->export_file >= 0)
+		shm_exports_close();
 	if (adapter->file >= 0)
 		close(adapter->file);
-	if (adapter->wake_fd >= 0)
-		close(adapter->wake_fd);
+	if (adapter->wake_socket >= 0)
+		close(adapter->wake_socket);
 }
 
-static DAT_RETURN start(struct dapl_ia *ia)
+/* The key table lies in a file, so RLIMIT_FSIZE can leave room for fewer keys than usual. */
+static uint32_t key_count(void)
 {
-	struct shm_adapter *adapter = shm_adapter(ia);
+	uint64_t limit = shm_file_size_limit();
+	uint32_t count = SOFT_KEY_COUNT;
 
-	adapter->file = shm_file_create("dapl-shm-adapter", SHM_ADAPTER_FILE_SIZE);
-	if (adapter->file < 0)
-		return dapl_errno_status(errno, "memfd_create", DAT_RESOURCE_MEMORY);
-	adapter->board =
-		shm_file_map(adapter->file, 0, SHM_ADAPTER_FILE_SIZE, PROT_READ | PROT_WRITE);
-	if (!adapter->board)
-		return dapl_errno_status(errno, "mmap", DAT_RESOURCE_MEMORY);
-	adapter->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (adapter->wake_fd < 0)
-		return dapl_errno_status(errno, "eventfd", DAT_RESOURCE_MEMORY);
+	while (count > FEWEST_KEYS && shm_adapter_file_size(count) > limit)
+		count /= 2;
+	return count;
+}
 
-	DAT_RETURN ret = soft_keys_init(
-		&adapter->soft.keys, (void *)((char *)adapter->board + SHM_PART), SOFT_KEY_COUNT);
+static void open_exports(struct shm_adapter *adapter)
+{
+	adapter->export_file = shm_exports_open();
+	if (adapter->export_file >= 0)
+		return;
+	if (errno == EFBIG)
+		dapl_warn_once("DAPL_SHM_MAP is ignored, because it needs 'ulimit -f unlimited'");
+	else
+		dapl_warn_once("DAPL_SHM_MAP is ignored: %m");
+}
 
-	return ret == DAT_SUCCESS
-		       ? dapl_channel_init(&adapter->source, ia, adapter->wake_fd, &shm_source_ops)
-		       : ret;
+static DAT_RETURN start(struct shm_adapter *adapter)
+{
+	uint32_t keys = key_count();
+	size_t size = shm_adapter_file_size(keys);
+
+	adapter->file = shm_file_create("dapl-shm-adapter", size);
+	if (adapter->file >= 0)
+		adapter->mapping = shm_mapping_get(adapter->file, size, false);
+	if (!adapter->mapping)
+		return dapl_errno_status(errno, "making the adapter's shared memory",
+					 DAT_RESOURCE_MEMORY);
+	adapter->doorbells = adapter->mapping->base;
+	adapter->wake_socket = shm_wake_socket_new(adapter->wake_name);
+	if (adapter->wake_socket < 0)
+		return dapl_errno_status(errno, "socket", DAT_RESOURCE_MEMORY);
+
+	DAT_RETURN ret =
+		soft_keys_init(&adapter->soft.keys, shm_adapter_file_keys(adapter->mapping), keys);
+
+	if (ret != DAT_SUCCESS)
+		return ret;
+	if (adapter->settings.map)
+		open_exports(adapter);
+	return dapl_channel_init(&adapter->channel, adapter->ia, adapter->wake_socket,
+				 &shm_channel_ops);
 }
 
 /* Any parameters will do, so that a site can give this provider a name that programs hard-code. */
@@ -66,43 +97,78 @@ static DAT_RETURN open_adapter(struct dapl_ia *ia, const char *params)
 	if (ia->query_only)
 		return DAT_SUCCESS;
 
-	dapl_list_init(&adapter->hot);
+	adapter->ia = ia;
+	dapl_list_init(&adapter->polled);
 	dapl_list_init(&adapter->blocked);
 	dapl_list_init(&adapter->peers);
 	dapl_list_init(&adapter->links);
-	dapl_list_init(&adapter->mapped);
 	adapter->nonce = (uint64_t)dapl_random() << 32 ^ (uint64_t)dapl_now();
-	adapter->wake_fd = -1;
+	adapter->wake_name = shm_wake_name(adapter->nonce);
+	adapter->wake_socket = -1;
+	adapter->export_file = -1;
+	adapter->user = dapl_user_outer_id();
+	adapter->other_name = adapter->user;
 	/* This fails only where there is no Yama, and so no ban to lift. */
-	if (shm_adapter(ia)->settings.shm_ptracer)
+	if (adapter->settings.ptracer)
 		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 
-	DAT_RETURN ret = start(ia);
+	DAT_RETURN ret = start(adapter);
 
 	if (ret != DAT_SUCCESS)
 		close_adapter(ia);
 	return ret;
 }
 
-static DAT_RETURN evd_init(struct dapl_evd *evd)
+static void forked(struct dapl_ia *ia)
 {
-	evd->channel = &shm_adapter(evd->obj.ia)->source;
-	return DAT_SUCCESS;
+	if (!ia->query_only)
+		close(shm_adapter(ia)->file);
 }
 
-static DAT_RETURN srq_init(struct dapl_srq *srq)
+static struct shm_region *mapped_region(struct dapl_lmr *lmr)
 {
-	dapl_list_init(&((struct shm_srq *)srq->xport)->supply.starved);
-	return soft_srq_init(srq);
+	return shm_adapter(lmr->obj.ia)->export_file >= 0 ? (struct shm_region *)lmr->xport : NULL;
+}
+
+static DAT_RETURN lmr_init(struct dapl_lmr *lmr)
+{
+	struct shm_region *region = mapped_region(lmr);
+
+	if (region)
+		shm_region_add(region, lmr->range.address, lmr->range.length,
+			       lmr->range.rights & DAPL_REMOTE_RIGHTS);
+
+	DAT_RETURN ret = soft_lmr_init(lmr);
+	uint32_t keys = soft_ia(lmr->obj.ia)->keys.capacity;
+
+	if (ret != DAT_SUCCESS && region)
+		shm_region_remove(region);
+	if (ret != DAT_SUCCESS && keys < SOFT_KEY_COUNT)
+		dapl_warn_once("the file size limit leaves room for only %u regions; raise it with "
+			       "'ulimit -f'",
+			       keys - 1);
+	return ret;
+}
+
+static DAT_RETURN lmr_fini(struct dapl_lmr *lmr)
+{
+	struct shm_region *region = mapped_region(lmr);
+	DAT_RETURN ret = soft_lmr_fini(lmr);
+
+	if (ret == DAT_SUCCESS && region)
+		shm_region_remove(region);
+	return ret;
+}
+
+static DAT_RETURN evd_init(struct dapl_evd *evd)
+{
+	evd->channel = &shm_adapter(evd->obj.ia)->channel;
+	return DAT_SUCCESS;
 }
 
 static DAT_RETURN ep_attach(struct dapl_ep *ep)
 {
-	struct shm_endpoint *endpoint = shm_endpoint(ep);
-
-	endpoint->ep = ep;
 	soft_ep_attach(ep);
-	dapl_list_init(&endpoint->supply.starved);
 	return DAT_SUCCESS;
 }
 
@@ -113,9 +179,25 @@ static void ep_detach(struct dapl_ep *ep, bool used)
 	(void)used;
 	if (ep->datagram)
 		shm_datagram_detach(ep);
-	else if (endpoint->link)
+	if (endpoint->link)
 		shm_link_destroy(endpoint->link);
+	else
+		soft_ep_detach(ep);
 	endpoint->link = NULL;
+}
+
+static struct dapl_ep_stall ep_stall(struct dapl_ep *ep)
+{
+	const struct shm_link *link = shm_endpoint(ep)->link;
+	struct dapl_ep_stall stall = soft_ep_stall(ep);
+
+	if (stall.reason || !link || !link->out.waiting)
+		return stall;
+	if (link->theirs->needs_receive)
+		stall.reason = "the peer has posted no receive";
+	else if (!shm_transfer_is_ready(link, SHM_RDMA))
+		stall.reason = "the peer is silent: it has not taken a request";
+	return stall;
 }
 
 static void ah_free(struct dapl_ia *ia, void *ah)
@@ -123,28 +205,37 @@ static void ah_free(struct dapl_ia *ia, void *ah)
 	struct shm_adapter *adapter = shm_adapter(ia);
 	struct shm_link *link = ah;
 
-	dapl_lock(&adapter->lock);
-	link->unused = true;
+	shm_adapter_lock(adapter);
+	link->handle_freed = true;
 	dapl_unlock(&adapter->lock);
-	shm_link_remind(link);
+	shm_link_maintain_soon(link);
 }
 
-const struct soft_ops soft_ops = { .revoked = shm_direct_revoked };
+static void resume(struct soft_ep *self)
+{
+	shm_progress_link(shm_endpoint(self->ep)->link);
+}
+
+const struct soft_ops soft_ops = { .revoked = shm_access_revoked, .resume = resume };
 
 const struct dapl_transport dapl_transport = {
+	.ia_size = sizeof(struct shm_adapter),
+	.lmr_size = sizeof(struct shm_region),
+	.srq_size = sizeof(struct soft_srq),
+	.ep_size = sizeof(struct shm_endpoint),
 	.settings = shm_setting_table,
 	.settings_offset = offsetof(struct shm_adapter, settings),
-	.ia_size = sizeof(struct shm_adapter),
-	.srq_size = sizeof(struct shm_srq),
-	.ep_size = sizeof(struct shm_endpoint),
-	.lmr_init = soft_lmr_init,
-	.lmr_fini = soft_lmr_fini,
+	.catch_up = shm_catch_up,
+	.lmr_init = lmr_init,
+	.lmr_fini = lmr_fini,
 	.rmr_fini = soft_rmr_fini,
 	.evd_init = evd_init,
-	.srq_init = srq_init,
+	.srq_init = soft_srq_init,
 	.ep_attach = ep_attach,
 	.ep_detach = ep_detach,
+	.ep_stall = ep_stall,
 	.ah_free = ah_free,
+	.forked = forked,
 };
 
 const struct dapl_cm dapl_cm = {

@@ -6,9 +6,10 @@
 #include "base/settings.h"
 
 struct shm_settings {
-	int64_t shm_bulk_kib;
-	int64_t shm_cross_memory;
-	int64_t shm_ptracer;
+	int64_t bulk_kib;
+	int64_t cross_memory;
+	int64_t map;
+	int64_t ptracer;
 };
 
 extern const struct dapl_setting shm_setting_table[];

@@ -54,10 +54,10 @@ END_TEST
 static size_t resident_per_end(void)
 {
 	size_t resident;
-	int ends = count_mappings("dapl-shm-link", &resident);
 
-	EQUAL(ends, 2);
-	return resident / 2 + sizeof(struct shm_link);
+	/* Both ends are in this process, so they share one mapping. */
+	EQUAL(count_mappings("dapl-shm-link", &resident), 1);
+	return resident + sizeof(struct shm_link);
 }
 
 START_TEST(an_idle_connection_gives_its_pages_back)
@@ -80,7 +80,7 @@ static unsigned links_polled(void)
 	for (int i = 0; i < 100; i++)
 		expect_empty(b->recv_evd);
 	dapl_lock(&adapter->lock);
-	unsigned count = adapter->hot_count;
+	unsigned count = adapter->polled_count;
 	dapl_unlock(&adapter->lock);
 	return count;
 }

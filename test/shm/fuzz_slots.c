@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Plays a peer that writes what it likes to a link. The input is a byte of choices, the words and
- * jobs of the peer's side, then slots. Keys and addresses are too sparse to guess, so a key of 1 or
- * 2 stands for a region's, and its address is then an offset.
+ * split copies of the peer's side, then slots. Keys and addresses are too sparse to guess, so a key
+ * of 1 or 2 stands for a region's, and its address is then an offset.
  */
 #include "common/conn/conn.h"
 #include "conformance/fixture.h"
-#include "shm/shm.h"
+#include "shm/doorbell.h"
 
 #include <signal.h>
 #include <string.h>
@@ -20,21 +20,21 @@ enum {
 };
 
 struct words {
-	uint32_t fault, chunks[SHM_JOBS], padding;
+	uint32_t error, chunks[SHM_TRANSFER_KINDS], padding;
 	uint64_t consumed, credit;
-	struct shm_job jobs[SHM_JOBS];
+	struct shm_split_copy copies[SHM_TRANSFER_KINDS];
 };
 
-static struct side victim, peer;
+static struct side target, peer;
 static struct buffer *readable;
 
 /* Early, since libFuzzer follows only the libraries that are loaded when it starts. */
 static __attribute__((constructor)) void open_sides(void)
 {
 	ia_name = "ofa-v2-shm";
-	side_open(&victim);
+	side_open(&target);
 	side_open(&peer);
-	readable = make_buffer(&victim, BUFFER_SIZE, DAT_MEM_PRIV_READ_FLAG);
+	readable = make_buffer(&target, BUFFER_SIZE, DAT_MEM_PRIV_READ_FLAG);
 }
 
 static void take(void *to, size_t length, const uint8_t **data, size_t *size)
@@ -59,15 +59,16 @@ static void translate(uint32_t *key, uint64_t *address, const struct buffer *fir
 
 static void write_words(struct shm_side *side, struct words *words)
 {
-	side->fault = words->fault;
+	side->error = words->error;
 	side->consumed = words->consumed;
 	side->credit = words->credit;
-	for (int i = 0; i < SHM_JOBS; i++) {
-		translate(&words->jobs[i].helper_key, &words->jobs[i].helper_address,
-			  victim.buffer);
-		translate(&words->jobs[i].owner_key, &words->jobs[i].owner_address, peer.buffer);
-		words->jobs[i].owner_zone += shm_endpoint(peer.ep)->soft.access.by.zone;
-		memcpy(&side->jobs[i], &words->jobs[i], sizeof(side->jobs[i]));
+	for (int i = 0; i < SHM_TRANSFER_KINDS; i++) {
+		translate(&words->copies[i].helper_key, &words->copies[i].helper_address,
+			  target.buffer);
+		translate(&words->copies[i].owner_key, &words->copies[i].owner_address,
+			  peer.buffer);
+		words->copies[i].owner_zone += shm_endpoint(peer.ep)->soft.access.by.zone;
+		memcpy(&side->copies[i], &words->copies[i], sizeof(side->copies[i]));
 		side->chunks[i] = words->chunks[i];
 	}
 }
@@ -79,11 +80,11 @@ static void write_slots(struct shm_side *side, const uint8_t *data, size_t size)
 		struct shm_header *header = &slot.header;
 
 		take(&slot, sizeof(slot), &data, &size);
-		if (header->kind == SHM_DATAGRAM && header->key == 1)
-			header->key = shm_endpoint(victim.ep)->soft.access.by.scope;
+		if (header->opcode == SHM_DATAGRAM && header->key == 1)
+			header->key = shm_endpoint(target.ep)->soft.access.by.scope;
 		else
 			translate(&header->key, &header->address,
-				  header->kind == SHM_LOAN ? peer.buffer : victim.buffer);
+				  header->opcode == SHM_RENDEZVOUS ? peer.buffer : target.buffer);
 		memcpy(shm_slot_at(side, i), &slot, sizeof(slot));
 	}
 }
@@ -96,24 +97,24 @@ static void connect_sides(uint8_t choices)
 	sigemptyset(&alarm);
 	sigaddset(&alarm, SIGALRM);
 	pthread_sigmask(SIG_BLOCK, &alarm, NULL);
-	(choices & DATAGRAMS ? connect_datagram_pair : connect_pair)(&victim, &peer);
+	(choices & DATAGRAMS ? connect_datagram_pair : connect_pair)(&target, &peer);
 	pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
 }
 
 static void post_work(uint8_t choices)
 {
-	DAT_LMR_TRIPLET pieces[] = { local_at(victim.buffer, 0, 20), local_at(victim.buffer, 20, 0),
-				     local_at(victim.buffer, BUFFER_SIZE - 100, 100) };
+	DAT_LMR_TRIPLET pieces[] = { local_at(target.buffer, 0, 20), local_at(target.buffer, 20, 0),
+				     local_at(target.buffer, BUFFER_SIZE - 100, 100) };
 
-	OK(post(&victim, DAT_DTO_RECEIVE, 0, BUFFER_SIZE, 0));
-	OK(dat_ep_post_recv(victim.ep, COUNT_OF(pieces), pieces, cookie_of(0), 0));
-	OK(post(&victim, DAT_DTO_RECEIVE, 0, 0, 0));
+	OK(post(&target, DAT_DTO_RECEIVE, 0, BUFFER_SIZE, 0));
+	OK(dat_ep_post_recv(target.ep, COUNT_OF(pieces), pieces, cookie_of(0), 0));
+	OK(post(&target, DAT_DTO_RECEIVE, 0, 0, 0));
 	/* The peer has no receive, so these stay in the ring. */
 	if (choices & WITH_REQUESTS && !(choices & DATAGRAMS)) {
-		OK(post(&victim, DAT_DTO_SEND, 0, 100, 0));
-		OK(post(&victim, DAT_DTO_RDMA_READ, 0, 100, 0));
-		OK(post(&victim, DAT_IB_DTO_FETCH_ADD, 0, 8, 0));
-		OK(post(&victim, DAT_DTO_SEND, 0, BUFFER_SIZE, 0));
+		OK(post(&target, DAT_DTO_SEND, 0, 100, 0));
+		OK(post(&target, DAT_DTO_RDMA_READ, 0, 100, 0));
+		OK(post(&target, DAT_IB_DTO_FETCH_ADD, 0, 8, 0));
+		OK(post(&target, DAT_DTO_SEND, 0, BUFFER_SIZE, 0));
 	}
 }
 
@@ -135,7 +136,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	connect_sides(choices);
 	post_work(choices);
 
-	struct dapl_ia *ia = ((struct dapl_ep *)victim.ep)->obj.ia;
+	struct dapl_ia *ia = ((struct dapl_ep *)target.ep)->obj.ia;
 	struct shm_adapter *adapter = shm_adapter(ia);
 
 	dapl_ia_lock(ia);
@@ -146,16 +147,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		write_words(link->theirs, &words);
 	}
 	write_slots(link->theirs, data, size);
-	adapter->board->bells[link->bell / 64] |= UINT64_C(1) << link->bell % 64;
-	adapter->board->rung |= UINT64_C(1) << link->bell / 64;
+	shm_doorbell_ring(adapter->doorbells, link->doorbell);
 	dapl_unlock(&adapter->lock);
 	dapl_ia_unlock(ia);
 
-	drain(victim.recv_evd);
-	free_endpoint(&victim);
+	drain(target.recv_evd);
+	free_endpoint(&target);
 	free_endpoint(&peer);
 	REQUIRE(is_zero(readable->bytes, readable->size));
-	memset(victim.buffer->bytes, 1, BUFFER_SIZE);
+	memset(target.buffer->bytes, 1, BUFFER_SIZE);
 	memset(peer.buffer->bytes, 1, BUFFER_SIZE);
 	return 0;
 }

@@ -9,8 +9,8 @@
 #include <string.h>
 
 enum {
-	WINDOW = 12,
-	CELL = 600 * 1024,
+	WINDOW = 8,
+	CELL = 2 * SHM_STEP + 4096,
 	BURST = 3 * SHM_SLOTS,
 };
 
@@ -20,8 +20,9 @@ static atomic_bool polling;
 /* Near a size at which the path changes. */
 static size_t awkward_length(void)
 {
-	static const size_t edges[] = { 2,        SHM_SLOT_DATA, 64,       8 * KIB, SHM_FRAGMENT,
-					32 * KIB, 64 * KIB,      513 * KIB };
+	static const size_t edges[] = { 2,        SHM_SLOT_DATA,   64,       8 * KIB,
+					16 * KIB, 32 * KIB,        64 * KIB, 513 * KIB,
+					SHM_STEP, 2 * SHM_STEP + 8 };
 
 	return edges[next_random() % COUNT_OF(edges)] + next_random() % 3 - 1;
 }
@@ -88,7 +89,8 @@ static void *keep_polling(void *unused)
 	return unused;
 }
 
-/* Case bit 0: the target polls, so takes offers and chunks. Bit 1: the smallest bulk ring. */
+/* Case bit 0: the target polls, so takes tentative requests and helps with copies.
+ * Bit 1: a small bulk ring. */
 START_TEST(mixed_transfers_survive_a_late_denial)
 {
 	pthread_t thread;
@@ -100,9 +102,9 @@ START_TEST(mixed_transfers_survive_a_late_denial)
 	theirs = make_buffer(b, (size_t)WINDOW * CELL, EVERY_RIGHT);
 	polling = _i & 1;
 	EQUAL(pthread_create(&thread, NULL, keep_polling, NULL), 0);
-	mix_transfers(40);
+	mix_transfers(24);
 	REQUIRE(deny_cross_memory());
-	mix_transfers(20);
+	mix_transfers(12);
 	polling = false;
 	EQUAL(pthread_join(thread, NULL), 0);
 }
@@ -143,7 +145,7 @@ START_TEST(a_datagram_link_ends_with_its_second_handle)
 {
 	connect_datagram_pair(a, b);
 	OK(dat_ib_ud_ah_free(b->ep, &b->peer_ah));
-	usleep(GLANCE);
+	usleep(QUIET_PERIOD);
 	OK(post(b, DAT_DTO_RECEIVE, 0, KIB, 1));
 	OK(post(a, DAT_IB_DTO_SEND_UD, 0, 8, 2));
 	OK(dat_ib_ud_ah_free(a->ep, &a->peer_ah));

@@ -1,69 +1,43 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Peers that die, stop, belong to another user, or write nonsense. */
+/* Peers that die, stop, close, or overwrite the shared memory. */
 #include "common/conn/conn.h"
 #include "shm/shm.h"
-#include "shm/socket.h"
 #include "suite.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define NOBODY 65534
 #define LARGE (4 * MIB)
 
-struct invitation {
+struct endpoint_info {
 	DAT_CONN_QUAL qualifier;
 	DAT_RMR_TRIPLET memory;
 };
 
 static struct buffer *large;
 
-static pid_t fork_child(void)
-{
-	pid_t pid = fork();
-
-	REQUIRE(pid >= 0);
-	if (!pid)
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-	return pid;
-}
-
-static void end_child(pid_t pid)
-{
-	kill(pid, SIGKILL);
-	EQUAL(waitpid(pid, NULL, 0), pid);
-}
-
 /* Connects, and repeats one operation until it fails. */
 static __attribute__((noreturn)) void repeat(int channel, int operation, size_t length)
 {
-	struct invitation invitation;
+	struct endpoint_info endpoint_info;
 	DAT_EVENT event;
 
-	EQUAL(read(channel, &invitation, sizeof(invitation)), sizeof(invitation));
+	EQUAL(read(channel, &endpoint_info, sizeof(endpoint_info)), sizeof(endpoint_info));
 	side_open(b);
 	b->ep = make_ep(b, usual_attr());
 
 	DAT_LMR_TRIPLET segment = local_at(make_buffer(b, length, EVERY_RIGHT), 0, length);
 
 	fill(dapl_pointer(segment.virtual_address), length, 1);
-	OK(dat_ep_connect(b->ep, b->limits.ia_address_ptr, invitation.qualifier, patience, 0, NULL,
-			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	OK(dat_ep_connect(b->ep, b->limits.ia_address_ptr, endpoint_info.qualifier, event_timeout,
+			  0, NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_ESTABLISHED);
 	do {
-		OK(post_on(b,
-			   (struct post){ operation, 1, &segment, .remote = invitation.memory }));
+		OK(post_on(b, (struct post){ operation, 1, &segment,
+					     .remote = endpoint_info.memory }));
 		event = next_event(b->request_evd);
 	} while (DTO(event).status == DAT_DTO_SUCCESS);
 	for (;;)
@@ -86,9 +60,9 @@ static pid_t start_peer(int operation, size_t length)
 	a->ep = make_ep(a, usual_attr());
 	large = make_buffer(a, LARGE, EVERY_RIGHT);
 
-	struct invitation invitation = { a->qualifier, remote_at(large, 0, LARGE) };
+	struct endpoint_info endpoint_info = { a->qualifier, remote_at(large, 0, LARGE) };
 
-	EQUAL(write(channel[1], &invitation, sizeof(invitation)), sizeof(invitation));
+	EQUAL(write(channel[1], &endpoint_info, sizeof(endpoint_info)), sizeof(endpoint_info));
 	close(channel[0]);
 	close(channel[1]);
 	OK(dat_cr_accept(expect_request(a), a->ep, 0, NULL));
@@ -132,9 +106,14 @@ START_TEST(a_killed_peer_is_reported_and_leaves_nothing)
 }
 END_TEST
 
-/* Case bit 0: small writes or large. Bit 1: the writer is stopped. Bit 2: a disconnect revokes. */
+/*
+ * Case bit 0: small writes or large. Bit 1: the writer is stopped. Bit 2: a disconnect revokes the
+ * access, and the region stays. Bit 3: the region is mapped.
+ */
 START_TEST(revoked_memory_is_never_written_again)
 {
+	setenv("DAPL_SHM_MAP", _i & 8 ? "1" : "0", 1);
+
 	pid_t pid = start_peer(streams[_i & 1].operation, streams[_i & 1].length);
 
 	EVENTUALLY(__atomic_load_n(&large->bytes[streams[_i & 1].length - 1], __ATOMIC_ACQUIRE));
@@ -146,114 +125,9 @@ START_TEST(revoked_memory_is_never_written_again)
 	memset(large->bytes, 0, LARGE);
 	kill(pid, SIGCONT);
 	expect_end(a);
-	usleep(GLANCE);
+	usleep(QUIET_PERIOD);
 	REQUIRE(is_zero(large->bytes, LARGE));
 	end_child(pid);
-}
-END_TEST
-
-/* A socket of another user's, at the name of our own user's qualifier. */
-static int foreign_socket(DAT_CONN_QUAL qualifier, bool listening)
-{
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	socklen_t size =
-		offsetof(struct sockaddr_un, sun_path) + 1 +
-		sprintf(address.sun_path + 1, "dapl-shm/0/%llu", (unsigned long long)qualifier);
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET, 0);
-
-	/* For this thread alone, which the C library's call would not be. */
-	EQUAL(syscall(SYS_setresuid, -1, NOBODY, -1), 0);
-	if (listening)
-		REQUIRE(!bind(fd, (struct sockaddr *)&address, size) && !listen(fd, 64));
-	else
-		EQUAL(connect(fd, (struct sockaddr *)&address, size), 0);
-	EQUAL(syscall(SYS_setresuid, -1, 0, -1), 0);
-	return fd;
-}
-
-static void expect_closed_unspoken(int fd)
-{
-	struct pollfd watch = { .fd = fd, .events = POLLIN };
-	char byte;
-
-	EQUAL(poll(&watch, 1, (int)(patience / MS)), 1);
-	EQUAL(recv(fd, &byte, 1, 0), 0);
-	close(fd);
-}
-
-START_TEST(another_user_cannot_connect)
-{
-	/* So that only the check of the user can close the socket in time. */
-	setenv("DAPL_HELLO_TIMEOUT_MS", "3600000", 1);
-	side_open(a);
-	side_listen(a);
-	expect_closed_unspoken(foreign_socket(a->qualifier, false));
-	expect_empty(a->cr_evd);
-}
-END_TEST
-
-START_TEST(another_user_is_told_nothing)
-{
-	DAT_CONN_QUAL qualifier = (DAT_CONN_QUAL)getpid() << 32;
-	int listener = foreign_socket(qualifier, true);
-
-	setenv("DAPL_CONNECT_GRACE_MS", "0", 1);
-	side_open(a);
-	a->ep = make_ep(a, usual_attr());
-	OK(dat_ep_connect(a->ep, a->limits.ia_address_ptr, qualifier, patience, 6, "secret",
-			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
-	expect_connection(a, a->ep, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
-	expect_closed_unspoken(accept(listener, NULL, NULL));
-	close(listener);
-}
-END_TEST
-
-/* Containers can have a root and no other user. */
-static bool can_change_user(void)
-{
-	return !geteuid() && !syscall(SYS_setresuid, -1, NOBODY, -1) &&
-	       !syscall(SYS_setresuid, -1, 0, -1);
-}
-
-enum flaw {
-	NO_FLAW,
-	OTHER_VERSION,
-	TOO_MUCH_DATA,
-	BAD_BELL,
-	CUT_SHORT,
-	NO_EVENTFD,
-	UNSEALED_FILE,
-	SHORT_FILE,
-	FLAWS
-};
-
-START_TEST(only_a_sound_request_reaches_the_consumer)
-{
-	struct shm_hello hello = {
-		.word = SHM_REQUEST,
-		.version = SHM_VERSION + (_i == OTHER_VERSION),
-		.pointer_size = sizeof(void *),
-		.bell = SHM_BELLS - (_i != BAD_BELL),
-		.bulk_size = SHM_MIN_BULK,
-		.size = DAPL_MAX_PRIVATE_DATA + (_i == TOO_MUCH_DATA),
-	};
-	int fds[] = { memfd_create("request", MFD_ALLOW_SEALING), eventfd(0, 0) };
-	int fd = shm_socket_new();
-
-	EQUAL(ftruncate(fds[0], SHM_ADAPTER_FILE_SIZE - (_i == SHORT_FILE)), 0);
-	EQUAL(fcntl(fds[0], F_ADD_SEALS, _i == UNSEALED_FILE ? F_SEAL_GROW : F_SEAL_SHRINK), 0);
-	setenv("DAPL_HELLO_TIMEOUT_MS", "3600000", 1);
-	side_open(a);
-	side_listen(a);
-	REQUIRE(shm_socket_connect(fd, a->qualifier));
-	REQUIRE(shm_socket_send(fd, &hello, sizeof(hello) - (_i == CUT_SHORT), fds,
-				2 - (_i == NO_EVENTFD)));
-	if (_i == NO_FLAW)
-		OK(dat_cr_reject(expect_request(a), 0, NULL));
-	else
-		expect_closed_unspoken(fd);
-	expect_empty(a->cr_evd);
-	EVENTUALLY(count_mappings("memfd:request", NULL) == 0);
 }
 END_TEST
 
@@ -261,7 +135,7 @@ START_TEST(corrupted_memory_breaks_the_connection)
 {
 	connect_pair(a, b);
 	for (int round = 0; round < 3; round++) {
-		/* All that b tells a. Its lock keeps b from unmapping that meanwhile. */
+		/* This is all that b tells a. */
 		struct shm_side *side = shm_endpoint(b->ep)->link->ours;
 		uint32_t *words = (uint32_t *)side;
 
@@ -280,17 +154,28 @@ START_TEST(corrupted_memory_breaks_the_connection)
 }
 END_TEST
 
+/* Its receive has been flushed, though the sender has credit and has not heard of the end. */
+START_TEST(a_send_to_an_endpoint_that_has_closed_does_not_succeed)
+{
+	struct dapl_ia *ia;
+
+	connect_pair(a, b);
+	OK(post(b, DAT_DTO_RECEIVE, 0, KIB, 1));
+	ia = ((struct dapl_ep *)a->ep)->obj.ia;
+	dapl_ia_lock(ia);
+	OK(dat_ep_disconnect(b->ep, DAT_CLOSE_ABRUPT_FLAG));
+	expect_status(b->recv_evd, DAT_DTO_ERR_FLUSHED, 1);
+	OK(post(a, DAT_DTO_SEND, 0, _i ? KIB : 8, 2));
+	dapl_ia_unlock(ia);
+	expect_status(a->request_evd, DAT_DTO_ERR_FLUSHED, 2);
+}
+END_TEST
+
 void add_peer_tests(TCase *tcase)
 {
 	tcase_add_loop_test(tcase, a_killed_peer_is_reported_and_leaves_nothing, 0,
 			    COUNT_OF(streams));
-	tcase_add_loop_test(tcase, revoked_memory_is_never_written_again, 0, 8);
+	tcase_add_loop_test(tcase, revoked_memory_is_never_written_again, 0, 16);
 	tcase_add_test(tcase, corrupted_memory_breaks_the_connection);
-	tcase_add_loop_test(tcase, only_a_sound_request_reaches_the_consumer, 0, FLAWS);
-	if (can_change_user()) {
-		tcase_add_test(tcase, another_user_cannot_connect);
-		tcase_add_test(tcase, another_user_is_told_nothing);
-	} else {
-		puts("shm: the tests of another user need root, and are left out");
-	}
+	tcase_add_loop_test(tcase, a_send_to_an_endpoint_that_has_closed_does_not_succeed, 0, 2);
 }

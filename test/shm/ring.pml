@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A ring and its wake-ups: ring.h, ring.c and progress.c. The writer (0) sends more messages than
- * the ring holds to the reader (1). Either may let the link go cold, or sleep, at any moment. A lost
+ * A ring and its wake-ups: doorbell.h, ring.c and progress.c. The writer (0) sends more messages than
+ * the ring holds to the reader (1). Either may stop polling the link, or sleep, at any moment. A lost
  * wake-up is a deadlock. The accesses modelled are sequentially consistent in the code too.
  */
 #define SLOTS 2
@@ -9,19 +9,19 @@
 
 byte lap[SLOTS], data[SLOTS], consumed;
 bool wake[SLOTS];
-bool cold[2], bell[2], eventfd[2];
+bool unpolled[2], doorbell[2], readable[2];
 byte armed[2];
 
 inline notify(peer)
 {
 	if
-	:: cold[peer] -> bell[peer] = true
+	:: unpolled[peer] -> doorbell[peer] = true
 	:: else
 	fi;
 	seen = armed[peer];
 	if
 	:: seen ->
-		eventfd[peer] = true;
+		readable[peer] = true;
 #ifdef NO_ARMING_NUMBER
 		armed[peer] = 0
 #else
@@ -76,20 +76,20 @@ inline look()
 inline progress()
 {
 	if
-	:: atomic { bell[_pid] -> bell[_pid] = false }; cold[_pid] = false
+	:: atomic { doorbell[_pid] -> doorbell[_pid] = false }; unpolled[_pid] = false
 	:: else
 	fi;
 	if
-	:: !cold[_pid] ->
+	:: !unpolled[_pid] ->
 		look();
 		if
-		:: cold[_pid] = true;
+		:: unpolled[_pid] = true;
 			moved = false;
 #ifndef NO_LAST_LOOK
 			look();
 #endif
 			if
-			:: moved -> cold[_pid] = false
+			:: moved -> unpolled[_pid] = false
 			:: else
 			fi
 		:: skip
@@ -111,6 +111,6 @@ active [2] proctype side()
 		arming++;
 		armed[_pid] = arming;
 		progress();
-		atomic { eventfd[_pid] || head == MESSAGES -> eventfd[_pid] = false }
+		atomic { readable[_pid] || head == MESSAGES -> readable[_pid] = false }
 	od
 }
