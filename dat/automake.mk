@@ -29,7 +29,7 @@ libdatcatalog_la_LIBADD = libdaplbase.la
 lib_LTLIBRARIES += libdat2.la
 libdat2_la_SOURCES = \
 	%D%/adapter.c \
-	%D%/calls.def %D%/dispatch.c \
+	%D%/calls.def %D%/calls_2_0.def %D%/dispatch.c \
 	%D%/handles.c %D%/handles.h \
 	%D%/list_1_2.c \
 	%D%/listing.c %D%/listing.h \
@@ -43,6 +43,8 @@ libdat2_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,now -Wl,--version-script=$(srcdi
 EXTRA_libdat2_la_DEPENDENCIES = %D%/libdat2.map
 EXTRA_DIST += %D%/dat.conf %D%/libdat2.map
 dist_man_MANS += doc/man/dat.conf.5
+
+include %D%/compat/automake.mk
 
 # dat.conf belongs to the administrator: it is never replaced, nor removed once edited.
 installed_conf = $(DESTDIR)$(sysconfdir)/dat.conf

@@ -23,3 +23,4 @@
 #define ON_ANY(...) DISPATCH(datr_any, DAT_INVALID_HANDLE1, __VA_ARGS__)
 
 #include "calls.def"
+#include "calls_2_0.def"

@@ -87,10 +87,8 @@ static const struct datr_catalog *catalog_of(bool for_1_2)
 		return catalog;
 	dapl_settings_read(datr_setting_table, "registry", &settings);
 	datr_report_configure(settings.registry_log_mask, settings.registry_log_to);
-	const char *adapter = secure_getenv("DAT_ADAPTER");
-
-	if (adapter && !have_override)
-		snprintf(adapter_override, sizeof(adapter_override), "%s", adapter);
+	if (settings.adapter && !have_override)
+		snprintf(adapter_override, sizeof(adapter_override), "%s", settings.adapter);
 	have_override = true;
 
 	catalog = for_1_2 ? datr_catalog_read_1_2(&settings, NULL)

@@ -91,6 +91,17 @@ struct name_list {
 	unsigned left_out;
 };
 
+/* Entries for different versions of the API may share a name. */
+static bool has_name(const struct name_list *list, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const char *at = list->text; (at = strstr(at, name)); at++)
+		if ((at == list->text || at[-1] == ' ') && (!at[length] || at[length] == ','))
+			return true;
+	return false;
+}
+
 static void add_names(struct name_list *list, const struct datr_catalog *catalog, bool discovered,
 		      unsigned lowest_major)
 {
@@ -100,11 +111,11 @@ static void add_names(struct name_list *list, const struct datr_catalog *catalog
 		if (!datr_entry_usable(entry) || entry->alternate || !entry->line != discovered ||
 		    entry->major < lowest_major || datr_library_retired(entry->library))
 			continue;
-		if (list->length + strlen(", ") + strlen(entry->name) < sizeof(list->text))
+		if (list->length + strlen(", ") + strlen(entry->name) >= sizeof(list->text))
+			list->left_out++;
+		else if (!has_name(list, entry->name))
 			list->length += (size_t)sprintf(list->text + list->length, "%s%s",
 							list->length ? ", " : "", entry->name);
-		else
-			list->left_out++;
 	}
 }
 

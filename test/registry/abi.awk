@@ -1,5 +1,6 @@
 # Turns abi.tsv into a C program. Most facts are checked as it compiles. When it runs, it checks
 # that each call and macro reaches its own slot, with its arguments in order.
+# With api=1.2 the calls are left out, since they translate their arguments.
 
 function holds(condition) {
 	printf "_Static_assert(%s, \"abi.tsv:%d\");\n", condition, FNR
@@ -56,7 +57,8 @@ function check_call(call, number,    kind, subtype) {
 
 BEGIN {
 	FS = "\t"
-	print "#include \"abi.h\""
+	print "#include " (api == "1.2" ? "<dat/dat_registry.h>" : "\"abi.h\"")
+	print "#include \"abi_check.h\""
 }
 
 $1 == "typedef" { same_type($2, $3) }
@@ -96,6 +98,10 @@ $1 == "macro" && $4 ~ /_OP$/ {
 }
 
 END {
+	if (api == "1.2") {
+		print "int main(void)\n{\n" checks "\treturn verdict();\n}"
+		exit
+	}
 	for (call in parameters) {
 		define_slot(call, number[call])
 		check_call(call, number[call])

@@ -1,30 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The fixed part of the program that abi.awk writes. */
+/* The fixed part of the program that abi.awk writes for DAT 2.0. */
 #ifndef TEST_REGISTRY_ABI_H
 #define TEST_REGISTRY_ABI_H
 
+#include "abi_check.h"
+
 #include <dat2/dat_ib_extensions.h>
 #include <dat2/dat_registry.h>
-#include <stddef.h>
-#include <stdio.h>
-#include <string.h>
 
-#define TEXT(...) #__VA_ARGS__
-#define EXPANSION(name) TEXT(name)
 #define BAD(subtype) (DAT_CLASS_ERROR | DAT_INVALID_HANDLE | (subtype))
-#define CHECK(...) check((__VA_ARGS__), #__VA_ARGS__)
 
 static DAT_PROVIDER table = { .device_name = "table" };
 static DAT_PROVIDER *object = &table;
-static int checked, failed;
-
-static void check(int passed, const char *text)
-{
-	checked++;
-	failed += !passed;
-	if (!passed)
-		printf("false: %s\n", text);
-}
 
 static DAT_RETURN operation_of(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...)
 {
@@ -72,8 +59,7 @@ static int finish(DAT_IA_HANDLE ia)
 	CHECK(DAT_IA_FIELD_IA_MAX_DTO_PER_OP & DAT_IA_FIELD_ALL);
 
 	CHECK(dat_ia_close(ia, DAT_CLOSE_DEFAULT) == DAT_SUCCESS);
-	printf("%d checks at run time, %d failed\n", checked, failed);
-	return failed > 0;
+	return verdict();
 }
 
 #endif

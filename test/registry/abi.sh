@@ -6,11 +6,7 @@ here=$SOURCE/test/registry
 include=$SOURCE/dat/include
 read -ra cc <<<"$CC"
 
-like soname "$(readelf -d "$LIBS/libdat2.so")" 'soname: \[libdat2\.so\.2\]'
-diff <(awk '$1 == "function" || $1 == "symbol" { print $2 "@@DAT_2.0" }' "$here/abi.tsv" | sort) \
-	<(readelf -W --dyn-syms "$LIBS/libdat2.so" |
-		awk '$5 ~ /GLOBAL|WEAK/ && $7 ~ /^[0-9]+$/ && $8 !~ /@@DAPL_PRIVATE/ { print $8 }' | sort) ||
-	fail "libdat2's exports differ"
+check_exports libdat2.so.2 DAT_2.0 "$here/abi.tsv"
 
 for provider in "$LIBS"/libdapl*.so; do
 	[[ -e $provider ]] || continue

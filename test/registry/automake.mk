@@ -30,4 +30,4 @@ registry_scripts = \
 	%D%/search.sh \
 	%D%/setuid.sh
 TESTS += %D%/suite $(registry_scripts)
-EXTRA_DIST += $(registry_scripts) %D%/abi.awk %D%/abi.h %D%/abi.tsv %D%/common.sh %D%/corpus
+EXTRA_DIST += $(registry_scripts) %D%/abi.awk %D%/abi.h %D%/abi_check.h %D%/abi.tsv %D%/common.sh %D%/corpus

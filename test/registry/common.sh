@@ -30,9 +30,22 @@ like() {
 	[[ $2 =~ $3 ]] || fail "$1: got '$2', expected a match for '$3'"
 }
 
-# entry NAME LIBRARY PARAMETERS prints a line of dat.conf.
+# entry NAME LIBRARY PARAMETERS [API-VERSION] prints a line of dat.conf.
 entry() {
-	echo "$1 u2.0 nonthreadsafe default $2 dapl.2.0 \"$3\" \"\""
+	echo "$1 u${4-2.0} nonthreadsafe default $2 dapl.${4-2.0} \"$3\" \"\""
+}
+
+# exports_in ABI-TABLE VERSION prints the symbols that the table demands.
+exports_in() {
+	awk -v version="$2" '$1 == "function" || $1 == "symbol" { print $2 "@@" version }' "$1" | sort
+}
+
+# check_exports SONAME VERSION ABI-TABLE
+check_exports() {
+	like soname "$(readelf -d "$LIBS/$1")" "soname: \[$1\]"
+	diff <(exports_in "$3" "$2") <(readelf -W --dyn-syms "$LIBS/$1" |
+		awk '$5 ~ /GLOBAL|WEAK/ && $7 ~ /^[0-9]+$/ && $8 !~ /@@DAPL_PRIVATE/ { print $8 }' | sort) ||
+		fail "the exports of $1 differ"
 }
 
 # Runs the script again, as root of user, mount and network namespaces of its own.

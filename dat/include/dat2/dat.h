@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The part of DAT 2.0 that its user and kernel APIs share. Programs include udat.h. */
+/* The part of DAT that its user and kernel APIs share. Programs include udat.h. */
 #ifndef DAT2_DAT_H
 #define DAT2_DAT_H
 
@@ -27,6 +27,7 @@ typedef enum dat_boolean {
 	DAT_TRUE = 1
 } DAT_BOOLEAN;
 
+#if DAT_VERSION_MAJOR >= 2
 #define DAT_IB_EXTENSION 1
 #define DAT_IW_EXTENSION 2
 
@@ -36,6 +37,39 @@ typedef DAT_UINT32 DAT_HA_LB;
 #define DAT_HA_LB_NONE 0U
 #define DAT_HA_LB_INTERCOMM 1U
 #define DAT_HA_LB_INTRACOMM 2U
+
+typedef enum dat_extension {
+	DAT_EXTENSION_NONE = 0,
+	DAT_EXTENSION_IB = 1,
+	DAT_EXTENSION_IW = 2
+} DAT_EXTENSION;
+
+/* The operation that a completion reports. */
+typedef enum dat_dtos {
+	DAT_DTO_SEND = 0,
+	DAT_DTO_RDMA_WRITE = 1,
+	DAT_DTO_RDMA_READ = 2,
+	DAT_DTO_RECEIVE = 3,
+	DAT_DTO_RECEIVE_WITH_INVALIDATE = 4,
+	DAT_DTO_BIND_MW = 5,
+	DAT_DTO_LMR_FMR = 6,
+	DAT_DTO_LMR_INVALIDATE = 7,
+	DAT_DTO_EXTENSION_BASE = 8
+} DAT_DTOS;
+
+/* Whether a peer addresses a region by virtual address or by offset from zero. */
+typedef enum dat_va_type {
+	DAT_VA_TYPE_VA = 0,
+	DAT_VA_TYPE_ZB = 1
+} DAT_VA_TYPE;
+
+/* Whether a bound RMR serves one connection or its whole PZ. */
+typedef enum dat_rmr_scope {
+	DAT_RMR_SCOPE_EP = 0,
+	DAT_RMR_SCOPE_PZ = 1,
+	DAT_RMR_SCOPE_ANY = 2
+} DAT_RMR_SCOPE;
+#endif
 
 /* Eight bytes of the consumer's, returned untouched. */
 typedef union dat_context {
@@ -59,7 +93,9 @@ typedef enum dat_completion_flags {
 	DAT_COMPLETION_UNSIGNALLED_FLAG = 0x04,
 	DAT_COMPLETION_BARRIER_FENCE_FLAG = 0x08,
 	DAT_COMPLETION_EVD_THRESHOLD_FLAG = 0x10,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG = 0x20
+#endif
 } DAT_COMPLETION_FLAGS;
 
 /* Microseconds. */
@@ -79,20 +115,6 @@ typedef DAT_HANDLE DAT_PZ_HANDLE;
 typedef DAT_HANDLE DAT_RMR_HANDLE;
 typedef DAT_HANDLE DAT_RSP_HANDLE;
 typedef DAT_HANDLE DAT_SRQ_HANDLE;
-typedef DAT_HANDLE DAT_CSP_HANDLE;
-
-/* The operation that a completion reports. */
-typedef enum dat_dtos {
-	DAT_DTO_SEND = 0,
-	DAT_DTO_RDMA_WRITE = 1,
-	DAT_DTO_RDMA_READ = 2,
-	DAT_DTO_RECEIVE = 3,
-	DAT_DTO_RECEIVE_WITH_INVALIDATE = 4,
-	DAT_DTO_BIND_MW = 5,
-	DAT_DTO_LMR_FMR = 6,
-	DAT_DTO_LMR_INVALIDATE = 7,
-	DAT_DTO_EXTENSION_BASE = 8
-} DAT_DTOS;
 
 #define DAT_HANDLE_NULL ((DAT_HANDLE)0)
 
@@ -110,12 +132,13 @@ typedef enum dat_qos {
 	DAT_QOS_PREMIUM = 0x08
 } DAT_QOS;
 
-#define DAT_CONNECT_MULTIPATH_REQUESTED_FLAG DAT_CONNECT_MULTIPATH_FLAG
-
 typedef enum dat_connect_flags {
 	DAT_CONNECT_DEFAULT_FLAG = 0x00,
 	DAT_CONNECT_MULTIPATH_FLAG = 0x01,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_CONNECT_MULTIPATH_REQUIRED_FLAG = 0x02
+#define DAT_CONNECT_MULTIPATH_REQUESTED_FLAG DAT_CONNECT_MULTIPATH_FLAG
+#endif
 } DAT_CONNECT_FLAGS;
 
 /* Abrupt abandons what is in progress; graceful lets it finish, or refuses. */
@@ -135,7 +158,9 @@ typedef enum dat_evd_flags {
 	DAT_EVD_RMR_BIND_FLAG = 0x80,
 	DAT_EVD_ASYNC_FLAG = 0x100,
 	DAT_EVD_DEFAULT_FLAG = 0x1f0,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_EVD_EXTENSION_BASE = 0x200
+#endif
 } DAT_EVD_FLAGS;
 
 /* Who supplies the endpoint for an incoming request. */
@@ -149,10 +174,12 @@ typedef DAT_UINT32 DAT_LMR_CONTEXT;
 typedef DAT_UINT32 DAT_RMR_CONTEXT;
 typedef DAT_UINT64 DAT_VLEN;
 typedef DAT_UINT64 DAT_VADDR;
-typedef DAT_UINT32 DAT_SEG_LENGTH;
 typedef struct dat_provider_attr DAT_PROVIDER_ATTR;
 typedef struct dat_evd_param DAT_EVD_PARAM;
 typedef struct dat_lmr_param DAT_LMR_PARAM;
+
+#if DAT_VERSION_MAJOR >= 2
+typedef DAT_UINT32 DAT_SEG_LENGTH;
 
 /* A segment of local registered memory. */
 typedef struct dat_lmr_triplet {
@@ -167,6 +194,24 @@ typedef struct dat_rmr_triplet {
 	DAT_SEG_LENGTH segment_length;
 	DAT_RMR_CONTEXT rmr_context;
 } DAT_RMR_TRIPLET;
+#else
+typedef DAT_VLEN DAT_SEG_LENGTH;
+
+/* The same in DAT 1.2. A segment must still be shorter than 4 GiB, and `pad` is ignored. */
+typedef struct dat_lmr_triplet {
+	DAT_LMR_CONTEXT lmr_context;
+	DAT_UINT32 pad;
+	DAT_VADDR virtual_address;
+	DAT_VLEN segment_length;
+} DAT_LMR_TRIPLET;
+
+typedef struct dat_rmr_triplet {
+	DAT_RMR_CONTEXT rmr_context;
+	DAT_UINT32 pad;
+	DAT_VADDR target_address;
+	DAT_VLEN segment_length;
+} DAT_RMR_TRIPLET;
+#endif
 
 /* Access rights. ALL leaves out DAT_IB_MEM_PRIV_REMOTE_ATOMIC. */
 typedef enum dat_mem_priv_flags {
@@ -176,24 +221,13 @@ typedef enum dat_mem_priv_flags {
 	DAT_MEM_PRIV_LOCAL_WRITE_FLAG = 0x10,
 	DAT_MEM_PRIV_REMOTE_WRITE_FLAG = 0x20,
 	DAT_MEM_PRIV_ALL_FLAG = 0x33,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_MEM_PRIV_EXTENSION_BASE = 0x40
+#endif
 } DAT_MEM_PRIV_FLAGS;
 
 #define DAT_MEM_PRIV_READ_FLAG (DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_REMOTE_READ_FLAG)
 #define DAT_MEM_PRIV_WRITE_FLAG (DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG)
-
-/* Whether a peer addresses a region by virtual address or by offset from zero. */
-typedef enum dat_va_type {
-	DAT_VA_TYPE_VA = 0,
-	DAT_VA_TYPE_ZB = 1
-} DAT_VA_TYPE;
-
-/* Whether a bound RMR serves one connection or its whole PZ. */
-typedef enum dat_rmr_scope {
-	DAT_RMR_SCOPE_EP = 0,
-	DAT_RMR_SCOPE_PZ = 1,
-	DAT_RMR_SCOPE_ANY = 2
-} DAT_RMR_SCOPE;
 
 typedef struct dat_rmr_param {
 	DAT_IA_HANDLE ia_handle;
@@ -201,8 +235,10 @@ typedef struct dat_rmr_param {
 	DAT_LMR_TRIPLET lmr_triplet;
 	DAT_MEM_PRIV_FLAGS mem_priv;
 	DAT_RMR_CONTEXT rmr_context;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_RMR_SCOPE rmr_scope;
 	DAT_VA_TYPE va_type;
+#endif
 } DAT_RMR_PARAM;
 
 typedef enum dat_rmr_param_mask {
@@ -211,9 +247,13 @@ typedef enum dat_rmr_param_mask {
 	DAT_RMR_FIELD_LMR_TRIPLET = 0x04,
 	DAT_RMR_FIELD_MEM_PRIV = 0x08,
 	DAT_RMR_FIELD_RMR_CONTEXT = 0x10,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_RMR_FIELD_RMR_SCOPE = 0x20,
 	DAT_RMR_FIELD_VA_TYPE = 0x40,
 	DAT_RMR_FIELD_ALL = 0x7f
+#else
+	DAT_RMR_FIELD_ALL = 0x1f
+#endif
 } DAT_RMR_PARAM_MASK;
 
 /* Who owns a segment list once the post has returned. */
@@ -233,12 +273,6 @@ typedef enum dat_ep_creator_for_psp {
 #define max_rdma_read_per_ep max_rdma_read_per_ep_in
 #define DAT_IA_FIELD_IA_MAX_DTO_PER_OP DAT_IA_FIELD_IA_MAX_RDMA_READ_PER_EP_IN
 #define max_mtu_size max_message_size
-
-typedef enum dat_extension {
-	DAT_EXTENSION_NONE = 0,
-	DAT_EXTENSION_IB = 1,
-	DAT_EXTENSION_IW = 2
-} DAT_EXTENSION;
 
 typedef struct dat_ia_attr DAT_IA_ATTR;
 
@@ -278,6 +312,7 @@ typedef DAT_UINT64 DAT_IA_ATTR_MASK;
 #define DAT_IA_FIELD_IA_MAX_RDMA_READ_OUT UINT64_C(0x10000000)
 #define DAT_IA_FIELD_IA_MAX_RDMA_READ_PER_EP_IN_GUARANTEED UINT64_C(0x20000000)
 #define DAT_IA_FIELD_IA_MAX_RDMA_READ_PER_EP_OUT_GUARANTEED UINT64_C(0x40000000)
+#if DAT_VERSION_MAJOR >= 2
 #define DAT_IA_FIELD_IA_ZB_SUPPORTED UINT64_C(0x80000000)
 #define DAT_IA_FIELD_IA_EXTENSION UINT64_C(0x100000000)
 #define DAT_IA_FIELD_IA_EXTENSION_VERSION UINT64_C(0x200000000)
@@ -287,12 +322,21 @@ typedef DAT_UINT64 DAT_IA_ATTR_MASK;
 #define DAT_IA_FIELD_IA_VENDOR_ATTR UINT64_C(0x2000000000)
 #define DAT_IA_FIELD_ALL UINT64_C(0x3fffffffff)
 #define DAT_IA_FIELD_IA_EXTENSIONS_SUPPORTED UINT64_C(0x100000000)
+#else
+#define DAT_IA_FIELD_IA_NUM_TRANSPORT_ATTR UINT64_C(0x80000000)
+#define DAT_IA_FIELD_IA_TRANSPORT_ATTR UINT64_C(0x100000000)
+#define DAT_IA_FIELD_IA_NUM_VENDOR_ATTR UINT64_C(0x200000000)
+#define DAT_IA_FIELD_IA_VENDOR_ATTR UINT64_C(0x400000000)
+#define DAT_IA_FIELD_ALL UINT64_C(0x7ffffffff)
+#endif
 #define DAT_IA_ALL DAT_IA_FIELD_ALL
 #define DAT_IA_FIELD_NONE UINT64_C(0x0)
 
 typedef enum dat_service_type {
 	DAT_SERVICE_TYPE_RC = 0,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_SERVICE_TYPE_EXTENSION_BASE = 1
+#endif
 } DAT_SERVICE_TYPE;
 
 /* What an endpoint is made for. A size or RDMA segment limit of 0 limits nothing. */
@@ -335,14 +379,18 @@ typedef enum dat_ep_state {
 	DAT_EP_STATE_DISCONNECT_PENDING = 10,
 	DAT_EP_STATE_DISCONNECTED = 11,
 	DAT_EP_STATE_COMPLETION_PENDING = 12,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_EP_STATE_CONNECTED_SINGLE_PATH = 13,
 	DAT_EP_STATE_CONNECTED_MULTI_PATH = 14
+#endif
 } DAT_EP_STATE;
 
 typedef struct dat_ep_param {
 	DAT_IA_HANDLE ia_handle;
 	DAT_EP_STATE ep_state;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_COMM comm;
+#endif
 	DAT_IA_ADDRESS_PTR local_ia_address_ptr;
 	DAT_PORT_QUAL local_port_qual;
 	DAT_IA_ADDRESS_PTR remote_ia_address_ptr;
@@ -360,6 +408,7 @@ typedef DAT_UINT64 DAT_EP_PARAM_MASK;
 
 #define DAT_EP_FIELD_IA_HANDLE UINT64_C(0x1)
 #define DAT_EP_FIELD_EP_STATE UINT64_C(0x2)
+#if DAT_VERSION_MAJOR >= 2
 #define DAT_EP_FIELD_COMM UINT64_C(0x4)
 #define DAT_EP_FIELD_LOCAL_IA_ADDRESS_PTR UINT64_C(0x8)
 #define DAT_EP_FIELD_LOCAL_PORT_QUAL UINT64_C(0x10)
@@ -370,6 +419,19 @@ typedef DAT_UINT64 DAT_EP_PARAM_MASK;
 #define DAT_EP_FIELD_REQUEST_EVD_HANDLE UINT64_C(0x200)
 #define DAT_EP_FIELD_CONNECT_EVD_HANDLE UINT64_C(0x400)
 #define DAT_EP_FIELD_SRQ_HANDLE UINT64_C(0x800)
+#define DAT_EP_FIELD_ALL UINT64_C(0x7fffffff)
+#else
+#define DAT_EP_FIELD_LOCAL_IA_ADDRESS_PTR UINT64_C(0x4)
+#define DAT_EP_FIELD_LOCAL_PORT_QUAL UINT64_C(0x8)
+#define DAT_EP_FIELD_REMOTE_IA_ADDRESS_PTR UINT64_C(0x10)
+#define DAT_EP_FIELD_REMOTE_PORT_QUAL UINT64_C(0x20)
+#define DAT_EP_FIELD_PZ_HANDLE UINT64_C(0x40)
+#define DAT_EP_FIELD_RECV_EVD_HANDLE UINT64_C(0x80)
+#define DAT_EP_FIELD_REQUEST_EVD_HANDLE UINT64_C(0x100)
+#define DAT_EP_FIELD_CONNECT_EVD_HANDLE UINT64_C(0x200)
+#define DAT_EP_FIELD_SRQ_HANDLE UINT64_C(0x400)
+#define DAT_EP_FIELD_ALL UINT64_C(0x7ffff7ff)
+#endif
 #define DAT_EP_FIELD_EP_ATTR_SERVICE_TYPE UINT64_C(0x1000)
 #define DAT_EP_FIELD_EP_ATTR_MAX_MESSAGE_SIZE UINT64_C(0x2000)
 #define DAT_EP_FIELD_EP_ATTR_MAX_RDMA_SIZE UINT64_C(0x4000)
@@ -390,7 +452,6 @@ typedef DAT_UINT64 DAT_EP_PARAM_MASK;
 #define DAT_EP_FIELD_EP_ATTR_NUM_PROVIDER_ATTR UINT64_C(0x20000000)
 #define DAT_EP_FIELD_EP_ATTR_PROVIDER_SPECIFIC_ATTR UINT64_C(0x40000000)
 #define DAT_EP_FIELD_EP_ATTR_ALL UINT64_C(0x7ffff000)
-#define DAT_EP_FIELD_ALL UINT64_C(0x7fffffff)
 
 /* Watermarks that never fire. */
 #define DAT_WATERMARK_INFINITE (-1)
@@ -398,9 +459,14 @@ typedef DAT_UINT64 DAT_EP_PARAM_MASK;
 #define DAT_SRQ_LW_DEFAULT 0
 
 typedef enum dat_srq_state {
+#if DAT_VERSION_MAJOR >= 2
 	DAT_SRQ_STATE_ERROR = 0,
 	DAT_SRQ_STATE_OPERATIONAL = 1,
 	DAT_SRQ_STATE_SHUTDOWN = 2
+#else
+	DAT_SRQ_STATE_OPERATIONAL = 0,
+	DAT_SRQ_STATE_ERROR = 1
+#endif
 } DAT_SRQ_STATE;
 
 /* A count that the provider cannot know. */
@@ -478,6 +544,9 @@ typedef enum dat_rsp_param_mask {
 	DAT_RSP_FIELD_ALL = 0x0f
 } DAT_RSP_PARAM_MASK;
 
+#if DAT_VERSION_MAJOR >= 2
+typedef DAT_HANDLE DAT_CSP_HANDLE;
+
 typedef struct dat_csp_param {
 	DAT_IA_HANDLE ia_handle;
 	DAT_COMM *comm;
@@ -492,6 +561,7 @@ typedef enum dat_csp_param_mask {
 	DAT_CSP_FIELD_EVD_HANDLE = 0x08,
 	DAT_CSP_FIELD_ALL = 0x0f
 } DAT_CSP_PARAM_MASK;
+#endif
 
 /* The pointers last until the request is accepted, rejected or handed off. */
 typedef struct dat_cr_param {
@@ -528,7 +598,9 @@ typedef enum dat_dto_completion_status {
 	DAT_DTO_ERR_RECEIVER_NOT_READY = 9,
 	DAT_DTO_ERR_PARTIAL_PACKET = 10,
 	DAT_RMR_OPERATION_FAILED = 11,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_DTO_ERR_LOCAL_MM_ERROR = 12
+#endif
 } DAT_DTO_COMPLETION_STATUS;
 
 #define DAT_RMR_BIND_SUCCESS DAT_DTO_SUCCESS
@@ -541,8 +613,10 @@ typedef struct dat_dto_completion_event_data {
 	DAT_DTO_COOKIE user_cookie;
 	DAT_DTO_COMPLETION_STATUS status;
 	DAT_SEG_LENGTH transfered_length;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_DTOS operation;
 	DAT_RMR_CONTEXT rmr_context;
+#endif
 } DAT_DTO_COMPLETION_EVENT_DATA;
 
 typedef struct dat_rmr_bind_completion_event_data {
@@ -554,7 +628,9 @@ typedef struct dat_rmr_bind_completion_event_data {
 typedef union dat_sp_handle {
 	DAT_RSP_HANDLE rsp_handle;
 	DAT_PSP_HANDLE psp_handle;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_CSP_HANDLE csp_handle;
+#endif
 } DAT_SP_HANDLE;
 
 typedef struct dat_cr_arrival_event_data {
@@ -562,7 +638,9 @@ typedef struct dat_cr_arrival_event_data {
 	DAT_IA_ADDRESS_PTR local_ia_address_ptr;
 	DAT_CONN_QUAL conn_qual;
 	DAT_CR_HANDLE cr_handle;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_BOOLEAN truncate_flag;
+#endif
 } DAT_CR_ARRIVAL_EVENT_DATA;
 
 /* The private data lasts until the endpoint is reset or freed. */
@@ -633,12 +711,14 @@ typedef enum dat_event_number {
 	DAT_ASYNC_ERROR_EP_BROKEN = 0x8003,
 	DAT_ASYNC_ERROR_TIMED_OUT = 0x8004,
 	DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR = 0x8005,
+	DAT_SOFTWARE_EVENT = 0x10001,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_HA_DOWN_TO_1 = 0x8101,
 	DAT_HA_UP_TO_MULTI_PATH = 0x8102,
-	DAT_SOFTWARE_EVENT = 0x10001,
 	DAT_EXTENSION_EVENT = 0x20000,
 	DAT_IB_EXTENSION_RANGE_BASE = 0x40000,
 	DAT_IW_EXTENSION_RANGE_BASE = 0x80000
+#endif
 } DAT_EVENT_NUMBER;
 
 typedef union dat_event_data {
@@ -655,7 +735,9 @@ typedef struct dat_event {
 	DAT_EVENT_NUMBER event_number;
 	DAT_EVD_HANDLE evd_handle;
 	DAT_EVENT_DATA event_data;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_UINT64 event_extension_data[8];
+#endif
 } DAT_EVENT;
 
 /* The key of a registry entry. */
@@ -678,8 +760,10 @@ typedef enum dat_handle_type {
 	DAT_HANDLE_TYPE_RSP = 8,
 	DAT_HANDLE_TYPE_CNO = 9,
 	DAT_HANDLE_TYPE_SRQ = 10,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_HANDLE_TYPE_CSP = 11,
 	DAT_HANDLE_TYPE_EXTENSION_BASE = 12
+#endif
 } DAT_HANDLE_TYPE;
 
 typedef enum dat_evd_param_mask {
@@ -728,8 +812,12 @@ DAT_RETURN dat_cr_accept(DAT_CR_HANDLE cr_handle, DAT_EP_HANDLE ep_handle,
 			 DAT_COUNT private_data_size, const DAT_PVOID private_data);
 
 /* Consumes the request; the peer gets DAT_CONNECTION_EVENT_PEER_REJECTED. */
+#if DAT_VERSION_MAJOR >= 2
 DAT_RETURN dat_cr_reject(DAT_CR_HANDLE cr_handle, DAT_COUNT private_data_size,
 			 const DAT_PVOID private_data);
+#else
+DAT_RETURN dat_cr_reject(DAT_CR_HANDLE cr_handle);
+#endif
 
 /* Delivers the request to another service point of the same IA. */
 DAT_RETURN dat_cr_handoff(DAT_CR_HANDLE cr_handle, DAT_CONN_QUAL handoff);
@@ -774,11 +862,6 @@ DAT_RETURN dat_ep_dup_connect(DAT_EP_HANDLE ep_handle, DAT_EP_HANDLE ep_dup_hand
 			      DAT_TIMEOUT timeout, DAT_COUNT private_data_size,
 			      const DAT_PVOID private_data, DAT_QOS quality_of_service);
 
-/* Connects to a common service point; the port is in the address. */
-DAT_RETURN dat_ep_common_connect(DAT_EP_HANDLE ep_handle, DAT_IA_ADDRESS_PTR remote_ia_address,
-				 DAT_TIMEOUT timeout, DAT_COUNT private_data_size,
-				 const DAT_PVOID private_data);
-
 /* Does not block. Graceful lets posted requests finish; the rest is flushed. */
 DAT_RETURN dat_ep_disconnect(DAT_EP_HANDLE ep_handle, DAT_CLOSE_FLAGS close_flags);
 
@@ -790,13 +873,6 @@ DAT_RETURN dat_ep_post_send(DAT_EP_HANDLE ep_handle, DAT_COUNT num_segments,
 			    DAT_LMR_TRIPLET *local_iov, DAT_DTO_COOKIE user_cookie,
 			    DAT_COMPLETION_FLAGS completion_flags);
 
-/* Sends, and unbinds an RMR that the peer made with dat_rmr_create_for_ep(). */
-DAT_RETURN dat_ep_post_send_with_invalidate(DAT_EP_HANDLE ep_handle, DAT_COUNT num_segments,
-					    DAT_LMR_TRIPLET *local_iov, DAT_DTO_COOKIE user_cookie,
-					    DAT_COMPLETION_FLAGS completion_flags,
-					    DAT_BOOLEAN invalidate_flag,
-					    DAT_RMR_CONTEXT rmr_context);
-
 /* Offers a buffer for one incoming message. Legal before connecting. */
 DAT_RETURN dat_ep_post_recv(DAT_EP_HANDLE ep_handle, DAT_COUNT num_segments,
 			    DAT_LMR_TRIPLET *local_iov, DAT_DTO_COOKIE user_cookie,
@@ -807,12 +883,6 @@ DAT_RETURN dat_ep_post_rdma_read(DAT_EP_HANDLE ep_handle, DAT_COUNT num_segments
 				 DAT_LMR_TRIPLET *local_iov, DAT_DTO_COOKIE user_cookie,
 				 const DAT_RMR_TRIPLET *remote_iov,
 				 DAT_COMPLETION_FLAGS completion_flags);
-
-/* As dat_ep_post_rdma_read(), into a locally bound RMR. */
-DAT_RETURN dat_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE ep_handle, const DAT_RMR_TRIPLET *local_iov,
-					DAT_DTO_COOKIE user_cookie,
-					const DAT_RMR_TRIPLET *remote_iov,
-					DAT_COMPLETION_FLAGS completion_flags);
 
 /* Copies the local segments to the peer's memory. The peer gets no event. */
 DAT_RETURN dat_ep_post_rdma_write(DAT_EP_HANDLE ep_handle, DAT_COUNT num_segments,
@@ -859,17 +929,21 @@ DAT_RETURN dat_lmr_sync_rdma_write(DAT_IA_HANDLE ia_handle, const DAT_LMR_TRIPLE
 /* Makes an unbound window for use through any endpoint of the PZ. */
 DAT_RETURN dat_rmr_create(DAT_PZ_HANDLE pz_handle, DAT_RMR_HANDLE *rmr_handle);
 
-/* Makes an unbound window for use through the endpoint that binds it. */
-DAT_RETURN dat_rmr_create_for_ep(DAT_PZ_HANDLE pz_handle, DAT_RMR_HANDLE *rmr_handle);
-
 DAT_RETURN dat_rmr_query(DAT_RMR_HANDLE rmr_handle, DAT_RMR_PARAM_MASK rmr_param_mask,
 			 DAT_RMR_PARAM *rmr_param);
 
 /* Posts a bind and returns the new context at once. Length 0 unbinds. */
+#if DAT_VERSION_MAJOR >= 2
 DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr_handle, DAT_LMR_HANDLE lmr_handle,
 			const DAT_LMR_TRIPLET *lmr_triplet, DAT_MEM_PRIV_FLAGS mem_priv,
 			DAT_VA_TYPE va_type, DAT_EP_HANDLE ep_handle, DAT_RMR_COOKIE user_cookie,
 			DAT_COMPLETION_FLAGS completion_flags, DAT_RMR_CONTEXT *context);
+#else
+DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr_handle, const DAT_LMR_TRIPLET *lmr_triplet,
+			DAT_MEM_PRIV_FLAGS mem_priv, DAT_EP_HANDLE ep_handle,
+			DAT_RMR_COOKIE user_cookie, DAT_COMPLETION_FLAGS completion_flags,
+			DAT_RMR_CONTEXT *context);
+#endif
 
 DAT_RETURN dat_rmr_free(DAT_RMR_HANDLE rmr_handle);
 
@@ -897,15 +971,6 @@ DAT_RETURN dat_rsp_query(DAT_RSP_HANDLE rsp_handle, DAT_RSP_PARAM_MASK rsp_param
 
 DAT_RETURN dat_rsp_free(DAT_RSP_HANDLE rsp_handle);
 
-/* Listens on the port in a socket address. */
-DAT_RETURN dat_csp_create(DAT_IA_HANDLE ia_handle, DAT_COMM *comm, DAT_IA_ADDRESS_PTR address,
-			  DAT_EVD_HANDLE evd_handle, DAT_CSP_HANDLE *csp_handle);
-
-DAT_RETURN dat_csp_query(DAT_CSP_HANDLE csp_handle, DAT_CSP_PARAM_MASK csp_param_mask,
-			 DAT_CSP_PARAM *csp_param);
-
-DAT_RETURN dat_csp_free(DAT_CSP_HANDLE csp_handle);
-
 /* Makes a protection zone. An endpoint reaches only memory of its own zone. */
 DAT_RETURN dat_pz_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE *pz_handle);
 
@@ -931,15 +996,6 @@ DAT_RETURN dat_srq_resize(DAT_SRQ_HANDLE srq_handle, DAT_COUNT srq_max_recv_dto)
 /* Arms one asynchronous event for when fewer buffers than this are available. */
 DAT_RETURN dat_srq_set_lw(DAT_SRQ_HANDLE srq_handle, DAT_COUNT low_watermark);
 
-/* Extension ops with these bits open and close an adapter. */
-#define DAT_OPEN_EXTENSION_BASE 0x1000
-#define DAT_CLOSE_EXTENSION_BASE 0x2000
-
-typedef int DAT_EXTENDED_OP;
-
-/* The entry to all extensions. Use the macros of dat_ib_extensions.h. */
-DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...);
-
 /*
  * Fills the caller's structures, in registry order. With max_to_return 0 it only stores the number
  * of entries, and returns DAT_INVALID_PARAMETER.
@@ -949,6 +1005,47 @@ DAT_RETURN dat_registry_list_providers(DAT_COUNT max_to_return, DAT_COUNT *entri
 
 /* Names the type and subtype with static strings. minor_message may be null. */
 DAT_RETURN dat_strerror(DAT_RETURN value, const char **major_message, const char **minor_message);
+
+#if DAT_VERSION_MAJOR >= 2
+/* Connects to a common service point; the port is in the address. */
+DAT_RETURN dat_ep_common_connect(DAT_EP_HANDLE ep_handle, DAT_IA_ADDRESS_PTR remote_ia_address,
+				 DAT_TIMEOUT timeout, DAT_COUNT private_data_size,
+				 const DAT_PVOID private_data);
+
+/* Sends, and unbinds an RMR that the peer made with dat_rmr_create_for_ep(). */
+DAT_RETURN dat_ep_post_send_with_invalidate(DAT_EP_HANDLE ep_handle, DAT_COUNT num_segments,
+					    DAT_LMR_TRIPLET *local_iov, DAT_DTO_COOKIE user_cookie,
+					    DAT_COMPLETION_FLAGS completion_flags,
+					    DAT_BOOLEAN invalidate_flag,
+					    DAT_RMR_CONTEXT rmr_context);
+
+/* As dat_ep_post_rdma_read(), into a locally bound RMR. */
+DAT_RETURN dat_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE ep_handle, const DAT_RMR_TRIPLET *local_iov,
+					DAT_DTO_COOKIE user_cookie,
+					const DAT_RMR_TRIPLET *remote_iov,
+					DAT_COMPLETION_FLAGS completion_flags);
+
+/* Makes an unbound window for use through the endpoint that binds it. */
+DAT_RETURN dat_rmr_create_for_ep(DAT_PZ_HANDLE pz_handle, DAT_RMR_HANDLE *rmr_handle);
+
+/* Listens on the port in a socket address. */
+DAT_RETURN dat_csp_create(DAT_IA_HANDLE ia_handle, DAT_COMM *comm, DAT_IA_ADDRESS_PTR address,
+			  DAT_EVD_HANDLE evd_handle, DAT_CSP_HANDLE *csp_handle);
+
+DAT_RETURN dat_csp_query(DAT_CSP_HANDLE csp_handle, DAT_CSP_PARAM_MASK csp_param_mask,
+			 DAT_CSP_PARAM *csp_param);
+
+DAT_RETURN dat_csp_free(DAT_CSP_HANDLE csp_handle);
+
+/* Extension ops with these bits open and close an adapter. */
+#define DAT_OPEN_EXTENSION_BASE 0x1000
+#define DAT_CLOSE_EXTENSION_BASE 0x2000
+
+typedef int DAT_EXTENDED_OP;
+
+/* The entry to all extensions. Use the macros of dat_ib_extensions.h. */
+DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...);
+#endif
 
 #ifdef __cplusplus
 }

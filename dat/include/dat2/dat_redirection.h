@@ -23,8 +23,6 @@ typedef struct dat_provider DAT_PROVIDER;
 	(DAT_HANDLE_TO_PROVIDER(cr)->cr_query_func((cr), (mask), (param)))
 #define DAT_CR_ACCEPT(cr, ep, size, pdata)                                                         \
 	(DAT_HANDLE_TO_PROVIDER(cr)->cr_accept_func((cr), (ep), (size), (pdata)))
-#define DAT_CR_REJECT(cr, size, pdata)                                                             \
-	(DAT_HANDLE_TO_PROVIDER(cr)->cr_reject_func((cr), (size), (pdata)))
 #define DAT_CR_HANDOFF(cr, qual) (DAT_HANDLE_TO_PROVIDER(cr)->cr_handoff_func((cr), (qual)))
 #define DAT_EVD_QUERY(evd, mask, param)                                                            \
 	(DAT_HANDLE_TO_PROVIDER(evd)->evd_query_func((evd), (mask), (param)))
@@ -45,26 +43,17 @@ typedef struct dat_provider DAT_PROVIDER;
 #define DAT_EP_CONNECT(ep, ia_addr, conn_qual, timeout, psize, pdata, qos, flags)                  \
 	(DAT_HANDLE_TO_PROVIDER(ep)->ep_connect_func((ep), (ia_addr), (conn_qual), (timeout),      \
 						     (psize), (pdata), (qos), (flags)))
-#define DAT_EP_COMMON_CONNECT(ep, addr, timeout, psize, pdata)                                     \
-	(DAT_HANDLE_TO_PROVIDER(ep)->ep_common_connect_func((ep), (addr), (timeout), (psize),      \
-							    (pdata)))
 #define DAT_EP_DUP_CONNECT(ep, dup, timeout, psize, pdata, qos)                                    \
 	(DAT_HANDLE_TO_PROVIDER(ep)->ep_dup_connect_func((ep), (dup), (timeout), (psize), (pdata), \
 							 (qos)))
 #define DAT_EP_DISCONNECT(ep, flags) (DAT_HANDLE_TO_PROVIDER(ep)->ep_disconnect_func((ep), (flags)))
 #define DAT_EP_POST_SEND(ep, size, lbuf, cookie, flags)                                            \
 	(DAT_HANDLE_TO_PROVIDER(ep)->ep_post_send_func((ep), (size), (lbuf), (cookie), (flags)))
-#define DAT_EP_POST_SEND_WITH_INVALIDATE(ep, size, lbuf, cookie, flags, inv_flag, rmr_context)     \
-	(DAT_HANDLE_TO_PROVIDER(ep)->ep_post_send_with_invalidate_func(                            \
-		(ep), (size), (lbuf), (cookie), (flags), (inv_flag), (rmr_context)))
 #define DAT_EP_POST_RECV(ep, size, lbuf, cookie, flags)                                            \
 	(DAT_HANDLE_TO_PROVIDER(ep)->ep_post_recv_func((ep), (size), (lbuf), (cookie), (flags)))
 #define DAT_EP_POST_RDMA_READ(ep, size, lbuf, cookie, rbuf, flags)                                 \
 	(DAT_HANDLE_TO_PROVIDER(ep)->ep_post_rdma_read_func((ep), (size), (lbuf), (cookie),        \
 							    (rbuf), (flags)))
-#define DAT_EP_POST_RDMA_READ_TO_RMR(ep, lbuf, cookie, rbuf, flags)                                \
-	(DAT_HANDLE_TO_PROVIDER(ep)->ep_post_rdma_read_to_rmr_func((ep), (lbuf), (cookie), (rbuf), \
-								   (flags)))
 #define DAT_EP_POST_RDMA_WRITE(ep, size, lbuf, cookie, rbuf, flags)                                \
 	(DAT_HANDLE_TO_PROVIDER(ep)->ep_post_rdma_write_func((ep), (size), (lbuf), (cookie),       \
 							     (rbuf), (flags)))
@@ -85,14 +74,8 @@ typedef struct dat_provider DAT_PROVIDER;
 #define DAT_LMR_SYNC_RDMA_WRITE(ia, lbuf, size)                                                    \
 	(DAT_HANDLE_TO_PROVIDER(ia)->lmr_sync_rdma_write_func((ia), (lbuf), (size)))
 #define DAT_RMR_CREATE(pz, rmr) (DAT_HANDLE_TO_PROVIDER(pz)->rmr_create_func((pz), (rmr)))
-#define DAT_RMR_CREATE_FOR_EP(pz, rmr)                                                             \
-	(DAT_HANDLE_TO_PROVIDER(pz)->rmr_create_for_ep_func((pz), (rmr)))
 #define DAT_RMR_QUERY(rmr, mask, param)                                                            \
 	(DAT_HANDLE_TO_PROVIDER(rmr)->rmr_query_func((rmr), (mask), (param)))
-#define DAT_RMR_BIND(rmr, lmr, lmr_triplet, mem_priv, va_type, ep, cookie, flags, context)         \
-	(DAT_HANDLE_TO_PROVIDER(rmr)->rmr_bind_func((rmr), (lmr), (lmr_triplet), (mem_priv),       \
-						    (va_type), (ep), (cookie), (flags),            \
-						    (context)))
 #define DAT_RMR_FREE(rmr) (DAT_HANDLE_TO_PROVIDER(rmr)->rmr_free_func((rmr)))
 #define DAT_PSP_CREATE(ia, conn_qual, evd, flags, handle)                                          \
 	(DAT_HANDLE_TO_PROVIDER(ia)->psp_create_func((ia), (conn_qual), (evd), (flags), (handle)))
@@ -107,11 +90,6 @@ typedef struct dat_provider DAT_PROVIDER;
 #define DAT_RSP_QUERY(rsp, mask, param)                                                            \
 	(DAT_HANDLE_TO_PROVIDER(rsp)->rsp_query_func((rsp), (mask), (param)))
 #define DAT_RSP_FREE(rsp) (DAT_HANDLE_TO_PROVIDER(rsp)->rsp_free_func((rsp)))
-#define DAT_CSP_CREATE(ia, comm, addr, evd, handle)                                                \
-	(DAT_HANDLE_TO_PROVIDER(ia)->csp_create_func((ia), (comm), (addr), (evd), (handle)))
-#define DAT_CSP_QUERY(csp, mask, param)                                                            \
-	(DAT_HANDLE_TO_PROVIDER(csp)->csp_query_func((csp), (mask), (param)))
-#define DAT_CSP_FREE(csp) (DAT_HANDLE_TO_PROVIDER(csp)->csp_free_func((csp)))
 #define DAT_PZ_CREATE(ia, pz) (DAT_HANDLE_TO_PROVIDER(ia)->pz_create_func((ia), (pz)))
 #define DAT_PZ_QUERY(pz, mask, param)                                                              \
 	(DAT_HANDLE_TO_PROVIDER(pz)->pz_query_func((pz), (mask), (param)))
@@ -125,10 +103,6 @@ typedef struct dat_provider DAT_PROVIDER;
 #define DAT_SRQ_RESIZE(srq, qsize) (DAT_HANDLE_TO_PROVIDER(srq)->srq_resize_func((srq), (qsize)))
 #define DAT_SRQ_POST_RECV(srq, size, lbuf, cookie)                                                 \
 	(DAT_HANDLE_TO_PROVIDER(srq)->srq_post_recv_func((srq), (size), (lbuf), (cookie)))
-#define DAT_IA_HA_RELATED(ia, name, answer)                                                        \
-	(DAT_HANDLE_TO_PROVIDER(ia)->ia_ha_related_func((ia), (name), (answer)))
-#define DAT_HANDLE_EXTENDEDOP(handle, op, args)                                                    \
-	(DAT_HANDLE_TO_PROVIDER(handle)->handle_extendedop_func((handle), (op), (args)))
 
 typedef DAT_RETURN (*DAT_IA_OPEN_FUNC)(const DAT_NAME_PTR, DAT_COUNT, DAT_EVD_HANDLE *,
 				       DAT_IA_HANDLE *);
@@ -142,7 +116,6 @@ typedef DAT_RETURN (*DAT_GET_CONSUMER_CONTEXT_FUNC)(DAT_HANDLE, DAT_CONTEXT *);
 typedef DAT_RETURN (*DAT_GET_HANDLE_TYPE_FUNC)(DAT_HANDLE, DAT_HANDLE_TYPE *);
 typedef DAT_RETURN (*DAT_CR_QUERY_FUNC)(DAT_CR_HANDLE, DAT_CR_PARAM_MASK, DAT_CR_PARAM *);
 typedef DAT_RETURN (*DAT_CR_ACCEPT_FUNC)(DAT_CR_HANDLE, DAT_EP_HANDLE, DAT_COUNT, const DAT_PVOID);
-typedef DAT_RETURN (*DAT_CR_REJECT_FUNC)(DAT_CR_HANDLE, DAT_COUNT, const DAT_PVOID);
 typedef DAT_RETURN (*DAT_CR_HANDOFF_FUNC)(DAT_CR_HANDLE, DAT_CONN_QUAL);
 typedef DAT_RETURN (*DAT_EVD_RESIZE_FUNC)(DAT_EVD_HANDLE, DAT_COUNT);
 typedef DAT_RETURN (*DAT_EVD_POST_SE_FUNC)(DAT_EVD_HANDLE, const DAT_EVENT *);
@@ -160,25 +133,16 @@ typedef DAT_RETURN (*DAT_EP_MODIFY_FUNC)(DAT_EP_HANDLE, DAT_EP_PARAM_MASK, const
 typedef DAT_RETURN (*DAT_EP_CONNECT_FUNC)(DAT_EP_HANDLE, DAT_IA_ADDRESS_PTR, DAT_CONN_QUAL,
 					  DAT_TIMEOUT, DAT_COUNT, const DAT_PVOID, DAT_QOS,
 					  DAT_CONNECT_FLAGS);
-typedef DAT_RETURN (*DAT_EP_COMMON_CONNECT_FUNC)(DAT_EP_HANDLE, DAT_IA_ADDRESS_PTR, DAT_TIMEOUT,
-						 DAT_COUNT, const DAT_PVOID);
 typedef DAT_RETURN (*DAT_EP_DUP_CONNECT_FUNC)(DAT_EP_HANDLE, DAT_EP_HANDLE, DAT_TIMEOUT, DAT_COUNT,
 					      const DAT_PVOID, DAT_QOS);
 typedef DAT_RETURN (*DAT_EP_DISCONNECT_FUNC)(DAT_EP_HANDLE, DAT_CLOSE_FLAGS);
 typedef DAT_RETURN (*DAT_EP_POST_SEND_FUNC)(DAT_EP_HANDLE, DAT_COUNT, DAT_LMR_TRIPLET *,
 					    DAT_DTO_COOKIE, DAT_COMPLETION_FLAGS);
-typedef DAT_RETURN (*DAT_EP_POST_SEND_WITH_INVALIDATE_FUNC)(DAT_EP_HANDLE, DAT_COUNT,
-							    DAT_LMR_TRIPLET *, DAT_DTO_COOKIE,
-							    DAT_COMPLETION_FLAGS, DAT_BOOLEAN,
-							    DAT_RMR_CONTEXT);
 typedef DAT_RETURN (*DAT_EP_POST_RECV_FUNC)(DAT_EP_HANDLE, DAT_COUNT, DAT_LMR_TRIPLET *,
 					    DAT_DTO_COOKIE, DAT_COMPLETION_FLAGS);
 typedef DAT_RETURN (*DAT_EP_POST_RDMA_READ_FUNC)(DAT_EP_HANDLE, DAT_COUNT, DAT_LMR_TRIPLET *,
 						 DAT_DTO_COOKIE, const DAT_RMR_TRIPLET *,
 						 DAT_COMPLETION_FLAGS);
-typedef DAT_RETURN (*DAT_EP_POST_RDMA_READ_TO_RMR_FUNC)(DAT_EP_HANDLE, const DAT_RMR_TRIPLET *,
-							DAT_DTO_COOKIE, const DAT_RMR_TRIPLET *,
-							DAT_COMPLETION_FLAGS);
 typedef DAT_RETURN (*DAT_EP_POST_RDMA_WRITE_FUNC)(DAT_EP_HANDLE, DAT_COUNT, DAT_LMR_TRIPLET *,
 						  DAT_DTO_COOKIE, const DAT_RMR_TRIPLET *,
 						  DAT_COMPLETION_FLAGS);
@@ -193,11 +157,7 @@ typedef DAT_RETURN (*DAT_LMR_SYNC_RDMA_READ_FUNC)(DAT_IA_HANDLE, const DAT_LMR_T
 typedef DAT_RETURN (*DAT_LMR_SYNC_RDMA_WRITE_FUNC)(DAT_IA_HANDLE, const DAT_LMR_TRIPLET *,
 						   DAT_VLEN);
 typedef DAT_RETURN (*DAT_RMR_CREATE_FUNC)(DAT_PZ_HANDLE, DAT_RMR_HANDLE *);
-typedef DAT_RETURN (*DAT_RMR_CREATE_FOR_EP_FUNC)(DAT_PZ_HANDLE, DAT_RMR_HANDLE *);
 typedef DAT_RETURN (*DAT_RMR_QUERY_FUNC)(DAT_RMR_HANDLE, DAT_RMR_PARAM_MASK, DAT_RMR_PARAM *);
-typedef DAT_RETURN (*DAT_RMR_BIND_FUNC)(DAT_RMR_HANDLE, DAT_LMR_HANDLE, const DAT_LMR_TRIPLET *,
-					DAT_MEM_PRIV_FLAGS, DAT_VA_TYPE, DAT_EP_HANDLE,
-					DAT_RMR_COOKIE, DAT_COMPLETION_FLAGS, DAT_RMR_CONTEXT *);
 typedef DAT_RETURN (*DAT_RMR_FREE_FUNC)(DAT_RMR_HANDLE);
 typedef DAT_RETURN (*DAT_PSP_CREATE_FUNC)(DAT_IA_HANDLE, DAT_CONN_QUAL, DAT_EVD_HANDLE,
 					  DAT_PSP_FLAGS, DAT_PSP_HANDLE *);
@@ -209,10 +169,6 @@ typedef DAT_RETURN (*DAT_RSP_CREATE_FUNC)(DAT_IA_HANDLE, DAT_CONN_QUAL, DAT_EP_H
 					  DAT_EVD_HANDLE, DAT_RSP_HANDLE *);
 typedef DAT_RETURN (*DAT_RSP_QUERY_FUNC)(DAT_RSP_HANDLE, DAT_RSP_PARAM_MASK, DAT_RSP_PARAM *);
 typedef DAT_RETURN (*DAT_RSP_FREE_FUNC)(DAT_RSP_HANDLE);
-typedef DAT_RETURN (*DAT_CSP_CREATE_FUNC)(DAT_IA_HANDLE, DAT_COMM *, DAT_IA_ADDRESS_PTR,
-					  DAT_EVD_HANDLE, DAT_CSP_HANDLE *);
-typedef DAT_RETURN (*DAT_CSP_QUERY_FUNC)(DAT_CSP_HANDLE, DAT_CSP_PARAM_MASK, DAT_CSP_PARAM *);
-typedef DAT_RETURN (*DAT_CSP_FREE_FUNC)(DAT_CSP_HANDLE);
 typedef DAT_RETURN (*DAT_PZ_CREATE_FUNC)(DAT_IA_HANDLE, DAT_PZ_HANDLE *);
 typedef DAT_RETURN (*DAT_PZ_QUERY_FUNC)(DAT_PZ_HANDLE, DAT_PZ_PARAM_MASK, DAT_PZ_PARAM *);
 typedef DAT_RETURN (*DAT_PZ_FREE_FUNC)(DAT_PZ_HANDLE);
@@ -224,7 +180,66 @@ typedef DAT_RETURN (*DAT_SRQ_QUERY_FUNC)(DAT_SRQ_HANDLE, DAT_SRQ_PARAM_MASK, DAT
 typedef DAT_RETURN (*DAT_SRQ_RESIZE_FUNC)(DAT_SRQ_HANDLE, DAT_COUNT);
 typedef DAT_RETURN (*DAT_SRQ_POST_RECV_FUNC)(DAT_SRQ_HANDLE, DAT_COUNT, DAT_LMR_TRIPLET *,
 					     DAT_DTO_COOKIE);
+
+/* These calls are new in DAT 2.0, or took other arguments in DAT 1.2. */
+#if DAT_VERSION_MAJOR >= 2
+#define DAT_CR_REJECT(cr, size, pdata)                                                             \
+	(DAT_HANDLE_TO_PROVIDER(cr)->cr_reject_func((cr), (size), (pdata)))
+#define DAT_EP_COMMON_CONNECT(ep, addr, timeout, psize, pdata)                                     \
+	(DAT_HANDLE_TO_PROVIDER(ep)->ep_common_connect_func((ep), (addr), (timeout), (psize),      \
+							    (pdata)))
+#define DAT_EP_POST_SEND_WITH_INVALIDATE(ep, size, lbuf, cookie, flags, inv_flag, rmr_context)     \
+	(DAT_HANDLE_TO_PROVIDER(ep)->ep_post_send_with_invalidate_func(                            \
+		(ep), (size), (lbuf), (cookie), (flags), (inv_flag), (rmr_context)))
+#define DAT_EP_POST_RDMA_READ_TO_RMR(ep, lbuf, cookie, rbuf, flags)                                \
+	(DAT_HANDLE_TO_PROVIDER(ep)->ep_post_rdma_read_to_rmr_func((ep), (lbuf), (cookie), (rbuf), \
+								   (flags)))
+#define DAT_RMR_CREATE_FOR_EP(pz, rmr)                                                             \
+	(DAT_HANDLE_TO_PROVIDER(pz)->rmr_create_for_ep_func((pz), (rmr)))
+#define DAT_RMR_BIND(rmr, lmr, lmr_triplet, mem_priv, va_type, ep, cookie, flags, context)         \
+	(DAT_HANDLE_TO_PROVIDER(rmr)->rmr_bind_func((rmr), (lmr), (lmr_triplet), (mem_priv),       \
+						    (va_type), (ep), (cookie), (flags),            \
+						    (context)))
+#define DAT_CSP_CREATE(ia, comm, addr, evd, handle)                                                \
+	(DAT_HANDLE_TO_PROVIDER(ia)->csp_create_func((ia), (comm), (addr), (evd), (handle)))
+#define DAT_CSP_QUERY(csp, mask, param)                                                            \
+	(DAT_HANDLE_TO_PROVIDER(csp)->csp_query_func((csp), (mask), (param)))
+#define DAT_CSP_FREE(csp) (DAT_HANDLE_TO_PROVIDER(csp)->csp_free_func((csp)))
+#define DAT_IA_HA_RELATED(ia, name, answer)                                                        \
+	(DAT_HANDLE_TO_PROVIDER(ia)->ia_ha_related_func((ia), (name), (answer)))
+#define DAT_HANDLE_EXTENDEDOP(handle, op, args)                                                    \
+	(DAT_HANDLE_TO_PROVIDER(handle)->handle_extendedop_func((handle), (op), (args)))
+
+typedef DAT_RETURN (*DAT_CR_REJECT_FUNC)(DAT_CR_HANDLE, DAT_COUNT, const DAT_PVOID);
+typedef DAT_RETURN (*DAT_EP_COMMON_CONNECT_FUNC)(DAT_EP_HANDLE, DAT_IA_ADDRESS_PTR, DAT_TIMEOUT,
+						 DAT_COUNT, const DAT_PVOID);
+typedef DAT_RETURN (*DAT_EP_POST_SEND_WITH_INVALIDATE_FUNC)(DAT_EP_HANDLE, DAT_COUNT,
+							    DAT_LMR_TRIPLET *, DAT_DTO_COOKIE,
+							    DAT_COMPLETION_FLAGS, DAT_BOOLEAN,
+							    DAT_RMR_CONTEXT);
+typedef DAT_RETURN (*DAT_EP_POST_RDMA_READ_TO_RMR_FUNC)(DAT_EP_HANDLE, const DAT_RMR_TRIPLET *,
+							DAT_DTO_COOKIE, const DAT_RMR_TRIPLET *,
+							DAT_COMPLETION_FLAGS);
+typedef DAT_RETURN (*DAT_RMR_CREATE_FOR_EP_FUNC)(DAT_PZ_HANDLE, DAT_RMR_HANDLE *);
+typedef DAT_RETURN (*DAT_RMR_BIND_FUNC)(DAT_RMR_HANDLE, DAT_LMR_HANDLE, const DAT_LMR_TRIPLET *,
+					DAT_MEM_PRIV_FLAGS, DAT_VA_TYPE, DAT_EP_HANDLE,
+					DAT_RMR_COOKIE, DAT_COMPLETION_FLAGS, DAT_RMR_CONTEXT *);
+typedef DAT_RETURN (*DAT_CSP_CREATE_FUNC)(DAT_IA_HANDLE, DAT_COMM *, DAT_IA_ADDRESS_PTR,
+					  DAT_EVD_HANDLE, DAT_CSP_HANDLE *);
+typedef DAT_RETURN (*DAT_CSP_QUERY_FUNC)(DAT_CSP_HANDLE, DAT_CSP_PARAM_MASK, DAT_CSP_PARAM *);
+typedef DAT_RETURN (*DAT_CSP_FREE_FUNC)(DAT_CSP_HANDLE);
 typedef DAT_RETURN (*DAT_IA_HA_RELATED_FUNC)(DAT_IA_HANDLE, const DAT_NAME_PTR, DAT_BOOLEAN *);
 typedef DAT_RETURN (*DAT_HANDLE_EXTENDEDOP_FUNC)(DAT_HANDLE, DAT_EXTENDED_OP, va_list);
+#else
+#define DAT_CR_REJECT(cr) (DAT_HANDLE_TO_PROVIDER(cr)->cr_reject_func((cr)))
+#define DAT_RMR_BIND(rmr, lmr_triplet, mem_priv, ep, cookie, flags, context)                       \
+	(DAT_HANDLE_TO_PROVIDER(rmr)->rmr_bind_func((rmr), (lmr_triplet), (mem_priv), (ep),        \
+						    (cookie), (flags), (context)))
+
+typedef DAT_RETURN (*DAT_CR_REJECT_FUNC)(DAT_CR_HANDLE);
+typedef DAT_RETURN (*DAT_RMR_BIND_FUNC)(DAT_RMR_HANDLE, const DAT_LMR_TRIPLET *, DAT_MEM_PRIV_FLAGS,
+					DAT_EP_HANDLE, DAT_RMR_COOKIE, DAT_COMPLETION_FLAGS,
+					DAT_RMR_CONTEXT *);
+#endif
 
 #endif

@@ -24,6 +24,7 @@ DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *provider,
 typedef void (*DAT_PROVIDER_INIT_FUNC)(const DAT_PROVIDER_INFO *, const char *);
 typedef void (*DAT_PROVIDER_FINI_FUNC)(const DAT_PROVIDER_INFO *);
 
+#if DAT_VERSION_MAJOR >= 2
 typedef enum dat_ha_relationship {
 	DAT_HA_FALSE = 0,
 	DAT_HA_TRUE = 1,
@@ -35,6 +36,7 @@ typedef enum dat_ha_relationship {
 /* Asks two providers whether their adapters are paths to one fabric. */
 DAT_RETURN dat_registry_providers_related(const DAT_NAME_PTR ia1_name, const DAT_NAME_PTR ia2_name,
 					  DAT_HA_RELATIONSHIP *related);
+#endif
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The DAT 2.0 user API. Link with -ldat2; dat(7) is the overview. */
+/* The DAT user API. Link with -ldat2; dat(7) is the overview. <dat/udat.h> gives DAT 1.2. */
 #ifndef DAT2_UDAT_H
 #define DAT2_UDAT_H
 
@@ -35,12 +35,20 @@ typedef enum dat_lmr_param_mask {
 	DAT_LMR_FIELD_LENGTH = 0x08,
 	DAT_LMR_FIELD_PZ_HANDLE = 0x10,
 	DAT_LMR_FIELD_MEM_PRIV = 0x20,
+#if DAT_VERSION_MAJOR >= 2
 	DAT_LMR_FIELD_VA_TYPE = 0x40,
 	DAT_LMR_FIELD_LMR_CONTEXT = 0x80,
 	DAT_LMR_FIELD_RMR_CONTEXT = 0x100,
 	DAT_LMR_FIELD_REGISTERED_SIZE = 0x200,
 	DAT_LMR_FIELD_REGISTERED_ADDRESS = 0x400,
 	DAT_LMR_FIELD_ALL = 0x7ff
+#else
+	DAT_LMR_FIELD_LMR_CONTEXT = 0x40,
+	DAT_LMR_FIELD_RMR_CONTEXT = 0x80,
+	DAT_LMR_FIELD_REGISTERED_SIZE = 0x100,
+	DAT_LMR_FIELD_REGISTERED_ADDRESS = 0x200,
+	DAT_LMR_FIELD_ALL = 0x3ff
+#endif
 } DAT_LMR_PARAM_MASK;
 
 typedef DAT_HANDLE DAT_CNO_HANDLE;
@@ -94,13 +102,16 @@ struct dat_lmr_param {
 	DAT_VLEN length;
 	DAT_PZ_HANDLE pz_handle;
 	DAT_MEM_PRIV_FLAGS mem_priv;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_VA_TYPE va_type;
+#endif
 	DAT_LMR_CONTEXT lmr_context;
 	DAT_RMR_CONTEXT rmr_context;
 	DAT_VLEN registered_size;
 	DAT_VADDR registered_address;
 };
 
+#if DAT_VERSION_MAJOR >= 2
 typedef enum dat_proxy_type {
 	DAT_PROXY_TYPE_NONE = 0,
 	DAT_PROXY_TYPE_AGENT = 1,
@@ -124,6 +135,18 @@ typedef enum dat_cno_param_mask {
 	DAT_CNO_FIELD_PROXY = 0x03,
 	DAT_CNO_FIELD_ALL = 0x04
 } DAT_CNO_PARAM_MASK;
+#else
+typedef struct dat_cno_param {
+	DAT_IA_HANDLE ia_handle;
+	DAT_OS_WAIT_PROXY_AGENT agent;
+} DAT_CNO_PARAM;
+
+typedef enum dat_cno_param_mask {
+	DAT_CNO_FIELD_IA_HANDLE = 0x01,
+	DAT_CNO_FIELD_AGENT = 0x02,
+	DAT_CNO_FIELD_ALL = 0x03
+} DAT_CNO_PARAM_MASK;
+#endif
 
 /* An adapter's identity and limits. Pointers last until it is closed. */
 struct dat_ia_attr {
@@ -158,9 +181,11 @@ struct dat_ia_attr {
 	DAT_COUNT max_rdma_read_out;
 	DAT_BOOLEAN max_rdma_read_per_ep_in_guaranteed;
 	DAT_BOOLEAN max_rdma_read_per_ep_out_guaranteed;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_BOOLEAN zb_supported;
 	DAT_EXTENSION extension_supported;
 	DAT_COUNT extension_version;
+#endif
 	DAT_COUNT num_transport_attr;
 	DAT_NAMED_ATTR *transport_attr;
 	DAT_COUNT num_vendor_attr;
@@ -201,11 +226,13 @@ struct dat_provider_attr {
 	DAT_BOOLEAN lmr_sync_req;
 	DAT_BOOLEAN dto_async_return_guaranteed;
 	DAT_BOOLEAN rdma_write_for_rdma_read_req;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_BOOLEAN rdma_read_lmr_rmr_context_exposure;
 	DAT_RMR_SCOPE rmr_scope_supported;
 	DAT_BOOLEAN is_signal_safe;
 	DAT_BOOLEAN ha_supported;
 	DAT_HA_LB ha_loadbalancing;
+#endif
 	DAT_COUNT num_provider_specific_attr;
 	DAT_NAMED_ATTR *provider_specific_attr;
 };
@@ -234,6 +261,7 @@ struct dat_provider_attr {
 #define DAT_PROVIDER_FIELD_LMR_SYNC_REQ UINT64_C(0x200000)
 #define DAT_PROVIDER_FIELD_DTO_ASYNC_RETURN_GUARANTEED UINT64_C(0x400000)
 #define DAT_PROVIDER_FIELD_RDMA_WRITE_FOR_RDMA_READ_REQ UINT64_C(0x800000)
+#if DAT_VERSION_MAJOR >= 2
 #define DAT_PROVIDER_FIELD_RDMA_READ_LMR_RMR_CONTEXT_EXPOSURE UINT64_C(0x1000000)
 #define DAT_PROVIDER_FIELD_RMR_SCOPE_SUPPORTED UINT64_C(0x2000000)
 #define DAT_PROVIDER_FIELD_IS_SIGNAL_SAFE UINT64_C(0x4000000)
@@ -242,15 +270,29 @@ struct dat_provider_attr {
 #define DAT_PROVIDER_FIELD_NUM_PROVIDER_SPECIFIC_ATTR UINT64_C(0x20000000)
 #define DAT_PROVIDER_FIELD_PROVIDER_SPECIFIC_ATTR UINT64_C(0x40000000)
 #define DAT_PROVIDER_FIELD_ALL UINT64_C(0x7fffffff)
+#else
+#define DAT_PROVIDER_FIELD_NUM_PROVIDER_SPECIFIC_ATTR UINT64_C(0x1000000)
+#define DAT_PROVIDER_FIELD_PROVIDER_SPECIFIC_ATTR UINT64_C(0x2000000)
+#define DAT_PROVIDER_FIELD_ALL UINT64_C(0x3ffffff)
+#endif
 #define DAT_PROVIDER_FIELD_NONE UINT64_C(0x0)
 
 /* Registers memory. The last four outputs may be null. */
+#if DAT_VERSION_MAJOR >= 2
 DAT_RETURN dat_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE mem_type,
 			  DAT_REGION_DESCRIPTION region_description, DAT_VLEN length,
 			  DAT_PZ_HANDLE pz_handle, DAT_MEM_PRIV_FLAGS privileges,
 			  DAT_VA_TYPE va_type, DAT_LMR_HANDLE *lmr_handle,
 			  DAT_LMR_CONTEXT *lmr_context, DAT_RMR_CONTEXT *rmr_context,
 			  DAT_VLEN *registered_length, DAT_VADDR *registered_address);
+#else
+DAT_RETURN dat_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE mem_type,
+			  DAT_REGION_DESCRIPTION region_description, DAT_VLEN length,
+			  DAT_PZ_HANDLE pz_handle, DAT_MEM_PRIV_FLAGS privileges,
+			  DAT_LMR_HANDLE *lmr_handle, DAT_LMR_CONTEXT *lmr_context,
+			  DAT_RMR_CONTEXT *rmr_context, DAT_VLEN *registered_length,
+			  DAT_VADDR *registered_address);
+#endif
 
 DAT_RETURN dat_lmr_query(DAT_LMR_HANDLE lmr_handle, DAT_LMR_PARAM_MASK lmr_param_mask,
 			 DAT_LMR_PARAM *lmr_param);
@@ -288,6 +330,7 @@ DAT_RETURN dat_evd_disable(DAT_EVD_HANDLE evd_handle);
 DAT_RETURN dat_evd_set_unwaitable(DAT_EVD_HANDLE evd_handle);
 DAT_RETURN dat_evd_clear_unwaitable(DAT_EVD_HANDLE evd_handle);
 
+#if DAT_VERSION_MAJOR >= 2
 /*
  * Makes a CNO with a descriptor that is readable while there are events to take. Poll the
  * descriptor; do not read or close it.
@@ -296,6 +339,7 @@ DAT_RETURN dat_cno_fd_create(DAT_IA_HANDLE ia_handle, DAT_FD *fd, DAT_CNO_HANDLE
 
 /* Returns the EVD that last triggered the CNO. */
 DAT_RETURN dat_cno_trigger(DAT_CNO_HANDLE cno_handle, DAT_EVD_HANDLE *evd_handle);
+#endif
 
 #ifdef __cplusplus
 }

@@ -5,11 +5,6 @@
 
 #include <dat2/dat_redirection.h>
 
-#define DAT_LMR_CREATE(ia, mem_type, reg_desc, len, pz, priv, va_type, lmr, lmr_context,           \
-		       rmr_context, reg_len, reg_addr)                                             \
-	(DAT_HANDLE_TO_PROVIDER(ia)->lmr_create_func((ia), (mem_type), (reg_desc), (len), (pz),    \
-						     (priv), (va_type), (lmr), (lmr_context),      \
-						     (rmr_context), (reg_len), (reg_addr)))
 #define DAT_EVD_CREATE(ia, qlen, cno, flags, handle)                                               \
 	(DAT_HANDLE_TO_PROVIDER(ia)->evd_create_func((ia), (qlen), (cno), (flags), (handle)))
 #define DAT_EVD_ENABLE(evd) (DAT_HANDLE_TO_PROVIDER(evd)->evd_enable_func((evd)))
@@ -24,9 +19,6 @@
 	(DAT_HANDLE_TO_PROVIDER(evd)->evd_modify_cno_func((evd), (cno)))
 #define DAT_CNO_CREATE(ia, proxy, cno)                                                             \
 	(DAT_HANDLE_TO_PROVIDER(ia)->cno_create_func((ia), (proxy), (cno)))
-#define DAT_CNO_FD_CREATE(ia, fd, cno)                                                             \
-	(DAT_HANDLE_TO_PROVIDER(ia)->cno_fd_create_func((ia), (fd), (cno)))
-#define DAT_CNO_TRIGGER(cno, evd) (DAT_HANDLE_TO_PROVIDER(cno)->cno_trigger_func((cno), (evd)))
 #define DAT_CNO_MODIFY_AGENT(cno, proxy)                                                           \
 	(DAT_HANDLE_TO_PROVIDER(cno)->cno_modify_agent_func((cno), (proxy)))
 #define DAT_CNO_QUERY(cno, mask, param)                                                            \
@@ -35,17 +27,11 @@
 #define DAT_CNO_WAIT(cno, timeout, evd)                                                            \
 	(DAT_HANDLE_TO_PROVIDER(cno)->cno_wait_func((cno), (timeout), (evd)))
 
-typedef DAT_RETURN (*DAT_LMR_CREATE_FUNC)(DAT_IA_HANDLE, DAT_MEM_TYPE, DAT_REGION_DESCRIPTION,
-					  DAT_VLEN, DAT_PZ_HANDLE, DAT_MEM_PRIV_FLAGS, DAT_VA_TYPE,
-					  DAT_LMR_HANDLE *, DAT_LMR_CONTEXT *, DAT_RMR_CONTEXT *,
-					  DAT_VLEN *, DAT_VADDR *);
 typedef DAT_RETURN (*DAT_LMR_QUERY_FUNC)(DAT_LMR_HANDLE, DAT_LMR_PARAM_MASK, DAT_LMR_PARAM *);
 typedef DAT_RETURN (*DAT_EVD_CREATE_FUNC)(DAT_IA_HANDLE, DAT_COUNT, DAT_CNO_HANDLE, DAT_EVD_FLAGS,
 					  DAT_EVD_HANDLE *);
 typedef DAT_RETURN (*DAT_EVD_MODIFY_CNO_FUNC)(DAT_EVD_HANDLE, DAT_CNO_HANDLE);
 typedef DAT_RETURN (*DAT_CNO_CREATE_FUNC)(DAT_IA_HANDLE, DAT_OS_WAIT_PROXY_AGENT, DAT_CNO_HANDLE *);
-typedef DAT_RETURN (*DAT_CNO_FD_CREATE_FUNC)(DAT_IA_HANDLE, DAT_FD *, DAT_CNO_HANDLE *);
-typedef DAT_RETURN (*DAT_CNO_TRIGGER_FUNC)(DAT_CNO_HANDLE, DAT_EVD_HANDLE *);
 typedef DAT_RETURN (*DAT_CNO_MODIFY_AGENT_FUNC)(DAT_CNO_HANDLE, DAT_OS_WAIT_PROXY_AGENT);
 typedef DAT_RETURN (*DAT_CNO_QUERY_FUNC)(DAT_CNO_HANDLE, DAT_CNO_PARAM_MASK, DAT_CNO_PARAM *);
 typedef DAT_RETURN (*DAT_CNO_FREE_FUNC)(DAT_CNO_HANDLE);
@@ -56,6 +42,36 @@ typedef DAT_RETURN (*DAT_EVD_WAIT_FUNC)(DAT_EVD_HANDLE, DAT_TIMEOUT, DAT_COUNT, 
 typedef DAT_RETURN (*DAT_EVD_DISABLE_FUNC)(DAT_EVD_HANDLE);
 typedef DAT_RETURN (*DAT_EVD_SET_UNWAITABLE_FUNC)(DAT_EVD_HANDLE);
 typedef DAT_RETURN (*DAT_EVD_CLEAR_UNWAITABLE_FUNC)(DAT_EVD_HANDLE);
+
+/* These calls are new in DAT 2.0, or took other arguments in DAT 1.2. */
+#if DAT_VERSION_MAJOR >= 2
+#define DAT_LMR_CREATE(ia, mem_type, reg_desc, len, pz, priv, va_type, lmr, lmr_context,           \
+		       rmr_context, reg_len, reg_addr)                                             \
+	(DAT_HANDLE_TO_PROVIDER(ia)->lmr_create_func((ia), (mem_type), (reg_desc), (len), (pz),    \
+						     (priv), (va_type), (lmr), (lmr_context),      \
+						     (rmr_context), (reg_len), (reg_addr)))
+#define DAT_CNO_FD_CREATE(ia, fd, cno)                                                             \
+	(DAT_HANDLE_TO_PROVIDER(ia)->cno_fd_create_func((ia), (fd), (cno)))
+#define DAT_CNO_TRIGGER(cno, evd) (DAT_HANDLE_TO_PROVIDER(cno)->cno_trigger_func((cno), (evd)))
+
+typedef DAT_RETURN (*DAT_LMR_CREATE_FUNC)(DAT_IA_HANDLE, DAT_MEM_TYPE, DAT_REGION_DESCRIPTION,
+					  DAT_VLEN, DAT_PZ_HANDLE, DAT_MEM_PRIV_FLAGS, DAT_VA_TYPE,
+					  DAT_LMR_HANDLE *, DAT_LMR_CONTEXT *, DAT_RMR_CONTEXT *,
+					  DAT_VLEN *, DAT_VADDR *);
+typedef DAT_RETURN (*DAT_CNO_FD_CREATE_FUNC)(DAT_IA_HANDLE, DAT_FD *, DAT_CNO_HANDLE *);
+typedef DAT_RETURN (*DAT_CNO_TRIGGER_FUNC)(DAT_CNO_HANDLE, DAT_EVD_HANDLE *);
+#else
+#define DAT_LMR_CREATE(ia, mem_type, reg_desc, len, pz, priv, lmr, lmr_context, rmr_context,       \
+		       reg_len, reg_addr)                                                          \
+	(DAT_HANDLE_TO_PROVIDER(ia)->lmr_create_func((ia), (mem_type), (reg_desc), (len), (pz),    \
+						     (priv), (lmr), (lmr_context), (rmr_context),  \
+						     (reg_len), (reg_addr)))
+
+typedef DAT_RETURN (*DAT_LMR_CREATE_FUNC)(DAT_IA_HANDLE, DAT_MEM_TYPE, DAT_REGION_DESCRIPTION,
+					  DAT_VLEN, DAT_PZ_HANDLE, DAT_MEM_PRIV_FLAGS,
+					  DAT_LMR_HANDLE *, DAT_LMR_CONTEXT *, DAT_RMR_CONTEXT *,
+					  DAT_VLEN *, DAT_VADDR *);
+#endif
 
 /* One table for each IA name. The order of the members is fixed by the ABI. */
 struct dat_provider {
@@ -129,6 +145,7 @@ struct dat_provider {
 	DAT_SRQ_QUERY_FUNC srq_query_func;
 	DAT_SRQ_RESIZE_FUNC srq_resize_func;
 	DAT_SRQ_SET_LW_FUNC srq_set_lw_func;
+#if DAT_VERSION_MAJOR >= 2
 	DAT_CSP_CREATE_FUNC csp_create_func;
 	DAT_CSP_QUERY_FUNC csp_query_func;
 	DAT_CSP_FREE_FUNC csp_free_func;
@@ -140,6 +157,7 @@ struct dat_provider {
 	DAT_CNO_TRIGGER_FUNC cno_trigger_func;
 	DAT_IA_HA_RELATED_FUNC ia_ha_related_func;
 	DAT_HANDLE_EXTENDEDOP_FUNC handle_extendedop_func;
+#endif
 };
 
 #endif

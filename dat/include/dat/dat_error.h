@@ -1,0 +1,5 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The return codes of DAT 1.2. */
+#include <dat/udat_config.h>
+
+#include <dat2/dat_error.h>

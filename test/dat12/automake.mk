@@ -1,0 +1,37 @@
+# -rpath makes libtool build a shared library, though this one is never installed.
+check_LTLIBRARIES += %D%/libdat2side.la
+%C%_libdat2side_la_SOURCES = %D%/dat2_echo.c %D%/dat2_side.h %D%/scripted.c
+%C%_libdat2side_la_LIBADD = libdat2.la
+%C%_libdat2side_la_LDFLAGS = -avoid-version -rpath /nowhere
+
+check_PROGRAMS += %D%/suite %D%/adapters %D%/latency-1.2 %D%/latency-2.0
+
+%C%_suite_SOURCES = \
+	%D%/allocation.c \
+	%D%/both.c \
+	%D%/connections.c \
+	%D%/fixture.c %D%/fixture.h \
+	%D%/habits.c \
+	%D%/main.c \
+	%D%/objects.c \
+	%D%/transfers.c
+%C%_suite_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
+%C%_suite_LDADD = libdat.la %D%/libdat2side.la $(CHECK_LIBS)
+%C%_suite_LDFLAGS = -no-install
+
+%C%_adapters_SOURCES = %D%/adapters.c
+%C%_adapters_LDADD = libdat.la
+%C%_adapters_LDFLAGS = -no-install
+
+%C%_latency_1_2_SOURCES = %D%/latency.c
+%C%_latency_1_2_CPPFLAGS = $(AM_CPPFLAGS) -DWITH_DAT_1_2
+%C%_latency_1_2_LDADD = libdat.la
+%C%_latency_1_2_LDFLAGS = -no-install
+
+%C%_latency_2_0_SOURCES = %D%/latency.c
+%C%_latency_2_0_LDADD = libdat2.la
+%C%_latency_2_0_LDFLAGS = -no-install
+
+dat12_scripts = %D%/abi.sh %D%/names.sh %D%/providers.sh
+TESTS += $(dat12_scripts)
+EXTRA_DIST += $(dat12_scripts) %D%/abi.tsv
