@@ -93,8 +93,6 @@ void dapl_ep_set_state(struct dapl_ep *ep, enum dapl_ep_state state)
 	/* The modes come first, so that a thread that sees the state can post as it allows. */
 	if (!ep->datagram)
 		set_sq_mode(ep, states[state].sq_mode);
-	if (before == DAPL_EP_DISCONNECTED && state == DAPL_EP_UNCONNECTED)
-		set_mode(&ep->rq, DAPL_WQ_HOLD);
 	ep->state_since = dapl_now();
 	ep->state = state;
 }
@@ -105,13 +103,19 @@ DAT_RETURN dapl_ep_attach(struct dapl_ep *ep)
 	if (ep->attached || !ep->pz)
 		return DAT_SUCCESS;
 
+	/* A transport notes where the receive queue stands, so flushing must stop first. */
+	enum dapl_wq_mode before = ep->rq.mode;
+
+	set_mode(&ep->rq, DAPL_WQ_HOLD);
 	memset(ep->xport, 0, dapl_transport.ep_size);
 	ep->fault = DAPL_FAULT_NONE;
 
 	DAT_RETURN ret = dapl_transport.ep_attach(ep);
 
 	ep->attached = ret == DAT_SUCCESS;
-	if (ep->attached && ep->datagram)
+	if (!ep->attached)
+		set_mode(&ep->rq, before);
+	else if (ep->datagram)
 		set_sq_mode(ep, DAPL_WQ_DATAGRAM);
 	return ret;
 }
@@ -171,16 +175,16 @@ static DAT_RETURN pass_receives(struct dapl_ep *ep)
 
 	dapl_lock(&rq->evd->lock);
 	struct dapl_wqe *wqe = rq->oldest;
+	bool any = dapl_wqe_is_unfinished(wqe);
 	dapl_unlock(&rq->evd->lock);
 
-	for (DAT_COUNT left = rq->depth; left && ret == DAT_SUCCESS; left--) {
+	while (any && ret == DAT_SUCCESS) {
 		if (dapl_wqe_state(wqe) == DAPL_WQE_HELD) {
 			dapl_wqe_set_state(wqe, DAPL_WQE_POSTED);
 			ret = xport_post_recv(ep, wqe, wqe->iov);
 		}
 		wqe = dapl_wq_after(rq, wqe);
-		if (wqe == rq->head)
-			break;
+		any = wqe != rq->head;
 	}
 	return ret;
 }
@@ -212,7 +216,6 @@ DAT_RETURN dapl_ep_start(struct dapl_ep *ep, dapl_handshake_fn *begin, struct da
 	 * holding new ones until the handshake has begun, so that all can still be taken back.
 	 */
 	dapl_lock(&ep->rq.lock);
-	ep->rq.mode = DAPL_WQ_HOLD;
 	ret = pass_receives(ep);
 	dapl_unlock(&ep->rq.lock);
 

@@ -11,7 +11,7 @@ void dapl_warn(const struct dapl_ia *ia, const char *format, ...)
 	char text[512];
 	va_list args;
 
-	if (!dapl_log_enabled(DAPL_LOG_ERROR | DAPL_LOG_WARN))
+	if (!dapl_log_enabled(DAPL_LOG_ERROR | DAPL_LOG_WARN | DAPL_LOG_DTO))
 		return;
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);

@@ -2,6 +2,7 @@
 /* Making, changing and freeing EVDs. */
 #include "common/queue/cno.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #define KNOWN_FLAGS (DAT_EVD_DEFAULT_FLAG | DAT_EVD_SOFTWARE_FLAG | DAT_IB_EVD_EXTENSION_FLAG)
@@ -28,9 +29,11 @@ void dapl_evd_put(struct dapl_evd *evd)
 }
 
 /* Storage for an EVD's length is allocated up front, so that no event within it can be lost. */
-static bool reserve_for(struct dapl_evd *evd, DAT_COUNT length)
+static DAT_RETURN reserve_for(struct dapl_evd *evd, DAT_COUNT length)
 {
-	return !(evd->flags & ~COMPLETION_FLAGS) || dapl_evd_reserve(evd, length);
+	if (!(evd->flags & ~COMPLETION_FLAGS) || dapl_evd_reserve(evd, length))
+		return DAT_SUCCESS;
+	return dapl_errno_status(ENOMEM, "making an EVD", DAT_RESOURCE_MEMORY);
 }
 
 DAT_RETURN dapl_evd_new(struct dapl_ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flags,
@@ -54,7 +57,7 @@ DAT_RETURN dapl_evd_new(struct dapl_ia *ia, DAT_COUNT length, DAT_EVD_FLAGS flag
 	evd->wake_fd = -1;
 	evd->yield.skip_mask = DAPL_YIELD_INTERVAL - 1;
 
-	DAT_RETURN ret = reserve_for(evd, length) ? DAT_SUCCESS : DAPL_NO_MEMORY;
+	DAT_RETURN ret = reserve_for(evd, length);
 
 	if (ret == DAT_SUCCESS && flags & COMPLETION_FLAGS)
 		ret = dapl_transport.evd_init(evd);
@@ -164,8 +167,9 @@ DAT_RETURN dapl_evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length)
 		return DAPL_BAD_ARG(2);
 	if (length > evd->obj.ia->attr.max_evd_qlen)
 		return TOO_LONG;
-	if (!reserve_for(evd, length))
-		return DAPL_NO_MEMORY;
+	ret = reserve_for(evd, length);
+	if (ret != DAT_SUCCESS)
+		return ret;
 	if (evd->channel)
 		dapl_catch_up(evd->obj.ia, NULL);
 

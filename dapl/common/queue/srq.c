@@ -2,6 +2,7 @@
 /* Shared receive queues. */
 #include "common/queue/queue.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* WQEs only grow in number, and never move: the transport holds their addresses. */
@@ -16,25 +17,25 @@ static struct dapl_srq *srq_from(DAT_HANDLE handle)
 	return dapl_object_from(handle, DAT_HANDLE_TYPE_SRQ);
 }
 
-static bool reserve(struct dapl_srq *srq, DAT_COUNT size)
+static DAT_RETURN reserve(struct dapl_srq *srq, DAT_COUNT size)
 {
 	dapl_ia_assert_locked(srq->obj.ia);
 	if (size <= srq->capacity)
-		return true;
+		return DAT_SUCCESS;
 
 	DAT_COUNT more = size - srq->capacity;
 	struct dapl_srq_chunk *chunk =
 		calloc(1, sizeof(*chunk) + more * dapl_wqe_size(srq->max_segments));
 
 	if (!chunk)
-		return false;
+		return dapl_errno_status(ENOMEM, "making an SRQ", DAT_RESOURCE_MEMORY);
 	chunk->size = more;
 	dapl_lock(&srq->lock);
 	chunk->next = srq->chunks;
 	srq->chunks = chunk;
 	srq->capacity = size;
 	dapl_unlock(&srq->lock);
-	return true;
+	return DAT_SUCCESS;
 }
 
 static struct dapl_wqe *take_slot(struct dapl_srq *srq)
@@ -183,7 +184,7 @@ static DAT_RETURN create(struct dapl_pz *pz, const DAT_SRQ_ATTR *attr, DAT_SRQ_H
 	srq->size = attr->max_recv_dtos;
 	srq->max_segments = DAPL_MAX(attr->max_recv_iov, 1);
 
-	DAT_RETURN ret = reserve(srq, srq->size) ? DAT_SUCCESS : DAPL_NO_MEMORY;
+	DAT_RETURN ret = reserve(srq, srq->size);
 
 	if (ret == DAT_SUCCESS && dapl_transport.srq_init)
 		ret = dapl_transport.srq_init(srq);
@@ -294,10 +295,10 @@ static DAT_RETURN resize(struct dapl_srq *srq, DAT_COUNT size)
 		DAT_RETURN ret = dapl_transport.srq_resize ? dapl_transport.srq_resize(srq, size)
 							   : DAT_SUCCESS;
 
+		if (ret == DAT_SUCCESS)
+			ret = reserve(srq, size);
 		if (ret != DAT_SUCCESS)
 			return ret;
-		if (!reserve(srq, size))
-			return DAPL_NO_MEMORY;
 	}
 
 	dapl_lock(&srq->lock);

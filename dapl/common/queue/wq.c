@@ -2,6 +2,7 @@
 /* An endpoint's work queues: rings of WQEs. */
 #include "common/queue/queue.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,7 +22,7 @@ DAT_RETURN dapl_wq_init(struct dapl_wq *queue, DAT_COUNT depth, DAT_COUNT segmen
 	*queue = (struct dapl_wq){ .stride = stride, .depth = depth, .max_segments = segments };
 	queue->slots = calloc(slots, stride);
 	if (!queue->slots)
-		return DAPL_NO_MEMORY;
+		return dapl_errno_status(ENOMEM, "making a work queue", DAT_RESOURCE_MEMORY);
 	queue->end = queue->slots + slots * stride;
 	queue->head = (struct dapl_wqe *)queue->slots;
 	queue->oldest = queue->head;
