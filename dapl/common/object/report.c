@@ -6,17 +6,42 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* Within this time a warning that is the same as the last is dropped. */
+#define REPEAT_PERIOD (10 * DAPL_SECOND)
+
+static bool is_enabled(void)
+{
+	return dapl_log_enabled(DAPL_LOG_ERROR | DAPL_LOG_WARN | DAPL_LOG_DTO);
+}
+
+/* A peer that is refused will often try again, many times. */
+static bool is_repeat(const char *text)
+{
+	static _Atomic(uint64_t) last_hash;
+	static _Atomic(int64_t) last_time;
+	uint64_t hash = 0;
+	int64_t now = dapl_now();
+
+	for (; *text; text++)
+		hash = hash * 131 + (unsigned char)*text;
+	if (atomic_exchange(&last_hash, hash) == hash && now - last_time < REPEAT_PERIOD)
+		return true;
+	last_time = now;
+	return false;
+}
+
 void dapl_warn(const struct dapl_ia *ia, const char *format, ...)
 {
 	char text[512];
 	va_list args;
 
-	if (!dapl_log_enabled(DAPL_LOG_ERROR | DAPL_LOG_WARN | DAPL_LOG_DTO))
+	if (!is_enabled())
 		return;
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	dapl_log_fault("%s: %s", dapl_ia_name(ia), text);
+	if (!is_repeat(text))
+		dapl_log_fault("%s: %s", dapl_ia_name(ia), text);
 }
 
 const char *dapl_operation_name(unsigned operation)
@@ -122,9 +147,10 @@ void dapl_report_break(const struct dapl_ep *ep, const char *cause)
 {
 	char peer[DAPL_PEER_NAME_SIZE];
 
-	dapl_warn(ep->obj.ia,
-		  "the connection with %s ends with DAT_CONNECTION_EVENT_BROKEN; likely cause: %s",
-		  dapl_peer_name(ep, peer),
-		  cause ? cause
-			: "the peer failed or refused a transfer, or the path to it is down");
+	if (is_enabled())
+		dapl_log_fault(
+			"%s: the connection with %s ends with DAT_CONNECTION_EVENT_BROKEN; likely cause: %s",
+			dapl_ia_name(ep->obj.ia), dapl_peer_name(ep, peer),
+			cause ? cause
+			      : "the peer failed or refused a transfer, or the path to it is down");
 }
