@@ -19,3 +19,4 @@ datinfo_LDFLAGS = $(LTO_CFLAGS)
 dist_man_MANS += doc/man/datinfo.1
 
 include tools/datinfo/check/automake.mk
+include tools/datinfo/process/automake.mk

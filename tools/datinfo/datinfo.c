@@ -13,6 +13,7 @@ enum {
 	USAGE_STATUS = 2,
 	DEFAULT_TIMEOUT = 20,
 	DEFAULT_CHECK_TIMEOUT = 10,
+	DEFAULT_PID_TIMEOUT = 5,
 	CHECK_KEY = TOOL_LONG_ONLY,
 	QUICK_KEY,
 	PORT_KEY,
@@ -238,6 +239,7 @@ static char **parse(const struct tool_syntax *table, int argc, char **argv)
 
 static struct {
 	bool test, conf, env, json, dat_1_2, check;
+	long pid;
 	struct check_options check_options;
 } chosen = { .check_options.port = TOOL_CHANNEL_PORT };
 
@@ -260,8 +262,10 @@ static struct tool_option options[] = {
 	  .number = &chosen.check_options.port, .min = 1, .max = UINT16_MAX, .long_name = "port" },
 	{ QUICK_KEY, NULL, "with --check: use small sizes and counts",
 	  .flag = &chosen.check_options.quick, .long_name = "quick" },
+	{ 'p', "PID", "show the connections and queues of a running process", .number = &chosen.pid,
+	  .min = 1, .max = INT32_MAX, .long_name = "pid" },
 	{ 'j', NULL, "print JSON", .flag = &chosen.json, .long_name = "json" },
-	{ TOOL_TIMEOUT_KEY, "SECONDS", "how long to wait for an answer (20; with --check, 10)",
+	{ TOOL_TIMEOUT_KEY, "SECONDS", "how long to wait for an answer (20; --check 10; --pid 5)",
 	  .number = &tool_timeout, .min = 1, .max = TOOL_MAX_TIMEOUT, .long_name = "timeout" },
 	{ 0 },
 };
@@ -269,6 +273,7 @@ static struct tool_option options[] = {
 static const struct tool_syntax syntax = {
 	.synopsis = "usage: datinfo [--test] [--dat-1.2] [--json] [NAME...]\n"
 		    "       datinfo --check NAME [--server | --host HOST] [--quick] [--json]\n"
+		    "       datinfo --pid PID [--json]\n"
 		    "       datinfo --env [--json]\n"
 		    "       datinfo --conf\n"
 		    "Shows every IA and whether it works, or the limits of those named.",
@@ -281,11 +286,11 @@ static const struct tool_syntax syntax = {
 static void refuse_contradictions(char **names)
 {
 	const struct check_options *check = &chosen.check_options;
-	int modes = chosen.conf + chosen.env + chosen.check;
+	int modes = chosen.conf + chosen.env + chosen.check + (chosen.pid != 0);
 
 	if (modes + (chosen.test || chosen.dat_1_2) > 1)
-		tool_refuse("--check, --conf and --env go with no other of them, nor with --test "
-			    "or --dat-1.2");
+		tool_refuse(
+			"give only one of --check, --pid, --conf and --env, and then neither --test nor --dat-1.2");
 	if (modes && !chosen.check && *names)
 		tool_refuse("stray argument '%s'", *names);
 	if (chosen.conf && chosen.json)
@@ -304,9 +309,13 @@ static bool run(char **names)
 {
 	chosen.check_options.json = chosen.json;
 	if (!tool_given(TOOL_TIMEOUT_KEY))
-		tool_timeout = chosen.check ? DEFAULT_CHECK_TIMEOUT : DEFAULT_TIMEOUT;
+		tool_timeout = chosen.check ? DEFAULT_CHECK_TIMEOUT
+			       : chosen.pid ? DEFAULT_PID_TIMEOUT
+					    : DEFAULT_TIMEOUT;
 	if (chosen.conf)
 		return print_conf();
+	if (chosen.pid)
+		return report_process((pid_t)chosen.pid, chosen.json);
 	if (chosen.env)
 		return report_environment(chosen.json);
 	if (chosen.check)

@@ -133,6 +133,9 @@ struct check_options {
 bool check_adapter_fully(const struct datr_catalog *catalog, const char *name,
 			 const struct check_options *options);
 
+/* process/: shows a running process. Returns whether all of its adapters answered. */
+bool report_process(pid_t pid, bool json);
+
 /* loopback.c: fails through tool_fail(). */
 void loopback(struct tool_adapter *adapter, bool datagrams);
 
@@ -166,6 +169,7 @@ void json_open(const char *key, char bracket);
 void json_close(char bracket);
 void json_string(const char *key, const char *text);
 void json_number(const char *key, long long number);
+void json_unsigned(const char *key, unsigned long long number);
 void json_bool(const char *key, bool value);
 /* Pads to `width`, and keeps control characters from the terminal. */
 void print_text(const char *text, int width);

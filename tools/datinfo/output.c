@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* Writing JSON, and text that is safe to show on a terminal. */
 #include "datinfo.h"
 
 #include <ctype.h>
@@ -75,6 +76,12 @@ void json_number(const char *key, long long number)
 {
 	begin_value(key);
 	printf("%lld", number);
+}
+
+void json_unsigned(const char *key, unsigned long long number)
+{
+	begin_value(key);
+	printf("%llu", number);
 }
 
 void json_bool(const char *key, bool value)

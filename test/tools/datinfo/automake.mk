@@ -1,7 +1,11 @@
 # These use the registry's mock provider. The diagnoses that need a device are a lab job.
-datinfo_scripts = %D%/check.sh %D%/diagnoses.sh %D%/interfaces.sh %D%/output.sh
+datinfo_scripts = %D%/check.sh %D%/diagnoses.sh %D%/interfaces.sh %D%/notes.sh %D%/output.sh %D%/process.sh
 TESTS += $(datinfo_scripts)
 EXTRA_DIST += $(datinfo_scripts) %D%/common.sh
+
+check_PROGRAMS += %D%/stuck
+%C%_stuck_LDADD = $(TOOL_LDADD)
+%C%_stuck_LDFLAGS = -no-install
 
 # -rpath makes libtool build a shared object.
 check_LTLIBRARIES += %D%/faulty.la

@@ -21,3 +21,8 @@ diagnoses() {
 	like "$1" "$out" "\"status\": \"$2\",[[:space:]]+\"cause\": [^"$'\n'"]*$3"
 	[[ $2 == ok ]] || like "the remedy for $1" "$out" '"remedy": "[a-z]'
 }
+
+# holds CONDITION [ARGUMENT] checks a Python expression in d, which is the JSON in $out.
+holds() {
+	python3 -c "import json, sys; d = json.loads(sys.stdin.buffer.read().decode()); assert ($1), d" "${@:2}" <<<"$out"
+}

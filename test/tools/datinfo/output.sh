@@ -79,9 +79,6 @@ exits 1
 [[ $out != *$'\e'* ]] || fail "a control character reached the terminal"
 
 command -v python3 >/dev/null || skip "no python3 to read the JSON"
-holds() {
-	python3 -c "import json, sys; d = json.loads(sys.stdin.buffer.read().decode()); assert $1, d" <<<"$out"
-}
 exits 1 --json --test
 holds '[a["name"] for a in d["adapters"]] == ["quote\" slash\\ tab\t \xe9", "\x1b[2J" + "\ufffd" * 9, "noisy"]'
 holds 'd["adapters"][1]["passed"] == ["RC", "UD"] and d["healthy"] is False'

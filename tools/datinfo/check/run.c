@@ -2,6 +2,7 @@
 /* Joins the two ends, runs each check in a child process, and collects the results. */
 #include "check.h"
 
+#include "base/compat.h"
 #include "support/channel.h"
 
 #include <limits.h>
@@ -99,6 +100,14 @@ static void append_log(struct result *result, FILE *log)
 		append(result, "\n", tail);
 }
 
+/* A memfd needs no writable directory, but old kernels lack it. */
+static FILE *open_log(void)
+{
+	int fd = memfd_create("datinfo", MFD_CLOEXEC);
+
+	return fd >= 0 ? fdopen(fd, "r") : tmpfile();
+}
+
 /*
  * Some checks provoke errors, which the library logs. So what it writes is shown only as part of
  * a failure, unless the user asked for debugging output.
@@ -107,7 +116,7 @@ static struct result run_own_half(const struct run *run, const struct check *che
 {
 	struct task task = { .run = run,
 			     .check = check,
-			     .log = getenv("DAPL_DBG_TYPE") ? NULL : tmpfile() };
+			     .log = getenv("DAPL_DBG_TYPE") ? NULL : open_log() };
 	struct tool_failure failure;
 	enum status status = run_in_child(run_task, &task, sizeof(task), seconds, &failure);
 

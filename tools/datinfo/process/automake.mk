@@ -1,0 +1,5 @@
+datinfo_SOURCES += \
+	%D%/fetch.c \
+	%D%/process.h \
+	%D%/records.c \
+	%D%/show.c
