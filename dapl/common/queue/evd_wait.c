@@ -12,7 +12,7 @@
 #include <sys/eventfd.h>
 
 /* One thread's wait, once it has found nothing to take. */
-struct wait {
+struct evd_wait {
 	struct dapl_evd *evd;
 	int64_t deadline;
 	int cancel_state; /* the thread's own */
@@ -79,7 +79,7 @@ static void set_waiter(struct dapl_evd *evd, bool present)
 
 static void on_cancel(void *argument)
 {
-	const struct wait *wait = argument;
+	const struct evd_wait *wait = argument;
 	struct dapl_evd *evd = wait->evd;
 
 	if (wait->leads)
@@ -93,7 +93,7 @@ static void on_cancel(void *argument)
 }
 
 /* Returns 0 or ppoll's error. */
-static int poll_cancellably(struct wait *wait, struct pollfd *fds, nfds_t count)
+static int poll_cancellably(struct evd_wait *wait, struct pollfd *fds, nfds_t count)
 {
 	int64_t left = wait->deadline - dapl_now();
 	struct timespec timeout = dapl_timespec(DAPL_MAX(left, 0));
@@ -109,7 +109,7 @@ static int poll_cancellably(struct wait *wait, struct pollfd *fds, nfds_t count)
 }
 
 /* One sleep, unless the wait is over first. Returns 0 or ppoll's error. */
-static int sleep_once(struct wait *wait)
+static int sleep_once(struct evd_wait *wait)
 {
 	struct dapl_evd *evd = wait->evd;
 	int error = 0;
@@ -149,7 +149,7 @@ static int sleep_once(struct wait *wait)
 
 static DAT_RETURN sleep_until_over(struct dapl_evd *evd, int64_t deadline)
 {
-	struct wait wait = { .evd = evd, .deadline = deadline };
+	struct evd_wait wait = { .evd = evd, .deadline = deadline };
 	DAT_RETURN ret = make_wake_fd(evd);
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &wait.cancel_state);
