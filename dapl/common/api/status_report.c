@@ -236,7 +236,9 @@ static void report_queue(struct dapl_ep *ep, struct dapl_wq *queue, FILE *out)
 /* What the endpoint waits for, where the transport has nothing to say. */
 static const char *awaited_in_state(const struct dapl_ep *ep)
 {
-	switch (ep->state) {
+	enum dapl_ep_state state = ep->state;
+
+	switch (state) {
 	case DAPL_EP_CONNECTING:
 		return ep->conn->cause ? ep->conn->cause : "the peer to accept the connection";
 	case DAPL_EP_ACCEPTING:
