@@ -237,7 +237,7 @@ REMOTE_TEST_EACH(a_dead_peer_leaves_nothing_behind, 2)
 	OK(dat_ep_free(a->ep));
 	side_close(&first);
 	drain(a->connect_evd);
-	usleep(QUIET_PERIOD);
+	sleep_on_each_evd(a);
 
 	int descriptors = count_entries("/proc/self/fd");
 	int mappings = count_shared_mappings();

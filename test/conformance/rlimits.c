@@ -211,6 +211,7 @@ REMOTE_TEST(a_peer_costs_a_mebibyte_of_address_space_and_one_descriptor)
 		skip("the driver decides what a connection costs");
 	for (int i = 0; i < FIRST; i++)
 		add_peer(&peers[i], i % 2);
+	sleep_on_each_evd(a);
 
 	size_t space = address_space();
 	int descriptors = count_entries("/proc/self/fd");

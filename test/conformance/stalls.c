@@ -72,22 +72,28 @@ static int count_steps(const struct bulk *bulk, uint8_t *sink, DAT_EVD_HANDLE id
 }
 
 /* The scheduler may keep this thread away for a whole transfer, but a lock does so every time. */
-REMOTE_TEST_EACH(unrelated_calls_return_during_a_long_transfer, COUNT_OF(bulks))
+static bool lets_others_run(const struct bulk *bulk, DAT_EVD_HANDLE idle_evd)
 {
-	const struct bulk *bulk = &bulks[_i];
 	bool inward = bulk->ours == (bulk->operation == DAT_DTO_RDMA_READ);
 
+	memset((inward ? b : a)->buffer->bytes, 1, bulk_size);
+	for (int i = 0; i < ATTEMPTS; i++)
+		if (count_steps(bulk, (inward ? a : b)->buffer->bytes, idle_evd) >= ENOUGH_STEPS)
+			return true;
+	return false;
+}
+
+REMOTE_TEST(unrelated_calls_return_during_a_long_transfer)
+{
 	if (!is_software_adapter())
 		skip("the device makes the copy");
 	connect_with(usual_attr(), bulk_size);
-	memset((inward ? b : a)->buffer->bytes, 1, bulk_size);
 
 	DAT_EVD_HANDLE idle_evd = make_evd(a, 8, DAT_EVD_DTO_FLAG);
 
-	for (int i = 0; i < ATTEMPTS; i++)
-		if (count_steps(bulk, (inward ? a : b)->buffer->bytes, idle_evd) >= ENOUGH_STEPS)
-			return;
-	FAIL("case %d: unrelated calls waited for the transfer in all %d attempts", _i, ATTEMPTS);
+	for (int i = 0; i < COUNT_OF(bulks); i++)
+		if (!lets_others_run(&bulks[i], idle_evd))
+			FAIL("transfer %d held up unrelated calls in all %d attempts", i, ATTEMPTS);
 }
 
 static long wakeups_of(const struct waiter *waiters, int count)

@@ -189,3 +189,17 @@ void make_unrelated_calls(const struct side *side, DAT_EVD_HANDLE idle_evd)
 	OK(dat_lmr_free(region.lmr));
 	OK(dat_evd_query(idle_evd, DAT_EVD_FIELD_ALL, &param));
 }
+
+void sleep_on_each_evd(const struct side *side)
+{
+	DAT_EVD_HANDLE evds[] = { side->cr_evd, side->connect_evd, side->recv_evd,
+				  side->request_evd };
+	struct waiter waiter;
+
+	for (int i = 0; i < COUNT_OF(evds); i++) {
+		start_waiter(&waiter, evds[i], 1);
+		OK(dat_evd_set_unwaitable(evds[i]));
+		FAILS(finish_waiter(&waiter), INVALID_STATE);
+		OK(dat_evd_clear_unwaitable(evds[i]));
+	}
+}

@@ -103,6 +103,8 @@ uint64_t counter_of(DAT_HANDLE handle, int counter);
 /* Opens both sides, gives each a buffer of this size, and connects endpoints with `attr`. */
 void connect_with(DAT_EP_ATTR attr, size_t buffer_size);
 
+/* An EVD makes a descriptor when it first sleeps. Call this before counting descriptors. */
+void sleep_on_each_evd(const struct side *side);
 /* A dequeue, a registration and a query, none of which concerns the side's connection. */
 void make_unrelated_calls(const struct side *side, DAT_EVD_HANDLE idle_evd);
 

@@ -219,7 +219,7 @@ END_TEST
 
 void add_exhaustion(TCase *tests)
 {
-	tcase_add_test(tests, each_call_fails_in_turn);
-	tcase_add_test(tests, descriptors_run_out_at_each_point);
-	tcase_add_test(tests, little_memory_can_be_locked);
+	add_test(tests, each_call_fails_in_turn, 1);
+	add_test(tests, descriptors_run_out_at_each_point, 1);
+	add_test(tests, little_memory_can_be_locked, 1);
 }

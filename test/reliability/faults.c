@@ -239,6 +239,6 @@ END_TEST
 
 void add_faults(TCase *tests)
 {
-	tcase_add_loop_test(tests, a_peer_is_killed_abandoned_or_resumed, 0, FATES);
-	tcase_add_loop_test(tests, a_client_that_is_dropped_for_its_slowness_connects_again, 0, 2);
+	add_test(tests, a_peer_is_killed_abandoned_or_resumed, FATES);
+	add_test(tests, a_client_that_is_dropped_for_its_slowness_connects_again, 2);
 }

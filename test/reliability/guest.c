@@ -274,12 +274,12 @@ END_TEST
 
 void add_guest(TCase *tests)
 {
-	tcase_add_loop_test(tests, a_child_exits_or_execs_and_the_parent_carries_on, 0, 2);
-	tcase_add_test(tests, an_exit_is_clean_and_a_surviving_child_does_not_hide_it);
-	tcase_add_test(tests, signals_interrupt_waits_and_nothing_else);
-	tcase_add_test(tests, a_handler_exits_during_a_wait);
-	tcase_add_test(tests, a_waiting_thread_is_cancelled);
-	tcase_add_test(tests, descriptors_are_high_and_close_on_exec);
-	tcase_add_test(tests, nothing_is_printed_and_no_handler_is_installed);
-	tcase_add_test(tests, regions_are_freed_from_inside_malloc_and_free);
+	add_test(tests, a_child_exits_or_execs_and_the_parent_carries_on, 2);
+	add_test(tests, an_exit_is_clean_and_a_surviving_child_does_not_hide_it, 1);
+	add_test(tests, signals_interrupt_waits_and_nothing_else, 1);
+	add_test(tests, a_handler_exits_during_a_wait, 1);
+	add_test(tests, a_waiting_thread_is_cancelled, 1);
+	add_test(tests, descriptors_are_high_and_close_on_exec, 1);
+	add_test(tests, nothing_is_printed_and_no_handler_is_installed, 1);
+	add_test(tests, regions_are_freed_from_inside_malloc_and_free, 1);
 }

@@ -10,6 +10,13 @@
 
 struct options options;
 
+enum {
+	MAX_EXCLUSIONS = 16
+};
+
+static const char *exclusions[MAX_EXCLUSIONS];
+static int exclusion_count;
+
 static const struct {
 	const char *name;
 	void (*add)(TCase *tests);
@@ -18,9 +25,21 @@ static const struct {
 	{ "races", add_races },   { "guest", add_guest },
 };
 
+void add_test(TCase *tests, const TTest *test, int cases)
+{
+	for (int i = 0; i < exclusion_count; i++) {
+		if (!strcmp(exclusions[i], test->name)) {
+			printf("skip %s: excluded on the command line\n", test->name);
+			return;
+		}
+	}
+	tcase_add_loop_test(tests, test, 0, cases);
+}
+
 static int usage(void)
 {
-	fputs("usage: reliability [--light] [--pins] [--probe] [--seed N] [--crowd N] IA [faults|storms|exhaustion|races|guest]\n",
+	fputs("usage: reliability [--light] [--pins] [--probe] [--seed N] [--crowd N]\n"
+	      "                   [--except TEST]... IA [faults|storms|exhaustion|races|guest]\n",
 	      stderr);
 	return 2;
 }
@@ -33,12 +52,15 @@ int main(int argc, char **argv)
 		{ "probe", no_argument, &options.probe, 1 },
 		{ "seed", required_argument, NULL, 's' },
 		{ "crowd", required_argument, NULL, 'c' },
+		{ "except", required_argument, NULL, 'e' },
 		{ 0 },
 	};
 
 	for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
-		if (option == '?')
+		if (option == '?' || (option == 'e' && exclusion_count == MAX_EXCLUSIONS))
 			return usage();
+		if (option == 'e')
+			exclusions[exclusion_count++] = optarg;
 		if (option == 's')
 			options.seed = strtoull(optarg, NULL, 0);
 		if (option == 'c')

@@ -230,8 +230,8 @@ END_TEST
 
 void add_races(TCase *tests)
 {
-	tcase_add_loop_test(tests, threads_connect_while_another_resizes_and_registers, 0, 2);
-	tcase_add_test(tests, threads_post_and_poll_while_another_disconnects);
-	tcase_add_test(tests, a_close_ends_waits_and_transfers);
-	tcase_add_test(tests, threads_open_and_close_adapters);
+	add_test(tests, threads_connect_while_another_resizes_and_registers, 2);
+	add_test(tests, threads_post_and_poll_while_another_disconnects, 1);
+	add_test(tests, a_close_ends_waits_and_transfers, 1);
+	add_test(tests, threads_open_and_close_adapters, 1);
 }

@@ -128,6 +128,6 @@ END_TEST
 
 void add_storms(TCase *tests)
 {
-	tcase_add_test(tests, many_processes_connect_to_one_at_once);
-	tcase_add_test(tests, all_processes_connect_to_each_other_at_once);
+	add_test(tests, many_processes_connect_to_one_at_once, 1);
+	add_test(tests, all_processes_connect_to_each_other_at_once, 1);
 }

@@ -15,6 +15,9 @@ extern struct options {
 	uint64_t seed;
 } options;
 
+/* Adds a test that runs once for each `_i` below `cases`, unless --except names it. */
+void add_test(TCase *tests, const TTest *test, int cases);
+
 void add_faults(TCase *tests);
 void add_storms(TCase *tests);
 void add_exhaustion(TCase *tests);
