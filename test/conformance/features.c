@@ -45,7 +45,6 @@ static const struct {
 	[LOCAL_MEMORY_STATUS] = { SOFT_IWARP, "bad local memory gives other statuses" },
 	[NO_SOLICITED_EVENTS] = { SOFT_IWARP, "a send is never reported as solicited" },
 	[FIXED_SRQ] = { SOFT_IWARP, "a shared receive queue cannot be resized" },
-	[FEW_ENDPOINTS] = { SOFT_IWARP, "with rdma-core 44 a process gets about 70 endpoints" },
 };
 
 static bool is_described_as(const char *adapter, const char *prefix)
@@ -72,6 +71,13 @@ static bool is_denied(const DAT_PROVIDER_ATTR *provider, const char *name)
 	return value && !strcmp(value, "FALSE");
 }
 
+static bool uses_verbs(const DAT_PROVIDER_ATTR *provider)
+{
+	const char *name = named_attr(provider, "DAT_IB_PROVIDER_NAME");
+
+	return !name || !strcmp(name, "CMA") || !strcmp(name, "SCM") || !strcmp(name, "UCM");
+}
+
 void learn_adapter(const DAT_IA_ATTR *adapter, const DAT_PROVIDER_ATTR *provider)
 {
 	DAT_RMR_SCOPE scope = provider->rmr_scope_supported;
@@ -84,7 +90,7 @@ void learn_adapter(const DAT_IA_ATTR *adapter, const DAT_PROVIDER_ATTR *provider
 	features[ENDPOINT_WINDOWS] = adapter->max_rmrs && scope != DAT_RMR_SCOPE_PZ;
 	features[RNR_RETRY] = !is_denied(provider, DAT_NG_ATTR_RNR_RETRY);
 	features[REMOTE_ERRORS] = !is_denied(provider, DAT_NG_ATTR_REMOTE_ERRORS);
-	software_adapter = !strcmp(adapter->vendor_name, "dapl-ng");
+	software_adapter = !uses_verbs(provider);
 
 	if (is_described_as(adapter->adapter_name, "rxe\n"))
 		device = SOFT_ROCE;

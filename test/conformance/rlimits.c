@@ -107,7 +107,9 @@ static bool try_to_use(struct side *client, struct side *server)
 {
 	DAT_EVENT event;
 
-	if (is_shortage(connect_to(client->ep, server, server->qualifier)))
+	/* A ucm server may be unable even to refuse, and then the connect times out. */
+	if (is_shortage(dat_ep_connect(client->ep, server->limits.ia_address_ptr, server->qualifier,
+				       event_timeout / 2, 0, NULL, 0, 0)))
 		return false;
 	EVENTUALLY(dat_evd_dequeue(server->cr_evd, &event) == DAT_SUCCESS ||
 		   dat_evd_dequeue(client->connect_evd, &event) == DAT_SUCCESS);
