@@ -4,6 +4,7 @@ libdaplshm_la_SOURCES = \
 	%D%/access.c %D%/access.h \
 	%D%/adapter.c \
 	%D%/backing.c %D%/backing.h \
+	%D%/bulk.c %D%/bulk.h \
 	%D%/cm.c \
 	%D%/credit.h \
 	%D%/datagram.c \

@@ -68,8 +68,10 @@ static void compose_hello(struct shm_link *link, enum shm_message message, const
 		.bulk_size = shm_link_bulk_size(adapter),
 		.size = size,
 	};
-	if (message != SHM_REJECT)
+	if (message != SHM_REJECT) {
 		link->hello.endpoint = soft_ep(link->conn->ep)->access.by;
+		link->hello.has_srq = link->conn->ep->srq != NULL;
+	}
 	if (size)
 		memcpy(link->hello.data, data, size);
 }
@@ -123,6 +125,9 @@ static bool take_hello(struct shm_link *link, const struct shm_hello *hello, int
 	link->peer_doorbell = hello->doorbell;
 	link->peer_id = hello->endpoint;
 	link->rnr_timeout = hello->rnr_timeout;
+	link->own_rnr_timeout = hello->has_srq || hello->datagram
+					? DAPL_NEVER
+					: soft_rnr_timeout(&link->ia->settings);
 	link->peer = shm_peer_get(link->ia, link->peer_pid, hello, file, export_file);
 	return link->peer;
 }

@@ -16,9 +16,6 @@
 enum {
 	SMALLEST_RENDEZVOUS = 65536,
 	LARGEST_TENTATIVE = 8192,
-	/* Up to this size, RDMA follows earlier requests into the ring and does not wait for them.
-	 */
-	SMALL_RDMA = 16384,
 };
 
 /* About half the cost of the system call that is saved if a tentative request is taken. */
@@ -87,6 +84,23 @@ static void expect_response(struct shm_link *link, struct dapl_wqe *wqe, unsigne
 	link->out.responses_due++;
 }
 
+static bool gather(struct shm_link *link, const struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov,
+		   unsigned char *data, uint32_t length)
+{
+	const struct soft_access *access = &link->endpoint->soft.access;
+	uint32_t rights = soft_local_rights(wqe);
+
+	if (wqe->dto.transfered_length < SHM_LONG_MESSAGE || wqe->segments > 1 ||
+	    length < link->fragment_size)
+		return soft_segments_copy(access, iov, link->out.offset, data, length, rights);
+
+	const unsigned char *source = soft_segment(access, iov, rights);
+
+	if (source)
+		shm_bulk_copy(&link->out.timing, data, source + link->out.offset, length);
+	return source;
+}
+
 static bool fill_ring(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov,
 		      uint8_t flags)
 {
@@ -109,14 +123,13 @@ static bool fill_ring(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR
 			return false;
 		if (!dapl_wqe_is_outbound(wqe))
 			expect_response(link, wqe, data, header.length);
-		else if (!soft_segments_copy(&link->endpoint->soft.access, iov, out->offset, data,
-					     header.length, soft_local_rights(wqe)))
+		else if (!gather(link, wqe, iov, data, header.length))
 			return fail(link, wqe, DAT_DTO_ERR_LOCAL_PROTECTION);
 		shm_ring_publish(link, &header);
 		out->offset += header.length;
 	} while (out->offset < header.total);
 
-	if (header.total > SHM_SLOT_DATA && header.total <= SMALL_RDMA &&
+	if (header.total > SHM_SLOT_DATA && header.total <= SHM_SMALL_RDMA &&
 	    header.total <= link->fragment_size && !(flags & SHM_TENTATIVE) &&
 	    dapl_wqe_is_outbound(wqe))
 		shm_ring_prepare(link, header.total);
@@ -260,7 +273,7 @@ static bool start_rdma(struct shm_link *link, struct dapl_wqe *wqe)
 	if (!shm_ring_is_empty(link)) {
 		struct shm_header marker = { .opcode = SHM_NOP, .flags = SHM_ACK_REQUEST };
 
-		if (length <= SMALL_RDMA)
+		if (length <= SHM_SMALL_RDMA)
 			return fill_ring(link, wqe, wqe->iov, 0);
 		if (out->ack_requested_at != out->head)
 			put_header(link, &marker);
@@ -277,17 +290,6 @@ static bool start_rdma(struct shm_link *link, struct dapl_wqe *wqe)
 			return true;
 	}
 	return start_transfer(link, wqe);
-}
-
-bool shm_issue_mapped(struct shm_link *link, const struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
-{
-	const unsigned one_sided = 1U << DAT_DTO_RDMA_WRITE | 1U << DAT_DTO_RDMA_READ |
-				   1U << DAT_IB_DTO_FETCH_ADD | 1U << DAT_IB_DTO_CMP_SWAP;
-	uint32_t length = wqe->dto.transfered_length;
-
-	return link->imports && one_sided >> wqe->dto.operation & 1 && wqe->segments == 1 &&
-	       length && length <= SMALL_RDMA && shm_ring_is_empty(link) && !link->out.halted &&
-	       shm_access_at_once(link, wqe, iov);
 }
 
 static bool start(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
@@ -311,7 +313,7 @@ static bool start(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRI
 		return start_rendezvous(link, wqe, iov);
 	if (length && (link->peer->attachable || link->imports) &&
 	    (opcode == SHM_WRITE || opcode == SHM_READ ||
-	     (opcode == SHM_WRITE_IMMEDIATE && length > SMALL_RDMA)))
+	     (opcode == SHM_WRITE_IMMEDIATE && length > SHM_SMALL_RDMA)))
 		return start_rdma(link, wqe);
 	return fill_ring(link, wqe, iov, 0);
 }

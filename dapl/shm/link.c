@@ -4,6 +4,7 @@
 #include "shm/import.h"
 #include "shm/ring.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ struct shm_link *shm_link_new(struct dapl_ia *ia, int socket)
 	dapl_ia_assert_locked(ia);
 	if (!link) {
 		close(socket);
+		dapl_errno_status(ENOMEM, "making a connection", DAT_RESOURCE_MEMORY);
 		return NULL;
 	}
 	link->ia = ia;
@@ -149,9 +151,12 @@ static void maintain(struct shm_link *link)
 			dapl_unlock(&link->send_lock);
 		}
 	}
-	dapl_timer_set(link->ia, &link->timer,
-		       deadline > now ? DAPL_MIN(deadline, link->next_trim) : link->next_trim,
-		       on_timer);
+
+	int64_t next = shm_requester_check_rnr(link, now);
+
+	if (deadline > now)
+		next = DAPL_MIN(next, deadline);
+	dapl_timer_set(link->ia, &link->timer, DAPL_MIN(next, link->next_trim), on_timer);
 }
 
 static void on_timer(struct dapl_timer *timer)

@@ -81,13 +81,13 @@ static __attribute__((noinline)) bool note_copying(struct shm_adapter *adapter,
 }
 
 /* True if anything happened, or is about to. */
-DAPL_INLINE bool look(struct shm_adapter *adapter, struct shm_link *link)
+DAPL_INLINE bool look(struct shm_adapter *adapter, struct shm_link *link, bool polling)
 {
 	const struct shm_inbound *in = &link->in;
 	bool moved = false;
 
 	if (atomic_load(&shm_slot_at(link->theirs, in->head)->lap) != shm_lap(in->head) - 1)
-		moved = shm_responder_progress(link);
+		moved = shm_responder_progress(link, polling);
 	if (unlikely(atomic_load(&link->out.waiting)))
 		moved |= shm_requester_progress(link);
 	if (unlikely(shm_transfers_exist(link)))
@@ -122,17 +122,18 @@ static __attribute__((noinline)) void on_idle(struct shm_adapter *adapter, struc
 		return;
 	stop_polling(adapter, link);
 	/* A revocation looks for direct accesses only among the links that are polled. */
-	if (look(adapter, link) || link->theirs->access || link->local_key)
+	if (look(adapter, link, false) || link->theirs->access || link->local_key)
 		start_polling(adapter, link);
 }
 
-DAPL_INLINE void pass(struct shm_adapter *adapter)
+/* `polling` says that a consumer is polling, and will be back for whatever is left in a ring. */
+DAPL_INLINE void pass(struct shm_adapter *adapter, bool polling)
 {
 	shm_progress_answer_doorbells(adapter);
 	dapl_list_for_each(entry, &adapter->polled) {
 		struct shm_link *link = container_of(entry, struct shm_link, polled_entry);
 
-		link->idle = look(adapter, link) ? 0 : link->idle + adapter->polled_count;
+		link->idle = look(adapter, link, polling) ? 0 : link->idle + adapter->polled_count;
 		if (unlikely(link->idle >= WAKE_PEER_AFTER))
 			on_idle(adapter, link);
 	}
@@ -176,7 +177,7 @@ static __attribute__((noinline)) bool copy_and_unlock(struct shm_adapter *adapte
 	dapl_unlock(&link->copy_lock);
 
 	shm_adapter_lock(adapter);
-	pass(adapter);
+	pass(adapter, false);
 	return unlock(adapter);
 }
 
@@ -186,7 +187,7 @@ void xport_poll(struct dapl_evd *evd)
 
 	dapl_channel_polled(&adapter->channel);
 	shm_adapter_lock(adapter);
-	pass(adapter);
+	pass(adapter, true);
 	if (unlikely(adapter->unfinished))
 		copy_and_unlock(adapter);
 	else
@@ -202,7 +203,7 @@ void shm_catch_up(struct dapl_ia *ia, struct dapl_ep *ep)
 	(void)ep;
 	for (int i = 0; unfinished && i < CATCH_UP_STEPS; i++) {
 		shm_adapter_lock(adapter);
-		pass(adapter);
+		pass(adapter, false);
 		unfinished = copy_and_unlock(adapter);
 	}
 }
@@ -214,7 +215,7 @@ void shm_catch_up(struct dapl_ia *ia, struct dapl_ep *ep)
 static void pass_unaided(struct shm_adapter *adapter)
 {
 	adapter->one_sided = false;
-	pass(adapter);
+	pass(adapter, false);
 	if (adapter->one_sided)
 		adapter->one_sided_wakeups = ONE_SIDED_WAKEUPS;
 }
@@ -267,7 +268,7 @@ void shm_progress_link(struct shm_link *link)
 					      memory_order_relaxed);
 		}
 		start_polling(adapter, link);
-		look(adapter, link);
+		look(adapter, link, false);
 		shm_datagram_retry(adapter);
 	}
 	unlock(adapter);
@@ -309,7 +310,7 @@ void shm_progress_remove(struct shm_link *link)
 	dapl_lock(&link->copy_lock);
 
 	shm_adapter_lock(adapter);
-	shm_responder_progress(link);
+	shm_responder_progress(link, false);
 	if (link->endpoint)
 		shm_requester_finish(link);
 	stop_polling(adapter, link);

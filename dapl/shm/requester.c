@@ -8,6 +8,9 @@
 #include "shm/ring.h"
 #include "shm/transfer.h"
 
+/* How much longer than the RNR timeout we wait, so that a peer that is running can answer first. */
+#define RNR_MARGIN (100 * DAPL_MS)
+
 /* The other requests are left for the core to flush. */
 static void complete_with_failure(struct shm_link *link, struct dapl_wqe *wqe, uint64_t status)
 {
@@ -106,6 +109,52 @@ void shm_requester_finish(struct shm_link *link)
 	dapl_unlock(&link->send_lock);
 }
 
+static bool takes_receive(const struct dapl_wqe *wqe)
+{
+	return wqe->dto.operation == DAT_DTO_SEND ||
+	       wqe->dto.operation == (DAT_DTOS)DAT_IB_DTO_RDMA_WRITE_IMMED;
+}
+
+/* The oldest request that is not complete, if the peer has not posted the receive that it needs. */
+static struct dapl_wqe *oldest_without_receive(struct shm_link *link)
+{
+	const struct shm_outbound *out = &link->out;
+	const struct shm_requests *oldest = out->issued.count ? &out->issued : &out->backlog;
+	const struct dapl_wqe *wqe = out->issued.first;
+	uint32_t completed = out->sends;
+
+	if (!oldest->count || out->halted || !takes_receive(oldest->first) ||
+	    (oldest == &out->backlog && out->stage == SHM_TRANSFERRING))
+		return NULL;
+	for (unsigned i = 0; i < out->issued.count; i++, wqe = wqe->next)
+		completed -= takes_receive(wqe);
+	return (uint32_t)link->theirs->credit == completed ? oldest->first : NULL;
+}
+
+/* The peer's responder keeps the RNR timeout. This stands in for it when the peer is stopped. */
+int64_t shm_requester_check_rnr(struct shm_link *link, int64_t now)
+{
+	/* Pairs with start_waiting(): it sees that the timer is off, or we see its request. */
+	link->rnr_timer_set = false;
+	if (link->own_rnr_timeout == DAPL_NEVER || !link->out.waiting)
+		return DAPL_NEVER;
+	link->rnr_timer_set = true;
+	if (!dapl_trylock(&link->send_lock))
+		return now + RNR_MARGIN;
+	advance(link, false);
+
+	struct dapl_wqe *wqe = oldest_without_receive(link);
+
+	if (!wqe || !link->stalled_since || link->stalled_at != link->out.tail) {
+		link->stalled_since = wqe ? now : 0;
+		link->stalled_at = link->out.tail;
+	} else if (now - link->stalled_since >= link->own_rnr_timeout + RNR_MARGIN) {
+		complete_with_failure(link, wqe, DAT_DTO_ERR_RECEIVER_NOT_READY);
+	}
+	dapl_unlock(&link->send_lock);
+	return now + RNR_MARGIN;
+}
+
 /* Has our own polls look at the link, now that a request is left unfinished. */
 static __attribute__((noinline)) void start_waiting(struct shm_link *link)
 {
@@ -115,6 +164,9 @@ static __attribute__((noinline)) void start_waiting(struct shm_link *link)
 		shm_doorbell_ring(shm_adapter(link->ia)->doorbells, link->doorbell);
 	/* The peer's acknowledgement may have come, and been polled for, before we said so. */
 	advance(link, true);
+	if (unlikely(link->own_rnr_timeout != DAPL_NEVER) &&
+	    !atomic_exchange(&link->rnr_timer_set, true))
+		shm_link_maintain_soon(link);
 }
 
 DAPL_INLINE bool is_waiting(const struct shm_link *link)
@@ -142,10 +194,6 @@ static __attribute__((noinline)) void post(struct shm_link *link, struct dapl_wq
 	struct shm_outbound *out = &link->out;
 	bool is_send = wqe->dto.operation == DAT_DTO_SEND;
 
-	if (!out->backlog.count && !out->issued.count && shm_issue_mapped(link, wqe, iov)) {
-		dapl_request_done(wqe);
-		return;
-	}
 	if (!is_send)
 		dapl_wqe_save(wqe, iov);
 	shm_ring_begin_burst(out);
@@ -217,7 +265,7 @@ DAPL_INLINE bool send_at_once(struct shm_link *link, struct dapl_wqe *wqe,
 		struct dapl_evd *evd = link->endpoint->soft.ep->sq.evd;
 
 		/* One exchange serves as both the EVD's lock and the ring's fence. */
-		shm_ring_fill(out, slot, &header, memory_order_release);
+		shm_ring_fill(link, slot, &header, memory_order_release);
 		dapl_evd_lock(evd);
 		dapl_fence_after_lock();
 		shm_doorbell_ring_peer(link);
@@ -240,6 +288,16 @@ DAPL_INLINE bool send_at_once(struct shm_link *link, struct dapl_wqe *wqe,
 	return true;
 }
 
+/* The same for RDMA and atomics in a mapped region. */
+DAPL_INLINE bool access_at_once(struct shm_link *link, struct dapl_wqe *wqe,
+				const DAT_LMR_TRIPLET *iov)
+{
+	if (link->out.backlog.count || link->out.issued.count || !shm_issue_mapped(link, wqe, iov))
+		return false;
+	dapl_request_done(wqe);
+	return true;
+}
+
 DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	struct shm_link *link = shm_endpoint(ep)->link;
@@ -255,7 +313,7 @@ DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TR
 			return ret;
 	}
 	dapl_lock(&link->send_lock);
-	if (!send_at_once(link, wqe, iov))
+	if (!send_at_once(link, wqe, iov) && !access_at_once(link, wqe, iov))
 		post(link, wqe, iov);
 	dapl_unlock(&link->send_lock);
 	return DAT_SUCCESS;

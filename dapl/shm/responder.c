@@ -5,8 +5,12 @@
 #include "shm/transfer.h"
 
 enum {
-	LOOK_AHEAD = 7
+	LOOK_AHEAD = 7,
+	BATCH = 32,
+	STREAM = 256, /* so many small sends in a row, with nothing going back, are a stream */
 };
+
+#define BATCH_WAIT (4 * DAPL_US)
 
 /* The functions that take a fragment return true once its slot is consumed. */
 struct fragment {
@@ -168,7 +172,11 @@ static bool take_rdma(struct shm_link *link, const struct fragment *fragment)
 					      header->total, rights, &memory)) ||
 	    (immediate && !begin_receive(link, 0)))
 		return false;
-	if (memory && read)
+	if (memory && read && header->total >= SHM_LONG_MESSAGE &&
+	    header->length == link->fragment_size)
+		shm_bulk_copy(&link->in.timing, fragment->data, memory + link->in.offset,
+			      header->length);
+	else if (memory && read)
 		memcpy(fragment->data, memory + link->in.offset, header->length);
 	else if (memory)
 		soft_place(memory + link->in.offset, fragment->data, header->length);
@@ -320,18 +328,62 @@ DAPL_INLINE bool take_at_once(struct shm_link *link, const struct shm_slot *slot
 	return true;
 }
 
-bool shm_responder_progress(struct shm_link *link)
+/*
+ * A reader that keeps up with a fast stream is always polling the line that the writer needs next,
+ * so that each message costs both of them a miss. Instead it waits for a whole batch, and fetches
+ * all of its lines at once. False if the stream is too slow for that.
+ */
+static __attribute__((noinline)) bool wait_for_batch(struct shm_link *link)
+{
+	uint64_t first = link->in.head;
+	uint64_t last = first + BATCH - 1;
+	const struct shm_slot *slot = shm_slot_at(link->theirs, last);
+
+	for (int64_t deadline = 0; atomic_load(&slot->lap) != shm_lap(last); dapl_cpu_relax()) {
+		int64_t now = dapl_now();
+
+		if (!deadline)
+			deadline = now + DAPL_MIN(BATCH_WAIT, link->ia->spin);
+		if (now >= deadline)
+			return false;
+	}
+	for (uint64_t position = first + 1; position < last; position++)
+		__builtin_prefetch(shm_slot_at(link->theirs, position));
+	return true;
+}
+
+/* How many slots to take now. One lap takes in all that is there already. */
+DAPL_INLINE unsigned plan_batch(struct shm_link *link, bool polling)
+{
+	struct shm_inbound *in = &link->in;
+	uint64_t sent = atomic_load_explicit(&link->out.position, memory_order_relaxed);
+
+	if (sent != in->sent) {
+		/* A reply is likely, and its line can cross while the program gets ready to send.
+		 */
+		shm_prefetch_for_write(shm_slot_at(link->ours, sent));
+		in->sent = sent;
+		in->one_way = 0;
+	} else if (in->one_way >= STREAM && polling && !in->stopped) {
+		if (wait_for_batch(link))
+			return BATCH;
+		in->one_way = 0;
+	}
+	return SHM_SLOTS;
+}
+
+bool shm_responder_progress(struct shm_link *link, bool polling)
 {
 	struct shm_inbound *in = &link->in;
 	uint64_t first = in->head;
+	uint64_t end = first + plan_batch(link, polling);
 	uint32_t first_byte = in->bulk_head;
-	uint64_t prefetched = first;
+	uint64_t prefetched = end - first == SHM_SLOTS ? first : UINT64_MAX;
 	struct dapl_evd *locked = NULL;
 	unsigned flags = 0;
 
 	dapl_assert_locked(&shm_adapter(link->ia)->lock);
-	/* One lap of either ring takes in all that was there when we began. */
-	while (!in->stopped && in->head - first < SHM_SLOTS) {
+	while (!in->stopped && in->head != end) {
 		struct shm_slot *slot = shm_slot_at(link->theirs, in->head);
 		uint32_t lap = atomic_load(&slot->lap);
 
@@ -345,6 +397,7 @@ bool shm_responder_progress(struct shm_link *link)
 			__builtin_prefetch(shm_slot_at(link->theirs, ++prefetched));
 		if (!take_at_once(link, slot, &flags, &locked)) {
 			unlock_evd(&locked);
+			in->one_way = 0;
 			if (in->bulk_head - first_byte > link->bulk_size ||
 			    !take_slot(link, slot, &flags))
 				break;
@@ -354,6 +407,8 @@ bool shm_responder_progress(struct shm_link *link)
 	unlock_evd(&locked);
 	if (in->head == first)
 		return false;
+	if (in->one_way < STREAM)
+		in->one_way += in->head - first;
 
 	/* Room is given back a batch at a time, since a writer that waits for it holds that line.
 	 */

@@ -43,22 +43,13 @@ void shm_ring_refresh(struct shm_link *link)
 	out->bulk_tail += bytes;
 }
 
-/*
- * A store must first take its line from the reader's cache. In a stream, the lines of a whole run
- * are taken at once, so that the waits overlap; a prefetch will not do that for a line that is
- * already shared. When messages go back and forth it would only make the reader miss.
- */
-static void take_next_run(struct shm_link *link)
+static void begin_run(struct shm_link *link)
 {
 	struct shm_outbound *out = &link->out;
 	uint32_t arrivals = atomic_load_explicit(&link->in.arrivals, memory_order_relaxed);
 
 	out->streaming = arrivals == out->arrivals;
 	out->arrivals = arrivals;
-	if (out->streaming && out->head - out->tail <= SHM_SLOTS - 2 * SHM_RUN)
-		for (unsigned i = SHM_RUN; i < 2 * SHM_RUN; i++)
-			atomic_store_explicit(&shm_ring_slot(link, out->head + i)->outcome,
-					      SHM_OPEN, memory_order_relaxed);
 }
 
 static bool is_half_full(const struct shm_link *link, uint32_t end)
@@ -81,7 +72,7 @@ __attribute__((noinline)) int shm_ring_make_room(struct shm_link *link, uint32_t
 	if (out->head - out->tail >= SHM_SLOTS || end - out->bulk_tail > link->bulk_size)
 		return -1;
 	if (!(out->head % SHM_RUN))
-		take_next_run(link);
+		begin_run(link);
 	return is_half_full(link, end) ? SHM_ACK_REQUEST : 0;
 }
 

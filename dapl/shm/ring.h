@@ -7,6 +7,7 @@
 
 /* Once in a run of this many slots, the writer checks how full the ring is. */
 #define SHM_RUN 16
+#define SHM_WRITE_AHEAD 8
 
 /* The use of a request's two words in its WQE. */
 enum {
@@ -64,13 +65,29 @@ DAPL_INLINE unsigned char *shm_ring_reserve(struct shm_link *link, struct shm_he
 }
 
 /* Shows the next fragment to a reader that is looking. A fence and the doorbell must follow. */
-DAPL_INLINE void shm_ring_fill(struct shm_outbound *out, struct shm_slot *slot,
+DAPL_INLINE void shm_ring_fill(struct shm_link *link, struct shm_slot *slot,
 			       const struct shm_header *header, memory_order order)
 {
-	slot->header = *header;
+	struct shm_outbound *out = &link->out;
+
+	/* Field by field, or the compiler builds the header on the stack and stalls reading it. */
+	*(volatile uint64_t *)&slot->header.address = header->address;
+	*(volatile uint32_t *)&slot->header.key = header->key;
+	slot->header.immediate = header->immediate;
+	slot->header.total = header->total;
+	slot->header.length = header->length;
+	slot->header.opcode = header->opcode;
+	slot->header.flags = header->flags;
+	/*
+	 * A store must first take its line from the reader's cache. In a stream that is started
+	 * early, so that the waits overlap. In a ping-pong it would only make the reader miss.
+	 */
+	if (out->streaming && out->head + SHM_WRITE_AHEAD - out->tail < SHM_SLOTS)
+		shm_prefetch_for_write(shm_ring_slot(link, out->head + SHM_WRITE_AHEAD));
 	atomic_store_explicit(&slot->outcome, SHM_OPEN, memory_order_relaxed);
 	atomic_store_explicit(&slot->lap, shm_lap(out->head++), order);
 	atomic_signal_fence(memory_order_seq_cst);
+	atomic_store_explicit(&out->position, out->head, memory_order_relaxed);
 	if (header->flags & SHM_ACK_REQUEST)
 		out->ack_requested_at = out->head;
 }
@@ -83,8 +100,7 @@ DAPL_INLINE void shm_ring_wake_reader(struct shm_link *link)
 
 DAPL_INLINE void shm_ring_publish(struct shm_link *link, const struct shm_header *header)
 {
-	shm_ring_fill(&link->out, shm_ring_slot(link, link->out.head), header,
-		      memory_order_seq_cst);
+	shm_ring_fill(link, shm_ring_slot(link, link->out.head), header, memory_order_seq_cst);
 	shm_doorbell_ring_peer(link);
 	if (!(header->flags & SHM_TENTATIVE))
 		shm_ring_wake_reader(link);

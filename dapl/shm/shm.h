@@ -22,6 +22,7 @@
 #ifndef SHM_SHM_H
 #define SHM_SHM_H
 
+#include "shm/bulk.h"
 #include "shm/peer.h"
 #include "shm/settings.h"
 #include "soft/soft.h"
@@ -97,11 +98,12 @@ struct shm_response {
 
 /* Under the send lock, but for the atomic fields. */
 struct shm_outbound {
-	uint64_t head, tail;      /* slots written, and slots known to be consumed */
-	uint32_t sends;           /* requests issued that take a receive */
-	bool halted;              /* a request has failed */
-	atomic_bool waiting;      /* some request is not complete */
-	_Atomic(uint64_t) credit; /* the peer's, as last seen */
+	uint64_t head, tail;        /* slots written, and slots known to be consumed */
+	_Atomic(uint64_t) position; /* `head`, for the inbound side to see */
+	uint32_t sends;             /* requests issued that take a receive */
+	bool halted;                /* a request has failed */
+	atomic_bool waiting;        /* some request is not complete */
+	_Atomic(uint64_t) credit;   /* the peer's, as last seen */
 	struct shm_requests issued, backlog;
 	_Atomic(enum shm_stage) stage;
 	uint32_t offset; /* into the request that is being issued */
@@ -118,6 +120,7 @@ struct shm_outbound {
 	int64_t peer_polls_until; /* it has just taken a tentative request */
 	unsigned responses_due;
 
+	struct shm_bulk_timing timing;
 	uint32_t bulk_trimmed, bulk_seen;
 	bool trim_due;
 };
@@ -130,7 +133,11 @@ struct shm_inbound {
 	_Atomic(uint32_t) arrivals; /* `head`, for the outbound side to see it change */
 	unsigned char *bulk;
 	uint32_t bulk_head;
-	uint32_t offset; /* into the request of which more fragments are to come */
+	uint32_t offset;               /* into the request of which more fragments are to come */
+	struct shm_bulk_timing timing; /* of the responses to reads */
+
+	uint64_t sent;    /* out.position, as of the last batch */
+	uint32_t one_way; /* slots read since that last changed */
 };
 
 /* What a direct copy joins: our segments, and a stretch of the peer's memory. */
@@ -210,8 +217,9 @@ struct shm_link {
 
 	struct dapl_ia *ia;
 	struct soft_accessor peer_id;
-	int64_t rnr_timeout;
-	atomic_bool broken, hung_up;
+	int64_t rnr_timeout;     /* of the peer's messages */
+	int64_t own_rnr_timeout; /* of ours, if we can tell whether the peer has a receive */
+	atomic_bool broken, hung_up, rnr_timer_set;
 	int socket;
 	pid_t peer_pid;
 
@@ -227,6 +235,9 @@ struct shm_link {
 	struct dapl_timer timer;
 	struct dapl_task maintenance;
 	int64_t next_trim;
+	uint64_t stalled_at; /* the tail, when our oldest request was first seen to have no receive
+			      */
+	int64_t stalled_since;
 	struct shm_hello hello; /* ours */
 
 	struct shm_response responses[SHM_SLOTS]; /* under the send lock */
@@ -302,9 +313,12 @@ void shm_progress_answer_doorbells(struct shm_adapter *adapter);
 
 /* requester.c and responder.c, with the adapter locked. True if anything happened. */
 bool shm_requester_progress(struct shm_link *link);
-bool shm_responder_progress(struct shm_link *link);
+/* Unless `polling`, this takes all that has arrived. */
+bool shm_responder_progress(struct shm_link *link, bool polling);
 /* Completes what the peer has acknowledged, and issues nothing more. */
 void shm_requester_finish(struct shm_link *link);
+/* With the IA locked: fails a send that has long had no receive. Returns when to call again. */
+int64_t shm_requester_check_rnr(struct shm_link *link, int64_t now);
 
 /* datagram.c. The last needs the adapter locked, and the others take that lock. */
 void shm_datagram_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov);

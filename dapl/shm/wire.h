@@ -193,6 +193,7 @@ struct shm_hello {
 	uint64_t nonce, nonce_address;
 	int64_t rnr_timeout; /* how long the sender's messages wait for a receive, in nanoseconds */
 	struct soft_accessor endpoint;
+	uint32_t has_srq;
 	uint32_t key_count;
 	uint32_t bulk_size;
 	uint32_t size;
@@ -219,6 +220,16 @@ static inline bool shm_hello_valid(const struct shm_hello *hello)
 DAPL_INLINE struct shm_slot *shm_slot_at(struct shm_side *side, uint64_t position)
 {
 	return &side->slots[position * (2 * position + 1) % SHM_SLOTS];
+}
+
+/* Starts to take a line from the other processor's cache. Compilers emit this only on request. */
+DAPL_INLINE void shm_prefetch_for_write(const void *line)
+{
+#if defined(__x86_64__)
+	__asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
 }
 
 /* The value of `lap` in a slot once it holds the fragment at this position. */

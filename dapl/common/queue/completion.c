@@ -238,12 +238,12 @@ void dapl_wqe_event(const struct dapl_wqe *wqe, DAT_EVENT *event)
 	if (wqe->dto.operation < DAT_DTO_EXTENSION_BASE)
 		return;
 
-	DAT_IB_EXTENSION_EVENT_DATA extension = {
-		.type = types[wqe->dto.operation],
-		.status = (DAT_IB_STATUS)wqe->dto.status,
-		.val.immed.data = wqe->immediate,
-	};
+	/* It is filled in place, since copying a structure just built stalls the processor. */
+	DAT_IB_EXTENSION_EVENT_DATA *extension = (void *)event->event_extension_data;
 
 	event->event_number = (DAT_EVENT_NUMBER)DAT_IB_DTO_EVENT;
-	memcpy(event->event_extension_data, &extension, sizeof(extension));
+	memset(extension, 0, sizeof(*extension));
+	extension->type = types[wqe->dto.operation];
+	extension->status = (DAT_IB_STATUS)wqe->dto.status;
+	extension->val.immed.data = wqe->immediate;
 }
