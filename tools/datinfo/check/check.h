@@ -36,8 +36,8 @@ struct result {
 /* One end of one check. */
 struct end {
 	int control;
-	bool active; /* this end connects and posts requests; at first, that is the client */
-	bool quick;
+	bool active;   /* this end connects and posts requests; at first, that is the client */
+	bool quick;    /* use small sizes and counts */
 	size_t memory; /* the most that a check may register, in bytes */
 	struct result *result;
 
@@ -63,8 +63,8 @@ extern const struct check connection_checks[], operation_checks[], memory_checks
 
 /* control.c */
 enum message_kind {
-	MESSAGE_HELLO = 1, /* text: the end's description; words: the checks' version, --quick */
-	MESSAGE_START,     /* words: the check's index, and the seconds that it may take */
+	MESSAGE_HELLO = 1, /* text: the end's description; words: the checks' version */
+	MESSAGE_START,     /* words: the check's index, the seconds that it may take, and `quick` */
 	MESSAGE_SYNC,      /* from a check to its other half */
 	MESSAGE_RESULT,    /* words: the verdict; text: as in struct result */
 	MESSAGE_DONE,

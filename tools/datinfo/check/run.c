@@ -183,22 +183,38 @@ static void leave_out(const struct run *run, size_t first, const char *reason)
 	}
 }
 
-static void lead(const struct run *run)
+/*
+ * The last checks need about two fifths of the time. On a slow or busy host, the checks before
+ * them run as with --quick for as long as they are behind, which is better than leaving some out.
+ */
+static bool is_behind(size_t next, double elapsed, double total)
 {
-	double deadline = tool_now() + 1e6 * TOTAL_TIMEOUTS * (double)tool_timeout;
+	size_t count = next + 1;
+
+	while (check_at(count))
+		count++;
+	return elapsed > total * (0.1 + 0.5 * (double)next / (double)count);
+}
+
+static void lead(struct run *run)
+{
+	double total = TOTAL_TIMEOUTS * (double)tool_timeout;
+	double start = tool_now();
 	struct message done = { .kind = MESSAGE_DONE };
 	size_t next = 0;
 
 	while (check_at(next) && !*done.text) {
-		long seconds =
-			MIN((long)((deadline - tool_now()) / 1e6), CHECK_TIMEOUTS * tool_timeout);
+		double elapsed = (tool_now() - start) / 1e6;
+		long seconds = MIN((long)(total - elapsed), CHECK_TIMEOUTS * tool_timeout);
 
 		if (seconds < (tool_timeout + 1) / 2) {
 			snprintf(done.text, TEXT_SIZE, "time ran out; raise --timeout");
 			break;
 		}
-		control_send(run->control, &(struct message){ .kind = MESSAGE_START,
-							      .words = { next, seconds } });
+		run->quick = run->options->quick || is_behind(next, elapsed, total);
+		control_send(run->control,
+			     &(struct message){ .kind = MESSAGE_START,
+						.words = { next, seconds, run->quick } });
 		if (!run_both_halves(run, check_at(next), seconds) && next == 0)
 			snprintf(done.text, TEXT_SIZE, "the ends cannot connect");
 		next++;
@@ -207,8 +223,10 @@ static void lead(const struct run *run)
 	leave_out(run, next, done.text);
 }
 
-static void follow(const struct run *run)
+static void follow(struct run *run)
 {
+	const uint64_t longest = (uint64_t)CHECK_TIMEOUTS * TOOL_MAX_TIMEOUT;
+
 	for (size_t next = 0;; next++) {
 		struct message command = control_receive(run->control, tool_timeout);
 
@@ -218,16 +236,14 @@ static void follow(const struct run *run)
 		}
 		if (command.kind != MESSAGE_START || command.words[0] != next || !check_at(next))
 			tool_fail("the other end sent a message out of turn");
-		run_both_halves(
-			run, check_at(next),
-			(long)MIN(command.words[1], CHECK_TIMEOUTS * (uint64_t)TOOL_MAX_TIMEOUT));
+		run->quick = command.words[2];
+		run_both_halves(run, check_at(next), (long)MIN(command.words[1], longest));
 	}
 }
 
-/* The client's --quick counts for both. */
-static void exchange_hello(struct run *run)
+static void exchange_hello(const struct run *run)
 {
-	struct message hello = { .kind = MESSAGE_HELLO, .words = { CHECKS_VERSION, run->quick } };
+	struct message hello = { .kind = MESSAGE_HELLO, .words = { CHECKS_VERSION } };
 
 	describe_system(hello.text, run->entry, &run->finding);
 	control_send(run->control, &hello);
@@ -236,8 +252,6 @@ static void exchange_hello(struct run *run)
 		tool_fail(
 			"the other end has version %llu of the checks, and this end has version %d",
 			(unsigned long long)hello.words[0], CHECKS_VERSION);
-	if (!run->client)
-		run->quick = hello.words[1];
 	if (run->summary)
 		memcpy(run->summary->systems[1], hello.text, TEXT_SIZE);
 }
@@ -323,7 +337,7 @@ bool check_adapter_fully(const struct datr_catalog *catalog, const char *name,
 			 const struct check_options *options)
 {
 	static struct summary summary;
-	struct run run = { options, .control = -1, .quick = options->quick, .summary = &summary };
+	struct run run = { options, .control = -1, .summary = &summary };
 	struct outcome broken = { "control connection", { { .verdict = FAILED } } };
 	struct tool_failure failure;
 

@@ -174,8 +174,9 @@ void describe_system(char text[TEXT_SIZE], const struct datr_entry *entry,
 		add_rdma_device(text, finding, device);
 	} else {
 		add(text, "device: %s", finding->opened ? finding->attr.adapter_name : device);
-		add(text, "firmware: none");
-		add(text, "driver: none");
+		add(text, "firmware: %s", entry->fabric ? unknown : "none");
+		add(text, "driver: %s%s", entry->fabric ? "libfabric's " : "none",
+		    entry->fabric ? entry->fabric : "");
 	}
 	add_libraries(text, finding);
 	add_host(text);
