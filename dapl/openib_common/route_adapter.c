@@ -40,27 +40,33 @@ static DAT_RETURN open_device(struct dapl_ia *ia, const char *params,
 	return verbs_open(ia, device, (unsigned)port, hooks);
 }
 
-/* Returns 0 or an errno. The table is left as it was if the port has no GID at all. */
+/* Some kernels fail the query of an empty entry, so only these errors are taken seriously. */
+static bool is_shortage(int error)
+{
+	return error == EMFILE || error == ENFILE || error == ENOMEM;
+}
+
+/* Returns 0, ENODATA if the port has no GID, or another errno. A failure changes nothing. */
 static int read_gids(struct route_port *port, const struct verbs_ia *verbs)
 {
 	unsigned length = (unsigned)DAPL_MIN(verbs->port.gid_tbl_len, ROUTE_MAX_GIDS);
+	struct route_gid gids[ROUTE_MAX_GIDS];
 	struct verbs_gid_entry entry;
-	int error = ENODATA;
 	size_t count = 0;
 
 	for (unsigned i = 0; i < length; i++) {
-		int result = verbs_query_gid(verbs->context, port->number, i, &entry);
+		int error = verbs_query_gid(verbs->context, port->number, i, &entry);
 
-		if (!result) {
-			port->gids[count] =
-				(struct route_gid){ .index = (uint8_t)i, .type = entry.type };
-			memcpy(port->gids[count++].gid, entry.gid.raw, sizeof(entry.gid.raw));
-		} else if (result != ENODATA) {
-			error = result;
-		}
+		if (is_shortage(error))
+			return error;
+		if (error)
+			continue;
+		gids[count] = (struct route_gid){ .index = (uint8_t)i, .type = entry.type };
+		memcpy(gids[count++].gid, entry.gid.raw, sizeof(entry.gid.raw));
 	}
 	if (!count)
-		return error;
+		return ENODATA;
+	memcpy(port->gids, gids, count * sizeof(*gids));
 	port->gid_count = count;
 	return 0;
 }
@@ -93,7 +99,23 @@ static DAT_RETURN choose_gid(struct route_adapter *adapter, const char *params)
 	return DAT_SUCCESS;
 }
 
-/* Returns 0, ENOMEM, or ENOENT if the port is not in the partition wanted. */
+/* Reads as much of the table as the choice needs, since each entry is a file in sysfs. */
+static int read_pkeys(const struct verbs_ia *verbs, uint16_t wanted, uint16_t *table, size_t *count)
+{
+	__be16 key;
+
+	for (*count = 0; *count < verbs->port.pkey_tbl_len;) {
+		errno = 0;
+		if (ibv_query_pkey(verbs->context, verbs->port_number, (int)*count, &key))
+			return is_shortage(errno) ? errno : 0;
+		table[(*count)++] = ntohs(key);
+		if (wanted ? ntohs(key) == wanted : table[0] > ROUTE_FULL_MEMBER)
+			break;
+	}
+	return 0;
+}
+
+/* Returns 0, ENOENT if the port is not in the partition wanted, or another errno. */
 static int use_pkey(struct route_adapter *adapter, uint16_t wanted)
 {
 	struct verbs_ia *verbs = verbs_ia(adapter->ia);
@@ -102,22 +124,18 @@ static int use_pkey(struct route_adapter *adapter, uint16_t wanted)
 
 	if (!table)
 		return ENOMEM;
-	/* Each entry is a file to read, and the first is usually the one. */
-	for (__be16 key; count < verbs->port.pkey_tbl_len &&
-			 !ibv_query_pkey(verbs->context, verbs->port_number, (int)count, &key);) {
-		table[count++] = ntohs(key);
-		if (wanted ? table[count - 1] == wanted : table[0] > ROUTE_FULL_MEMBER)
-			break;
-	}
 
+	int error = read_pkeys(verbs, wanted, table, &count);
 	int index = route_choose_pkey(table, count, wanted);
 
-	if (index >= 0) {
+	if (!error && index < 0)
+		error = ENOENT;
+	if (!error) {
 		verbs->pkey_index = (uint16_t)index;
 		adapter->port.pkey = table[index];
 	}
 	free(table);
-	return index < 0 ? ENOENT : 0;
+	return error;
 }
 
 static DAT_RETURN choose_pkey(struct route_adapter *adapter, const char *params)
@@ -126,7 +144,7 @@ static DAT_RETURN choose_pkey(struct route_adapter *adapter, const char *params)
 	int error = use_pkey(adapter, wanted);
 
 	if (error != ENOENT)
-		return error ? DAPL_NO_MEMORY : DAT_SUCCESS;
+		return error ? verbs_open_failure(error, "ibv_query_pkey") : DAT_SUCCESS;
 	dapl_log(DAPL_LOG_ERROR, "DAPL_IB_PKEY: \"%s\" is not in partition %#x", params, wanted);
 	return BAD_SETTING;
 }

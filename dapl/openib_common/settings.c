@@ -47,7 +47,7 @@ const struct dapl_setting verbs_setting_table[] = {
 	  "Times that a disconnect is sent again", 15, 0, 255 },
 	{ "DAPL_UCM_BACKOFF_PERCENT", DAPL_SETTING_TUNING, FIELD(ucm_backoff_percent), "ucm",
 	  "Backoff factor: each retry's delay as a percentage of the one before", 150, 100, 1000 },
-	{ "DAPL_UCM_WAIT_TIME", DAPL_SETTING_TUNING, FIELD(ucm_linger_ms), "ucm",
+	{ "DAPL_UCM_WAIT_TIME", DAPL_SETTING_TUNING, FIELD(ucm_timewait_ms), "ucm",
 	  "Milliseconds that a finished connection still answers retransmissions", 60000, 0,
 	  3600000 },
 	{ "DAPL_UCM_QP_SIZE", DAPL_SETTING_TUNING, FIELD(ucm_qp_size), "ucm",

@@ -27,7 +27,7 @@ struct verbs_settings {
 	int64_t ucm_drep_ms;
 	int64_t ucm_dreq_retries;
 	int64_t ucm_backoff_percent;
-	int64_t ucm_linger_ms;
+	int64_t ucm_timewait_ms;
 	int64_t ucm_qp_size;
 	int64_t ucm_req_retries;
 	int64_t udp_lookup;

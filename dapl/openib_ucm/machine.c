@@ -160,7 +160,7 @@ static void queue_ops(struct ucm_machine *machine, struct ucm_conn *conn, unsign
 /* Starts the TIMEWAIT period, or restarts it if the connection is already in that state. */
 static void start_timewait(struct ucm_machine *machine, struct ucm_conn *conn)
 {
-	int64_t time = machine->settings->ucm_linger_ms * DAPL_MS;
+	int64_t time = machine->settings->ucm_timewait_ms * DAPL_MS;
 	int64_t grain = time / 4 + 1;
 
 	if (!dapl_list_linked(&conn->timewait_link) &&

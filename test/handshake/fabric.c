@@ -329,7 +329,10 @@ struct fabric *fabric_new(size_t processes, size_t attempts, bool by_lid, unsign
 {
 	struct fabric *fabric = allocate(1, sizeof(*fabric));
 
-	/* No variable is read on behalf of this name, which leaves the defaults. */
+	/*
+	 * The registry reads none of these variables, so the environment cannot change the
+	 * defaults.
+	 */
 	dapl_settings_read(verbs_setting_table, "registry", &fabric->settings);
 	fabric->seed = seed;
 	fabric->send_depth = 128;

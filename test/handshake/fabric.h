@@ -7,7 +7,7 @@
 
 struct fabric;
 
-/* One side of a attempt, and all that it has been told. */
+/* One side of an attempt, and all that it has been told. */
 struct end {
 	struct process *process;
 	struct ucm_conn *conn;
@@ -27,7 +27,7 @@ struct attempt {
 	enum answer answer;
 	unsigned requests;
 	bool datagram;
-	bool disconnects_at_once; /* the active side does, on being connected */
+	bool disconnects_at_once; /* the active side disconnects as soon as it is connected */
 };
 
 struct process {
@@ -43,7 +43,7 @@ struct fabric {
 	/* To be set before anything is sent. */
 	struct verbs_settings settings;
 	unsigned loss_percent, copy_percent;
-	int64_t spread; /* of the latency, which reorders */
+	int64_t spread; /* the variation of the latency, which reorders packets */
 	int64_t decision_time;
 	unsigned send_depth, receive_depth;
 	/* Sees every message as it is sent, and returns true to lose it. */
@@ -72,7 +72,7 @@ void fabric_disconnect(struct end *end);
 /* Hands a process a message as if `from` had sent it. */
 void fabric_inject(struct process *from, struct process *to, const struct wire_message *message);
 
-/* Runs for so long at most. True if nothing at all is left to happen. */
+/* Runs for at most `duration`. Returns true if nothing is left to happen. */
 bool fabric_run(struct fabric *fabric, int64_t duration);
 
 size_t fabric_state_left(const struct fabric *fabric);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * ucm's state machine, with a peer that says anything at any time. Each step is four bytes. No end
- * may be told anything twice, and once all have hung up no state may remain.
+ * may be told anything twice, and once all have disconnected no state may remain.
  */
 #include "handshake/fabric.h"
 

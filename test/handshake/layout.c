@@ -101,7 +101,7 @@ END_TEST
 static const struct {
 	size_t offset;
 	uint8_t value;
-} spoilers[] = {
+} flaws[] = {
 	{ 1, 5 },                         /* version */
 	{ 3, 0 },                         /* op */
 	{ 3, 9 },  { 2, 1 },  { 17, 69 }, /* size */
@@ -112,7 +112,7 @@ static const struct {
 
 START_TEST(a_field_out_of_range_voids_the_message)
 {
-	bytes[spoilers[_i].offset] = spoilers[_i].value;
+	bytes[flaws[_i].offset] = flaws[_i].value;
 	ck_assert(!wire_decode_datagram(&message, bytes, WIRE_MAX_DATAGRAM));
 	ck_assert_int_eq(wire_decode_stream(&message, bytes, sizeof(sample_bytes)), WIRE_MALFORMED);
 }
@@ -190,7 +190,7 @@ TCase *layout_tests(void)
 	tcase_add_test(tests, decoding_loses_nothing);
 	tcase_add_test(tests, an_extension_copied_into_an_answer_is_ignored);
 	tcase_add_test(tests, scm_carries_a_sockaddr_in_as_its_destination);
-	tcase_add_loop_test(tests, a_field_out_of_range_voids_the_message, 0, ARRAY_SIZE(spoilers));
+	tcase_add_loop_test(tests, a_field_out_of_range_voids_the_message, 0, ARRAY_SIZE(flaws));
 	tcase_add_test(tests, a_request_must_be_whole_and_no_longer_than_allowed);
 	tcase_add_loop_test(tests, a_stale_size_is_cut_to_the_datagram, WIRE_REP, WIRE_DREP + 1);
 	tcase_add_test(tests, a_later_version_is_accepted);

@@ -60,7 +60,7 @@ static void set_up(void)
 	make_fabric(false);
 }
 
-/* However a test went, nothing outlives its connections. */
+/* After every test, no state may remain once all connections have been released. */
 static void tear_down(void)
 {
 	lose(0, 0, 0);
@@ -248,7 +248,7 @@ START_TEST(a_freed_datagram_handshake_still_answers)
 }
 END_TEST
 
-/* Whether or not the cancellation itself arrives. */
+/* This runs once with the cancellation delivered, and once with it lost. */
 START_TEST(a_cancelled_request_never_connects)
 {
 	fabric->decision_time = 4 * A_WHILE;
@@ -306,7 +306,7 @@ START_TEST(a_disconnect_gives_up_on_a_dead_peer)
 }
 END_TEST
 
-START_TEST(ports_wrap_around_a_live_connection_and_lingering_is_bounded)
+START_TEST(ports_wrap_around_a_live_connection_and_timewait_is_bounded)
 {
 	start_connects(1);
 	attempt[1].answer = ANSWER_NO_LISTENER;
@@ -340,6 +340,6 @@ TCase *machine_tests(void)
 	tcase_add_loop_test(tests, a_peer_that_may_be_udapl_is_not_asked_to_wait, 0, 2);
 	tcase_add_test(tests, a_refusal_without_ids_is_understood);
 	tcase_add_test(tests, a_disconnect_gives_up_on_a_dead_peer);
-	tcase_add_test(tests, ports_wrap_around_a_live_connection_and_lingering_is_bounded);
+	tcase_add_test(tests, ports_wrap_around_a_live_connection_and_timewait_is_bounded);
 	return tests;
 }
