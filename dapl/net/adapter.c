@@ -2,6 +2,7 @@
 /* Opening and closing an adapter, and the process's exit. */
 #include "net/net.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -150,8 +151,8 @@ static void describe(struct dapl_ia *core, const char *params)
 static DAT_RETURN start(struct net_ia *ia)
 {
 	struct soft_key *table = calloc(1, SOFT_KEY_TABLE_SIZE);
-	DAT_RETURN ret =
-		table ? soft_keys_init(&ia->soft.keys, table, SOFT_KEY_COUNT) : DAPL_NO_MEMORY;
+	DAT_RETURN ret = table ? soft_keys_init(&ia->soft.keys, table, SOFT_KEY_COUNT)
+			       : dapl_errno_status(ENOMEM, "calloc", DAT_RESOURCE_MEMORY);
 
 	if (ret == DAT_SUCCESS)
 		ret = net_delay_init(ia);

@@ -83,7 +83,22 @@ static bool uses(const struct net_conn *conn, uint32_t key)
 				 net_transfer_uses(&conn->buffers->tx, key));
 }
 
-/* A body cannot be called back. Unless it finishes soon its connection breaks, as on a device. */
+/* An incoming body fails when the rest of it arrives, as on a device, if the link allows that. */
+static void take_memory_back(struct net_conn *conn, uint32_t key)
+{
+	const struct net_link_ops *ops = conn->ia->link->ops;
+
+	if (!ops->discard_body || net_transfer_uses(&conn->buffers->tx, key)) {
+		net_conn_end(conn, DAPL_CM_BROKEN,
+			     "memory was deregistered while a transfer was using it");
+		return;
+	}
+	ops->discard_body(conn->channel);
+	conn->buffers->rx.count = 0;
+	conn->input.revoked = true;
+}
+
+/* A body that is under way is given time to finish. */
 static void wait_for_bodies(struct net_conn *conn, uint32_t key, int64_t started)
 {
 	unsigned progress = conn->progress;
@@ -97,8 +112,7 @@ static void wait_for_bodies(struct net_conn *conn, uint32_t key, int64_t started
 			moved_at = now;
 		}
 		if (now - moved_at > STALL_LIMIT || now - started > BODY_LIMIT) {
-			net_conn_end(conn, DAPL_CM_BROKEN,
-				     "memory was deregistered while a transfer was using it");
+			take_memory_back(conn, key);
 			return;
 		}
 		net_unlock(conn);

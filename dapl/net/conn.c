@@ -38,7 +38,7 @@ DAT_RETURN net_conn_new(struct net_ia *ia, int fd, uint32_t events, dapl_watch_f
 	dapl_ia_assert_locked(ia->core);
 	if (!conn) {
 		close(fd);
-		return DAPL_NO_MEMORY;
+		return dapl_errno_status(ENOMEM, "calloc", DAT_RESOURCE_MEMORY);
 	}
 	ia->conn_count++;
 	conn->fd = fd;

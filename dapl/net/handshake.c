@@ -283,7 +283,7 @@ static DAT_RETURN begin(struct net_ia *ia, int fd, enum net_state state,
 	conn->negotiation = calloc(1, sizeof(*conn->negotiation));
 	if (!conn->negotiation) {
 		net_conn_free(conn);
-		return DAPL_NO_MEMORY;
+		return dapl_errno_status(ENOMEM, "calloc", DAT_RESOURCE_MEMORY);
 	}
 	conn->peer = *peer;
 	net_conn_set_state(conn, state);

@@ -75,6 +75,7 @@ static void take_frame(struct net_conn *conn, const unsigned char *payload)
 		rx->body.count = 0;
 	}
 	memcpy(conn->buffers->tail, payload, NET_TAIL);
+	conn->input.revoked = false;
 	conn->input.in_body = true;
 	conn->ia->link->ops->receive_body(conn->channel, &rx->body);
 }
@@ -143,6 +144,12 @@ void net_channel_body_received(struct net_channel *channel)
 
 	net_channel_alive(channel);
 	conn->input.in_body = false;
+	if (unlikely(conn->input.revoked) && !conn->failed) {
+		if (conn->input.header.type == NET_RESPONSE)
+			net_requester_fail(conn, DAT_DTO_ERR_LOCAL_PROTECTION);
+		else
+			net_responder_body_revoked(conn);
+	}
 	if (!rx->count)
 		return;
 	net_transfer_put_tail(rx, conn->buffers->tail);

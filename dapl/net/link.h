@@ -127,6 +127,10 @@ struct net_link_ops {
 	 */
 	void (*receive_body)(struct net_channel *channel, const struct net_body *body);
 
+	/* Optional. Discards the rest of the body that is being received, and leaves its memory
+	 * alone. */
+	void (*discard_body)(struct net_channel *channel);
+
 	/*
 	 * Makes progress on every channel, without blocking and for a bounded time.
 	 * It may skip a channel that another thread has locked, unless `wait` is set.

@@ -146,6 +146,7 @@ struct net_input {
 	uint32_t partial_size;
 	struct net_header header; /* of the latest frame */
 	bool in_body;
+	bool revoked; /* the body's memory was taken away, so its request fails when it ends */
 	/* Since the last net_channel_input_done(). */
 	bool took_request, took_rdma, took_ack;
 };
@@ -359,6 +360,8 @@ void net_requester_peer_gone(struct net_conn *conn);
 
 bool net_responder_input(struct net_conn *conn, const unsigned char *payload);
 void net_responder_body(struct net_conn *conn);
+/* Takes the place of that call if conn->input.revoked. */
+void net_responder_body_revoked(struct net_conn *conn);
 bool net_responder_output(struct net_conn *conn, unsigned char *room);
 /* For soft_ops. It takes the lock. */
 void net_responder_resume(struct soft_ep *ep);

@@ -19,6 +19,12 @@ void net_requester_post(struct net_conn *conn, struct dapl_wqe *wqe)
 {
 	struct net_requester *requester = &conn->requester;
 
+	/* A bind is local. It goes to the peer only to keep its place behind other requests. */
+	if (unlikely(wqe->dto.operation == DAT_DTO_BIND_MW) &&
+	    requester->done == requester->posted && !conn->failed && !conn->ended) {
+		dapl_request_done(wqe);
+		return;
+	}
 	if (requester->done == requester->posted)
 		requester->oldest = wqe;
 	if (requester->sent == requester->posted)

@@ -70,6 +70,18 @@ void net_responder_body(struct net_conn *conn)
 		refuse(conn, status);
 }
 
+void net_responder_body_revoked(struct net_conn *conn)
+{
+	if (conn->responder.nak)
+		return;
+	if (conn->input.header.type == NET_SEND) {
+		refuse(conn, soft_recv_fail(soft_ep(conn->ep), DAT_DTO_ERR_LOCAL_PROTECTION));
+		return;
+	}
+	dapl_ep_break(conn->ep, "memory was deregistered while the peer was writing to it");
+	refuse(conn, DAT_DTO_ERR_REMOTE_ACCESS);
+}
+
 static DAT_DTO_COMPLETION_STATUS take_send(struct net_conn *conn, const unsigned char *payload)
 {
 	const struct net_header *header = &conn->input.header;

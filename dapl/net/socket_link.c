@@ -53,6 +53,7 @@ struct socket_channel {
 	int error;        /* the first errno that the socket gave */
 	uint64_t written; /* bytes, in all */
 	struct cursor tx, rx;
+	struct net_body discarded; /* it has no segments */
 	unsigned char *buffer;
 };
 
@@ -322,6 +323,14 @@ static void socket_receive_body(struct net_channel *channel, const struct net_bo
 	socket_of(channel)->rx = (struct cursor){ body, 0 };
 }
 
+static void socket_discard_body(struct net_channel *channel)
+{
+	struct socket_channel *sock = socket_of(channel);
+
+	sock->discarded.length = sock->rx.body->length;
+	sock->rx.body = &sock->discarded;
+}
+
 /*
  * A process that ends with unread data resets the connection, and then nothing is known. If it
  * sends a FIN instead, it has read all that its kernel acknowledged. Linux reports a reset that
@@ -423,6 +432,7 @@ static const struct net_link_ops socket_ops = {
 	.stop = socket_stop,
 	.send = socket_send,
 	.receive_body = socket_receive_body,
+	.discard_body = socket_discard_body,
 	.poll = socket_poll,
 	.poll_channel = socket_poll_channel,
 	.consumed = socket_consumed,
@@ -433,7 +443,7 @@ DAT_RETURN net_socket_link_open(const struct net_link_config *config, struct net
 	struct socket_link *link = calloc(1, sizeof(*link));
 
 	if (!link)
-		return DAPL_NO_MEMORY;
+		return dapl_errno_status(ENOMEM, "calloc", DAT_RESOURCE_MEMORY);
 	link->link = (struct net_link){ .ops = &socket_ops, .fd = -1, .eager = EAGER };
 	if (!config->query_only && (link->link.fd = epoll_create1(EPOLL_CLOEXEC)) < 0) {
 		int error = errno;

@@ -55,7 +55,7 @@ DAT_RETURN net_listen(struct dapl_sp *sp)
 	struct dapl_listener *listener = calloc(1, sizeof(*listener));
 
 	if (!listener)
-		return DAPL_NO_MEMORY;
+		return dapl_errno_status(ENOMEM, "calloc", DAT_RESOURCE_MEMORY);
 
 	int fd = net_ia(sp->obj.ia)->any_address ? new_wildcard_socket(&address)
 						 : new_socket(address.sa.sa_family);

@@ -268,6 +268,32 @@ START_TEST(a_peer_that_stalls_anywhere_in_a_message_delays_no_one)
 		EQUAL(sink[i], i < header.length - NET_TAIL ? 1 : 2);
 }
 
+START_TEST(a_write_whose_region_is_freed_halfway_changes_no_more_and_fails)
+{
+	static const unsigned char half[4500] = { 1 };
+	int fd = raw_establish(&b);
+	struct buffer *target = make_buffer(&b, 2 * sizeof(half) + NET_TAIL, EVERY_RIGHT);
+	unsigned char ones[sizeof(half)];
+	struct net_header frame;
+
+	capture_messages();
+	raw_write_frame(fd, (struct net_header){ .type = NET_WRITE,
+						 .flags = NET_HAS_BODY,
+						 .length = target->size,
+						 .key = target->remote_key,
+						 .address = (uintptr_t)target->bytes });
+	raw_write(fd, half, sizeof(half));
+	OK(dat_lmr_free(target->lmr));
+	memset(ones, 1, sizeof(ones));
+	raw_write(fd, ones, sizeof(ones));
+	do
+		frame = raw_read_frame(fd);
+	while (frame.type == NET_PING);
+	EQUAL(frame.type, NET_NAK);
+	expect_connection(&b, b.ep, DAT_CONNECTION_EVENT_BROKEN);
+	REQUIRE(is_zero(target->bytes + 1, target->size - 1));
+}
+
 static uint32_t segments_received(int fd)
 {
 	struct tcp_info info = { 0 };
@@ -383,6 +409,7 @@ int main(void)
 	tcase_add_loop_test(tests, a_bad_frame_breaks_its_own_connection_alone, 0,
 			    COUNT_OF(bad_frames));
 	tcase_add_test(tests, a_peer_that_stalls_anywhere_in_a_message_delays_no_one);
+	tcase_add_test(tests, a_write_whose_region_is_freed_halfway_changes_no_more_and_fails);
 	tcase_add_test(tests, a_burst_of_posts_leaves_in_few_segments);
 	tcase_add_test(tests, a_request_is_acknowledged_though_the_expected_reply_never_comes);
 	tcase_add_loop_test(tests, a_send_succeeds_if_the_peer_read_it_and_then_exited, 0,
