@@ -46,9 +46,9 @@ fi
 
 # Only what this build has compiled, since other providers' headers may be absent.
 sources=()
-for source in "$SOURCE"/dapl/{soft,shm,net,net/*,openib_*}/*.c; do
-	object=$BUILD/${source#"$SOURCE"/}
-	if compgen -G "${object%/*}/*$(basename "$source" .c).lo" >/dev/null; then sources+=("$source"); fi
+for file in "$SOURCE"/dapl/{soft,shm,net,net/*,openib_*}/*.c; do
+	object=$BUILD/${file#"$SOURCE"/}
+	if compgen -G "${object%/*}/*$(basename "$file" .c).lo" >/dev/null; then sources+=("$file"); fi
 done
 echo "${#sources[@]} files"
 compile "${sources[@]}" && exit $status

@@ -240,7 +240,8 @@ static const char *awaited_in_state(const struct dapl_ep *ep)
 
 	switch (state) {
 	case DAPL_EP_CONNECTING:
-		return ep->conn->cause ? ep->conn->cause : "the peer to accept the connection";
+		return ep->conn && ep->conn->cause ? ep->conn->cause
+						   : "the peer to accept the connection";
 	case DAPL_EP_ACCEPTING:
 		return "the peer to finish the handshake";
 	case DAPL_EP_REQUESTED:
