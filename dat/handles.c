@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "handles.h"
 
-/* A slot's state is 0 if free, FILLING, or its IA's number, with CLOSING added during a close. */
+/*
+ * A slot's state is 0 while it is free, FILLING while an open sets it up, and then its IA's number.
+ * CLOSING is added to the number during a close.
+ */
 enum {
 	FILLING = DATR_NUMBERS,
 	CLOSING = DATR_NUMBERS * 2,
@@ -16,7 +19,7 @@ struct slot {
 
 static struct slot slots[DATR_MAX_OPEN];
 
-/* Numbers go round, so that a stale one stays invalid for the next 65,000 opens or so. */
+/* Numbers are issued in rotation, so a stale one stays invalid for the next 65,000 opens or so. */
 static atomic_uint_least64_t issued;
 
 atomic_uint datr_plain_ias;
@@ -50,7 +53,7 @@ DAT_IA_HANDLE datr_ia(DAT_IA_HANDLE handle)
 
 DAT_IA_HANDLE datr_handle_new(DAT_IA_HANDLE ia, struct datr_provider *provider, bool extended)
 {
-	/* Two laps, as the slot of number 0 is passed over in some. */
+	/* The number 0 is never issued, so one pass over the slots may miss a free one. */
 	for (int tries = 0; tries < 2 * DATR_MAX_OPEN; tries++) {
 		unsigned number = ++issued % DATR_NUMBERS;
 		struct slot *slot = slot_of(number);
@@ -103,7 +106,10 @@ bool datr_table_is_plain(const DAT_PROVIDER *table)
 	return false;
 }
 
-/* A new IA may have the address of one whose close is just returning, so that one comes second. */
+/*
+ * A new IA may have the same address as one whose close has not yet returned. An IA that is not
+ * closing is therefore preferred.
+ */
 static DAT_IA_HANDLE number_of(DAT_IA_HANDLE ia)
 {
 	unsigned closing = 0;

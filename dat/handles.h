@@ -17,7 +17,10 @@ enum {
 
 struct datr_provider;
 
-/* Each of these gives the provider's pointer, or NULL if the handle is not of that sort. */
+/*
+ * Each of these gives the provider's pointer for a handle, or NULL if it is not an IA, not an
+ * object other than an IA, or neither.
+ */
 DAT_IA_HANDLE datr_ia(DAT_IA_HANDLE handle);
 
 DAPL_INLINE DAT_HANDLE datr_object(DAT_HANDLE handle)
@@ -30,12 +33,12 @@ DAPL_INLINE DAT_HANDLE datr_any(DAT_HANDLE handle)
 	return likely(datr_object(handle)) ? handle : datr_ia(handle);
 }
 
-/* Numbers an IA that has just opened. NULL if DATR_MAX_OPEN are open already. */
+/* Gives a number to an IA that has just opened. Returns NULL if DATR_MAX_OPEN are open already. */
 DAT_IA_HANDLE datr_handle_new(DAT_IA_HANDLE ia, struct datr_provider *provider, bool extended);
 
 /*
- * Gives one caller the right to close an IA, and NULL to any other. The number still translates
- * until datr_handle_end_close() is told that the IA has gone.
+ * Returns the IA's provider to one closing thread, and NULL to any other. The number still
+ * translates until datr_handle_end_close() is told that the IA has gone.
  */
 struct datr_provider *datr_handle_begin_close(DAT_IA_HANDLE handle);
 void datr_handle_end_close(DAT_IA_HANDLE handle, bool closed);

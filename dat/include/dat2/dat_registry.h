@@ -15,7 +15,7 @@ DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *provider,
 DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *provider,
 					const DAT_PROVIDER_INFO *provider_info);
 
-/* What a provider library exports. Init gets the entry's key and its IA parameters. */
+/* What a provider library exports. The init function gets the entry's key and its IA parameters. */
 #define DAT_PROVIDER_INIT_FUNC_NAME dat_provider_init
 #define DAT_PROVIDER_FINI_FUNC_NAME dat_provider_fini
 #define DAT_PROVIDER_INIT_FUNC_STR "dat_provider_init"
