@@ -13,3 +13,35 @@ strict() {
 	STRICT_MODES=$1 STRICT_LIBFABRIC=$real \
 		LD_LIBRARY_PATH=$BUILD/test/fabric/strict/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "${@:2}"
 }
+
+# use_lab_fabric NAME: in a lab job, makes `fabric` the adapter for that provider on the lab's link.
+use_lab_fabric() {
+	DAT_OVERRIDE=$SHARE/dat$NODE.conf
+	echo "fabric u2.0 threadsafe default libdaplofi.so.2 dapl.2.0 \"$NETDEV 0\" \"fabric=$1\"" >"$DAT_OVERRIDE"
+}
+
+# excuse IA LIMIT TEST: adds the test to $except if libfabric, on its own, shows that limit.
+excuse() {
+	local provider
+	provider=$(sed -n "s/^$1 .*\"fabric=\(.*\)\"/\1/p" "$DAT_OVERRIDE")
+	"$BUILD/test/fabric/bare" "$provider" "$2" || return 0
+	echo "$1: leaving out $3, because libfabric's $provider shows $2"
+	except+=(--except "$3")
+}
+
+# run_conformance IA [--two-processes]
+run_conformance() {
+	local except=()
+	if [[ ${2-} ]]; then
+		excuse "$1" uncancellable-receive waiting_for_a_stopped_peer_holds_up_no_other_call
+		excuse "$1" silent-memory-shortage a_limit_on_address_space_is_met_or_named
+		excuse "$1" descriptors-for-peers a_peer_costs_a_mebibyte_of_address_space_and_one_descriptor
+	fi
+	"$BUILD/test/conformance/conformance" --light "${except[@]}" "${@:2}" "$1"
+}
+
+run_reliability() {
+	local except=()
+	excuse "$1" inherited-descriptors descriptors_are_high_and_close_on_exec
+	"$BUILD/test/reliability/reliability" --light "${except[@]}" "$1"
+}

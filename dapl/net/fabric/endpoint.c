@@ -18,8 +18,7 @@ static int open_cq(struct fabric_link *link)
 		.wait_obj = FI_WAIT_FD,
 	};
 
-	if (fabric_provider_signals(link->info) &&
-	    !fi_cq_open(link->domain, &attr, &link->cq, NULL))
+	if (!link->quirks.silent_descriptor && !fi_cq_open(link->domain, &attr, &link->cq, NULL))
 		return fabric_wait_attach(link);
 
 	/* efa refuses a descriptor in older releases, and in newer ones when it uses shm. */

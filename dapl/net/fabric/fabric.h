@@ -133,6 +133,11 @@ struct fabric_wait {
 	int64_t last_active;
 };
 
+struct fabric_quirks {
+	bool silent_descriptor; /* traffic makes it readable only while a thread is in libfabric */
+	bool defers_sends;      /* a send does not leave until the completion queue is read */
+};
+
 struct fabric_link {
 	struct net_link base;
 
@@ -140,6 +145,7 @@ struct fabric_link {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
+	struct fabric_quirks quirks;
 	size_t prefix_size, inject_size;
 	uint32_t max_message_size;
 	uint64_t next_key;
@@ -213,8 +219,6 @@ static inline void fabric_mark_retry(struct fabric_channel *channel)
 
 /* provider.c: finds the provider, and leaves it first in link->info. */
 int fabric_provider_find(struct fabric_link *link, const struct net_link_config *config);
-/* Whether traffic makes the provider's wait descriptor readable while no thread polls. */
-bool fabric_provider_signals(const struct fi_info *info);
 
 /* endpoint.c. The caller holds a fabric_guard. A failed open leaves nothing to close. */
 int fabric_endpoint_open(struct fabric_link *link);

@@ -134,11 +134,13 @@ static DAT_RETURN open_link(struct fabric_link *link, const struct net_link_conf
 	/* Providers report a lack of descriptors under other names. */
 	if (errno == EMFILE || errno == ENFILE)
 		return dapl_errno_status(errno, "opening the fabric", DAT_RESOURCE_DEVICE);
+	if (error == -FI_ENOMEM)
+		return dapl_errno_status(ENOMEM, "opening the fabric", DAT_RESOURCE_MEMORY);
 	if (!found)
 		return absent(config->fabric);
 	dapl_log(DAPL_LOG_ERROR, "cannot open fabric %s: %s; FI_LOG_LEVEL=warn may say more",
 		 config->fabric, link->library->strerror(-error));
-	return error == -FI_ENOMEM ? DAPL_NO_MEMORY : DAPL_OPEN_NO_DEVICE;
+	return DAPL_OPEN_NO_DEVICE;
 }
 
 DAT_RETURN net_fabric_link_open(const struct net_link_config *config, struct net_link **out)

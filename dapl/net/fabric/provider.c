@@ -15,6 +15,17 @@
 #define FREE_MODES (FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV)
 #define FREE_MR_MODES (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
 
+/* What we need to know of some providers, and libfabric's attributes do not say. */
+static const struct {
+	const char *name;
+	struct fabric_quirks quirks;
+} known_providers[] = {
+	{ "psm", { .silent_descriptor = true } },
+	{ "psm2", { .silent_descriptor = true } },
+	{ "psm3", { .silent_descriptor = true } },
+	{ "sockets", { .defers_sends = true } },
+};
+
 static int query(const struct fabric_link *link, const char *name, const char *source,
 		 bool all_modes, struct fi_info **list)
 {
@@ -106,16 +117,8 @@ int fabric_provider_find(struct fabric_link *link, const struct net_link_config 
 	link->info = list;
 	if (uses_ip(list))
 		prefer_adapter_address(link, config);
+	for (size_t i = 0; i < ARRAY_SIZE(known_providers); i++)
+		if (!strcmp(link->info->fabric_attr->prov_name, known_providers[i].name))
+			link->quirks = known_providers[i].quirks;
 	return read_limits(link);
-}
-
-bool fabric_provider_signals(const struct fi_info *info)
-{
-	/* These hand out a descriptor, but only a thread inside libfabric makes it readable. */
-	static const char *const silent[] = { "psm", "psm2", "psm3" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(silent); i++)
-		if (!strcmp(info->fabric_attr->prov_name, silent[i]))
-			return false;
-	return true;
 }

@@ -45,6 +45,9 @@ static bool post(struct fabric_channel *channel, struct fabric_buffer *buffer)
 	}
 	if (unlikely(error == -FI_EAGAIN))
 		return false;
+	/* The consumer may make no further call. A read of no entries only makes progress. */
+	if (unlikely(link->quirks.defers_sends))
+		fi_cq_read(link->cq, NULL, 0);
 
 	if (inject || error) {
 		fabric_buffer_put(link, buffer);

@@ -20,7 +20,7 @@
 /* The timer's bounds when it is all that we have, and when it only backs up a descriptor. */
 #define POLL_MIN (20 * DAPL_US)
 #define POLL_MAX DAPL_MS
-#define BACKUP_MIN DAPL_MS
+#define BACKUP_MIN (10 * DAPL_MS)
 #define BACKUP_MAX DAPL_SECOND
 
 static int watch(const struct fabric_link *link, int fd)
@@ -112,11 +112,11 @@ static int64_t timer_interval(struct fabric_link *link)
 	if (!link->open_channels && dapl_list_empty(&link->closed))
 		return 0;
 
-	int64_t interval = (now - wait->last_active) / 4;
+	int64_t idle = now - wait->last_active;
 
 	if (wait->cq_fd < 0 || !dapl_list_empty(&link->retry))
-		return DAPL_MIN(DAPL_MAX(interval, POLL_MIN), POLL_MAX);
-	return DAPL_MIN(DAPL_MAX(interval, BACKUP_MIN), BACKUP_MAX);
+		return DAPL_MIN(DAPL_MAX(idle / 4, POLL_MIN), POLL_MAX);
+	return DAPL_MIN(DAPL_MAX(idle, BACKUP_MIN), BACKUP_MAX);
 }
 
 static void arm(struct fabric_link *link)
