@@ -12,7 +12,7 @@
 		name, DAPL_SETTING_IGNORED, 0, "", "Accepted and ignored", 0, 0, 0                 \
 	}
 
-/* Variables of uDAPL 2.1 that have no job here. */
+/* Variables of uDAPL 2.1 that have no effect here. */
 static const struct dapl_setting ignored[] = {
 	IGNORED("DAPL_DBG_SYS_MEM"),
 	IGNORED("DAPL_LOOPBACK"),

@@ -1,8 +1,10 @@
 # shellcheck shell=bash
 # lab: extended
-# lab: timeout 400
-# datinfo --check between the nodes: cma on RoCE, and ucm under the InfiniBand face.
+# lab: timeout 600
+# lab: guests only
+# datinfo --check between the nodes: cma on RoCE and on iWARP, and ucm under the InfiniBand face.
 
+# between_nodes IA LINK
 between_nodes() {
 	local out
 	if ((NODE == 1)); then
@@ -11,12 +13,24 @@ between_nodes() {
 		out=$(datinfo --check "$1" --host "$SERVER" --quick --timeout 60) || true
 	fi
 	echo "$out"
-	[[ $out =~ rdma-core:\ [0-9].*\ 0\ failed,\ [0-9]\ skipped,\ 0\ not\ run ]]
-	barrier "$1"
+	[[ $out =~ rdma-core:\ [0-9].*\ 0\ failed,\ [0-9]+\ skipped,\ 0\ not\ run ]]
+	barrier "$1-$2"
 }
 
 barrier start
-between_nodes cma
+between_nodes cma roce
+
+use_driver() {
+	rdma link delete "$DEVICE"
+	rdma link add "$DEVICE" type "$1" netdev "$NETDEV"
+	barrier "$1"
+}
+trap 'use_driver rxe' EXIT
+use_driver siw
+between_nodes cma iwarp
+trap - EXIT
+use_driver rxe
+
 # shellcheck source=test/lab/infiniband.sh
 . "$SOURCE/test/lab/infiniband.sh"
-between_nodes ucm
+between_nodes ucm infiniband

@@ -200,6 +200,17 @@ static void check_datagrams(struct end *end)
 	}
 }
 
+/* No attribute promises this, and many devices cannot do it. */
+static void grow_srq(struct end *end, DAT_SRQ_HANDLE srq)
+{
+	DAT_RETURN ret = dat_srq_resize(srq, 8);
+
+	if (DAT_GET_TYPE(ret) == DAT_MODEL_NOT_SUPPORTED)
+		note(end, "the device cannot resize it");
+	else
+		tool_check(ret, "dat_srq_resize");
+}
+
 /* A message takes the only buffer, which crosses the low watermark. Then the endpoint drains. */
 static void check_srq(struct end *end)
 {
@@ -213,7 +224,7 @@ static void check_srq(struct end *end)
 	DAT_LMR_TRIPLET local = buffer_head(end, SMALL);
 
 	TOOL_CALL(dat_srq_post_recv, shape.srq, 1, &local, tool_cookie(0));
-	TOOL_CALL(dat_srq_resize, shape.srq, 8);
+	grow_srq(end, shape.srq);
 	if (end->adapter.provider.srq_watermarks_supported)
 		TOOL_CALL(dat_srq_set_lw, shape.srq, 1);
 	barrier(end);
