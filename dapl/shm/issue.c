@@ -323,7 +323,7 @@ bool shm_issue(struct shm_link *link, struct dapl_wqe *wqe, const DAT_LMR_TRIPLE
 	bool issued;
 
 	dapl_assert_locked(&link->send_lock);
-	switch (link->out.stage) {
+	switch (atomic_load_explicit(&link->out.stage, memory_order_relaxed)) {
 	case SHM_NOT_STARTED:
 		issued = start(link, wqe, iov);
 		break;

@@ -18,6 +18,8 @@ enum {
 	CATCH_UP_STEPS = 8,
 };
 
+#define LONGEST_SERVICE (250 * DAPL_US)
+
 DAPL_COLD void shm_adapter_queue_for_lock(struct shm_adapter *adapter)
 {
 	dapl_lock(&adapter->turnstile);
@@ -74,6 +76,8 @@ static __attribute__((noinline)) bool note_copying(struct shm_adapter *adapter,
 	    !shm_transfer_is_ready(link, SHM_RDMA) && !shm_transfer_is_ready(link, SHM_FETCH))
 		return false;
 	adapter->one_sided |= helps_rdma;
+	adapter->long_rdma |=
+		helps_rdma && link->theirs->copies[SHM_RDMA].length >= SHM_LONG_MESSAGE;
 	adapter->unfinished = true;
 	if (!adapter->copier)
 		adapter->copier = link;
@@ -215,6 +219,7 @@ void shm_catch_up(struct dapl_ia *ia, struct dapl_ep *ep)
 static void pass_unaided(struct shm_adapter *adapter)
 {
 	adapter->one_sided = false;
+	adapter->long_rdma = false;
 	pass(adapter, false);
 	if (adapter->one_sided)
 		adapter->one_sided_wakeups = ONE_SIDED_WAKEUPS;
@@ -238,6 +243,28 @@ static void arm(struct dapl_channel *channel, bool eager)
 	copy_and_unlock(adapter);
 }
 
+/*
+ * A peer's long RDMA comes in pieces, and sleeping between them would halve its speed. So this goes
+ * on polling while they keep coming, but not for long, since the service thread has the IA locked.
+ */
+static void follow_long_rdma(struct shm_adapter *adapter)
+{
+	int64_t now = dapl_now();
+	int64_t end = now + LONGEST_SERVICE;
+
+	for (int64_t last = now; now < DAPL_MIN(last + adapter->ia->spin, end);) {
+		shm_adapter_lock(adapter);
+		pass_unaided(adapter);
+
+		bool more = adapter->long_rdma;
+
+		copy_and_unlock(adapter);
+		now = dapl_now();
+		if (more)
+			last = now;
+	}
+}
+
 static bool serve(struct dapl_channel *channel)
 {
 	struct shm_adapter *adapter = container_of(channel, struct shm_adapter, channel);
@@ -248,8 +275,11 @@ static bool serve(struct dapl_channel *channel)
 	pass_unaided(adapter);
 
 	bool one_sided = adapter->one_sided_wakeups;
+	bool long_rdma = adapter->long_rdma;
 
 	copy_and_unlock(adapter);
+	if (long_rdma)
+		follow_long_rdma(adapter);
 	return one_sided;
 }
 

@@ -213,6 +213,7 @@ static bool take_one_sided(struct shm_link *link, struct fragment *fragment)
 	if (dapl_ep_is_closing(link->endpoint->soft.ep))
 		return false;
 	shm_adapter(link->ia)->one_sided = true;
+	shm_adapter(link->ia)->long_rdma |= header->total >= SHM_LONG_MESSAGE;
 	return header->opcode == SHM_FETCH_ADD || header->opcode == SHM_COMPARE_SWAP
 		       ? take_atomic(link, fragment)
 		       : take_rdma(link, fragment);

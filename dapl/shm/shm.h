@@ -39,6 +39,7 @@ struct shm_adapter {
 	bool unfinished;         /* this pass has left work that needs no news from a peer */
 	struct shm_link *copier; /* and the first link for which that is a copy */
 	bool one_sided;          /* this pass has accessed memory for a peer */
+	bool long_rdma;          /* and that was part of a long transfer */
 	unsigned one_sided_wakeups;
 	_Atomic(uint32_t) armings;
 	struct dapl_channel channel;

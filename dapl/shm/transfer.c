@@ -89,6 +89,7 @@ static void open_split(struct shm_link *link, enum shm_transfer_kind kind, uint3
 	split->outward = copy->outward;
 	atomic_store_explicit(&split->helped, 0, memory_order_relaxed);
 	atomic_store_explicit(&split->failed, 0, memory_order_relaxed);
+	atomic_store_explicit(&split->awaited, 0, memory_order_relaxed);
 	transfer->split_length = length;
 	transfer->chunks = (length + size - 1) / size;
 	transfer->claimed = 0;
@@ -147,6 +148,9 @@ static enum shm_copy_state close_split(struct shm_link *link, enum shm_transfer_
 {
 	struct shm_transfer *transfer = &link->transfers[kind];
 
+	/* Pairs with shm_transfer_help(): it sees this, or we see its last chunk. */
+	if (!helper_is_done(link, kind))
+		link->ours->copies[kind].awaited = true;
 	if (!helper_is_done(link, kind))
 		return SHM_AWAITING_HELPER;
 	transfer->chunks = 0;
@@ -292,6 +296,6 @@ void shm_transfer_help(struct shm_link *link, enum shm_transfer_kind kind)
 		copied += length;
 		helped = true;
 	}
-	if (helped)
+	if (helped && split->awaited)
 		shm_notify(link);
 }

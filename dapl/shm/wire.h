@@ -109,9 +109,10 @@ struct shm_split_copy {
 	uint32_t owner_key, helper_key;
 	uint32_t owner_zone; /* with an SRQ this need not be the endpoint's */
 	uint32_t length, chunk_size;
-	uint32_t outward;         /* the data goes from the owner to the helper */
-	_Atomic(uint32_t) helped; /* how many chunks the helper has finished with */
-	_Atomic(uint32_t) failed; /* and whether it failed to copy any of them */
+	uint32_t outward;          /* the data goes from the owner to the helper */
+	_Atomic(uint32_t) helped;  /* how many chunks the helper has finished with */
+	_Atomic(uint32_t) failed;  /* and whether it failed to copy any of them */
+	_Atomic(uint32_t) awaited; /* the owner has stopped spinning, and must be woken */
 };
 
 /* An iovec in the peer's memory. It is shared, so that the peer can empty it. */
