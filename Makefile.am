@@ -2,7 +2,8 @@
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/dat/include -I$(srcdir) -I$(srcdir)/dapl -I$(srcdir)/tools -I$(srcdir)/test
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes $(WERROR_CFLAGS)
-LIBRARY_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-plt $(LTO_CFLAGS)
+# Vectorising adjacent stores makes the post and poll paths longer.
+LIBRARY_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-plt -fno-tree-slp-vectorize $(LTO_CFLAGS)
 
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =

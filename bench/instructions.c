@@ -19,7 +19,7 @@
 enum {
 	QUALIFIER = 23457,
 	WARM_UP = 4,
-	PATIENCE_US = 30000000,
+	TIMEOUT_US = 30000000,
 	ACK_TIME_US = 2000,
 };
 
@@ -50,7 +50,7 @@ static DAT_EVENT expect(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
 	DAT_EVENT event;
 	DAT_COUNT more = 0;
 
-	OK(dat_evd_wait(evd, PATIENCE_US, 1, &event, &more));
+	OK(dat_evd_wait(evd, TIMEOUT_US, 1, &event, &more));
 	OK(event.event_number != number);
 	return event;
 }
@@ -66,7 +66,7 @@ static void connect_endpoints(DAT_PZ_HANDLE pz)
 	OK(dat_ep_create(ia, pz, recv_evd, send_evd, connections, NULL, &sender));
 	OK(dat_ep_create(ia, pz, recv_evd, send_evd, connections, NULL, &receiver));
 	OK(dat_psp_create(ia, QUALIFIER, requests, DAT_PSP_CONSUMER_FLAG, &psp));
-	OK(dat_ep_connect(sender, attr.ia_address_ptr, QUALIFIER, PATIENCE_US, 0, NULL,
+	OK(dat_ep_connect(sender, attr.ia_address_ptr, QUALIFIER, TIMEOUT_US, 0, NULL,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 
 	DAT_EVENT request = expect(requests, DAT_CONNECTION_REQUEST_EVENT);
@@ -124,7 +124,7 @@ static bool take(DAT_EVD_HANDLE evd, bool measure)
 	bool empty = measure && measured_dequeue(evd, &event) != DAT_SUCCESS;
 
 	for (int tries = 0; (empty || !measure) && dat_evd_dequeue(evd, &event); tries++) {
-		OK(tries > PATIENCE_US / ACK_TIME_US);
+		OK(tries > TIMEOUT_US / ACK_TIME_US);
 		usleep(ACK_TIME_US);
 	}
 	OK(event.event_data.dto_completion_event_data.status);
@@ -135,16 +135,16 @@ static bool take(DAT_EVD_HANDLE evd, bool measure)
 static int round_trip(bool measure)
 {
 	DAT_EVENT event;
-	int naps = 0;
+	int sleeps = 0;
 
-	/* Outside the count: a program that never polled would have its completions fetched for it.
+	/* These are not counted. Without them the library's thread would collect the completions.
 	 */
 	OK(dat_evd_dequeue(recv_evd, &event) == DAT_SUCCESS);
 	OK(dat_evd_dequeue(send_evd, &event) == DAT_SUCCESS);
 	words[0]++;
 	OK(measure ? measured_post() : post());
 	while (words[1] != words[0]) {
-		OK(++naps > PATIENCE_US / ACK_TIME_US);
+		OK(++sleeps > TIMEOUT_US / ACK_TIME_US);
 		usleep(ACK_TIME_US);
 	}
 	usleep(ACK_TIME_US);

@@ -233,7 +233,7 @@ DAT_COUNT dapl_wq_count(struct dapl_wq *queue);
 /*
  * 3. What a provider defines
  *
- * The four xport_ calls are the data path. They bind at link time, so that they can be inlined.
+ * The xport_ calls are the data path. They bind at link time, so that they can be inlined.
  * They must not allocate, wait for a peer, take the IA's lock, or make a call that is a
  * cancellation point. They enter the kernel only where that moves the data or wakes someone.
  */
@@ -255,6 +255,13 @@ DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_wqe *wqe,
 /* Completes at least the finished work that is bound for this EVD. Any thread, several at once. */
 void xport_poll(struct dapl_evd *evd);
 
+/*
+ * Optional; for a transport that can poll under the EVD's lock. A dequeue that finds the EVD empty
+ * calls this with it locked. It is xport_poll(), except that if just one WQE has finished it may
+ * retire that (see part 4) and return it, and the dequeue takes its event without queuing it.
+ */
+__attribute__((weak, visibility("hidden"))) struct dapl_wqe *xport_poll_empty(struct dapl_evd *evd);
+
 /* What an endpoint's traffic is waiting for, as `datinfo --pid` shows it. */
 struct dapl_ep_stall {
 	const char *reason; /* such as "the peer has posted no receive"; NULL for nothing */
@@ -272,9 +279,6 @@ struct dapl_transport {
 	/* Optional. The provider's settings, which are read into ia->xport at this offset. */
 	const struct dapl_setting *settings;
 	size_t settings_offset;
-
-	/* Optional. As xport_poll(), with the EVD locked; it spares a dequeue locking it twice. */
-	void (*poll_locked)(struct dapl_evd *evd);
 
 	/*
 	 * Optional; for a transport on which arrivals wait for a thread to place them. Makes all
@@ -409,6 +413,13 @@ void dapl_request_done_locked(struct dapl_evd *evd, struct dapl_wqe *wqe);
 /* `length` counts a datagram's 40-byte GRH; after a write with immediate, the bytes written. */
 void dapl_recv_done(struct dapl_wqe *wqe, uint32_t length);
 void dapl_recv_done_locked(struct dapl_evd *evd, struct dapl_wqe *wqe, uint32_t length);
+
+/*
+ * For xport_poll_empty() alone: these finish a WQE that succeeded, but leave it off the EVD. They
+ * return false, having done nothing, if it has to be completed by the calls above.
+ */
+bool dapl_request_retire(struct dapl_wqe *wqe);
+bool dapl_recv_retire(struct dapl_wqe *wqe, uint32_t length);
 
 /* What else a receive can carry. Call these before it is done. */
 void dapl_recv_set_immediate(struct dapl_wqe *wqe, uint32_t immediate, bool by_rdma_write);

@@ -12,7 +12,6 @@
 const struct dapl_transport dapl_transport = {
 	.settings = verbs_setting_table,
 	.settings_offset = offsetof(struct verbs_ia, settings),
-	.poll_locked = verbs_poll_locked,
 	.ia_size = sizeof(struct verbs_ia),
 	.pz_size = sizeof(struct verbs_pz),
 	.lmr_size = sizeof(struct verbs_lmr),

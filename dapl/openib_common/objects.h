@@ -201,7 +201,6 @@ void verbs_evd_remove_srq_user(struct dapl_ep *ep);
 struct dapl_ep *verbs_evd_find_srq_user(struct dapl_evd *evd, uint32_t qpn);
 
 /* poll.c */
-void verbs_poll_locked(struct dapl_evd *evd);
 /* As xport_poll(), but does not count as a consumer's poll. Accepts NULL. */
 void verbs_collect(struct dapl_evd *evd);
 

@@ -136,57 +136,94 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 		complete_receive(evd, wqe, wc);
 }
 
-DAPL_INLINE void complete(struct dapl_evd *evd, const struct ibv_wc *wc)
+DAPL_INLINE bool is_plain_request(const struct ibv_wc *wc)
 {
-	uint64_t id = wc->wr_id;
-	bool succeeded = likely(wc->status == IBV_WC_SUCCESS);
-
-	VERBS_NOTE_COMPLETION(id);
-	if (succeeded && (id & VERBS_TAG_MASK) == VERBS_REQUEST)
-		dapl_request_done_locked(evd, dapl_pointer(id));
-	else if (succeeded && likely(!((id - VERBS_RECEIVE) & VERBS_TAG_MASK)) &&
-		 likely(!(wc->wc_flags & RECEIVE_EXTRAS)))
-		dapl_recv_done_locked(evd, dapl_pointer(id - VERBS_RECEIVE), wc->byte_len);
-	else
-		complete_other(evd, wc);
+	return likely(wc->status == IBV_WC_SUCCESS) &&
+	       (wc->wr_id & VERBS_TAG_MASK) == VERBS_REQUEST;
 }
 
-DAPL_INLINE void collect_locked(struct dapl_evd *evd)
+DAPL_INLINE bool is_plain_receive(const struct ibv_wc *wc)
+{
+	return likely(wc->status == IBV_WC_SUCCESS) &&
+	       likely(!((wc->wr_id - VERBS_RECEIVE) & VERBS_TAG_MASK)) &&
+	       likely(!(wc->wc_flags & RECEIVE_EXTRAS));
+}
+
+DAPL_INLINE int poll_batch(struct dapl_evd *evd, struct ibv_wc batch[BATCH])
+{
+	return ibv_poll_cq(verbs_evd(evd)->cq, BATCH, batch);
+}
+
+static __attribute__((noinline)) void complete_batch(struct dapl_evd *evd, const struct ibv_wc *wc,
+						     int count)
+{
+	do {
+		VERBS_NOTE_COMPLETION(wc->wr_id);
+		if (is_plain_request(wc))
+			dapl_request_done_locked(evd, dapl_pointer(wc->wr_id));
+		else if (is_plain_receive(wc))
+			dapl_recv_done_locked(evd, dapl_pointer(wc->wr_id - VERBS_RECEIVE),
+					      wc->byte_len);
+		else
+			complete_other(evd, wc);
+		wc++;
+	} while (--count);
+}
+
+/* Completes a batch that is full, and then whatever else the CQ holds. */
+static __attribute__((noinline)) void complete_all(struct dapl_evd *evd, struct ibv_wc batch[BATCH])
+{
+	int count = BATCH;
+
+	do
+		complete_batch(evd, batch, count);
+	while (count == BATCH && (count = poll_batch(evd, batch)) > 0);
+}
+
+DAPL_INLINE void complete(struct dapl_evd *evd, struct ibv_wc batch[BATCH], int count)
+{
+	if (unlikely(count == BATCH))
+		complete_all(evd, batch);
+	else if (count > 0)
+		complete_batch(evd, batch, count);
+}
+
+/* A program that polls while it waits for a message finds one CQE at a time, on any kind of EVD. */
+struct dapl_wqe *xport_poll_empty(struct dapl_evd *evd)
 {
 	struct ibv_wc batch[BATCH];
-	const struct ibv_wc *wc = NULL;
 
-	do {
-		int left = ibv_poll_cq(verbs_evd(evd)->cq, BATCH, batch);
-
-		/* A program that waits on latency finds one at a time, and is spared the loop. */
-		if (left == 1) {
-			complete(evd, batch);
-			return;
-		}
-		for (wc = batch; left > 0; left--)
-			complete(evd, wc++);
-	} while (unlikely(wc == batch + BATCH));
-}
-
-void verbs_poll_locked(struct dapl_evd *evd)
-{
 	dapl_channel_polled(&verbs_evd(evd)->channel);
-	collect_locked(evd);
-}
 
-void xport_poll(struct dapl_evd *evd)
-{
-	dapl_evd_lock(evd);
-	verbs_poll_locked(evd);
-	dapl_evd_unlock(evd);
+	int count = poll_batch(evd, batch);
+
+	if (count == 1) {
+		VERBS_NOTE_COMPLETION(batch->wr_id);
+		if (is_plain_request(batch) && dapl_request_retire(dapl_pointer(batch->wr_id)))
+			return dapl_pointer(batch->wr_id);
+
+		struct dapl_wqe *receive = dapl_pointer(batch->wr_id - VERBS_RECEIVE);
+
+		if (is_plain_receive(batch) && dapl_recv_retire(receive, batch->byte_len))
+			return receive;
+	}
+	complete(evd, batch, count);
+	return NULL;
 }
 
 void verbs_collect(struct dapl_evd *evd)
 {
+	struct ibv_wc batch[BATCH];
+
 	if (!evd)
 		return;
 	dapl_evd_lock(evd);
-	collect_locked(evd);
+	complete(evd, batch, poll_batch(evd, batch));
 	dapl_evd_unlock(evd);
+}
+
+void xport_poll(struct dapl_evd *evd)
+{
+	dapl_channel_polled(&verbs_evd(evd)->channel);
+	verbs_collect(evd);
 }

@@ -271,7 +271,7 @@ DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_wqe *wqe
 				     const DAT_LMR_TRIPLET *iov, unsigned operation)
 {
 	uint32_t last_byte = wqe->dto.transfered_length - 1;
-	bool small = last_byte < pair->direct_inline;
+	bool small = likely(last_byte < pair->direct_inline);
 	struct ibv_send_wr *bad;
 	struct ibv_send_wr wr; /* not cleared, since a driver reads few of its 128 bytes */
 

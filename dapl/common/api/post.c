@@ -12,7 +12,7 @@ struct post {
 	DAT_DTOS operation;
 	DAT_COUNT count;
 	const DAT_LMR_TRIPLET *iov;
-	DAT_DTO_COOKIE cookie;
+	uint64_t cookie; /* not the union, which a compiler keeps in memory */
 	DAT_COMPLETION_FLAGS flags;
 	DAT_RETURN bad_flags; /* names the argument, whose place differs by call */
 
@@ -30,7 +30,7 @@ DAPL_INLINE void fill(struct dapl_ep *ep, struct dapl_wq *queue, const struct po
 	wqe->node.flags = (uint8_t)flags;
 	wqe->dto = (DAT_DTO_COMPLETION_EVENT_DATA){
 		.ep_handle = ep,
-		.user_cookie = post->cookie,
+		.user_cookie.as_64 = post->cookie,
 		.transfered_length = (uint32_t)post->length,
 		.operation = post->operation,
 	};
@@ -140,7 +140,7 @@ DAPL_INLINE DAT_RETURN commit(struct dapl_ep *ep, const struct post *post)
 
 #define POST(op, flags_arg)                                                                        \
 	{                                                                                          \
-		.operation = (DAT_DTOS)(op), .count = count, .iov = iov, .cookie = cookie,         \
+		.operation = (DAT_DTOS)(op), .count = count, .iov = iov, .cookie = cookie.as_64,   \
 		.flags = flags, .bad_flags = DAPL_BAD_ARG(flags_arg)                               \
 	}
 
@@ -181,6 +181,35 @@ DAPL_INLINE bool try_take_wqe(struct dapl_wq *queue, struct post *post)
 	return false;
 }
 
+/*
+ * Fills in a WQE of one segment, and counts it as posted before the transport has agreed. That
+ * leaves less to keep in registers across the transport's call; settle() undoes it after a refusal.
+ */
+DAPL_INLINE void advance(struct dapl_ep *ep, struct dapl_wq *queue, struct post *post,
+			 unsigned flags, struct dapl_traffic *traffic)
+{
+	dapl_wqe_set_state(post->wqe, DAPL_WQE_POSTED);
+	post->count = 1;
+	post->length = post->iov->segment_length;
+	fill(ep, queue, post, flags);
+	queue->head = post->wqe->next;
+	traffic->count++;
+	traffic->bytes += post->length;
+}
+
+DAPL_INLINE DAT_RETURN settle(struct dapl_wq *queue, struct dapl_wqe *wqe,
+			      struct dapl_traffic *traffic, DAT_RETURN ret)
+{
+	if (unlikely(ret != DAT_SUCCESS)) {
+		queue->head = wqe;
+		traffic->count--;
+		traffic->bytes -= wqe->dto.transfered_length;
+		dapl_wqe_set_state(wqe, DAPL_WQE_FREE);
+	}
+	dapl_unlock(&queue->lock);
+	return ret;
+}
+
 /* Most sends have one segment and no flags. This takes those, and leaves the rest to the above. */
 __attribute__((flatten)) DAT_RETURN dapl_ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count,
 						      DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie,
@@ -192,10 +221,8 @@ __attribute__((flatten)) DAT_RETURN dapl_ep_post_send(DAT_EP_HANDLE handle, DAT_
 	if (unlikely(!ep) || unlikely((count ^ 1) | flags) || unlikely(!iov) ||
 	    unlikely(iov->segment_length > ep->max_length) || !try_take_wqe(&ep->sq, &post))
 		return post_any_send(handle, count, iov, cookie, flags);
-	post.length = iov->segment_length;
-	dapl_wqe_set_state(post.wqe, DAPL_WQE_POSTED);
-	fill(ep, &ep->sq, &post, 0);
-	return finish(&ep->sq, &post, &ep->traffic[DAT_DTO_SEND], xport_post(ep, post.wqe, iov));
+	advance(ep, &ep->sq, &post, 0, &ep->traffic[DAT_DTO_SEND]);
+	return settle(&ep->sq, post.wqe, &ep->traffic[DAT_DTO_SEND], xport_post(ep, post.wqe, iov));
 }
 
 DAT_RETURN dapl_ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
@@ -417,7 +444,6 @@ __attribute__((flatten)) DAT_RETURN dapl_ep_post_recv(DAT_EP_HANDLE handle, DAT_
 	    !try_take_wqe(&ep->rq, &post))
 		return post_any_receive(handle, count, iov, cookie, flags);
 	post.operation = ep->rq.operation;
-	post.length = iov->segment_length;
-	fill(ep, &ep->rq, &post, ep->rq.flags);
-	return finish(&ep->rq, &post, &ep->receives_posted, pass_receive(ep, post.wqe, iov));
+	advance(ep, &ep->rq, &post, ep->rq.flags, &ep->receives_posted);
+	return settle(&ep->rq, post.wqe, &ep->receives_posted, xport_post_recv(ep, post.wqe, iov));
 }

@@ -65,7 +65,7 @@ DAPL_HOT void dapl_request_done(struct dapl_wqe *wqe)
 	dapl_evd_unlock(evd);
 }
 
-DAPL_HOT void dapl_recv_done_locked(struct dapl_evd *evd, struct dapl_wqe *wqe, uint32_t length)
+DAPL_INLINE void count_receive(struct dapl_wqe *wqe, uint32_t length)
 {
 	struct dapl_ep *ep = dapl_wqe_ep(wqe);
 	struct dapl_traffic *traffic = &ep->traffic[wqe->dto.operation];
@@ -74,6 +74,11 @@ DAPL_HOT void dapl_recv_done_locked(struct dapl_evd *evd, struct dapl_wqe *wqe, 
 	traffic->bytes += length;
 	wqe->dto.transfered_length = length;
 	ep->rq.oldest = wqe->next;
+}
+
+DAPL_HOT void dapl_recv_done_locked(struct dapl_evd *evd, struct dapl_wqe *wqe, uint32_t length)
+{
+	count_receive(wqe, length);
 	append(evd, wqe);
 }
 
@@ -84,6 +89,22 @@ DAPL_HOT void dapl_recv_done(struct dapl_wqe *wqe, uint32_t length)
 	dapl_evd_lock(evd);
 	dapl_recv_done_locked(evd, wqe, length);
 	dapl_evd_unlock(evd);
+}
+
+DAPL_HOT bool dapl_request_retire(struct dapl_wqe *wqe)
+{
+	if (unlikely(wqe->node.flags & (DAPL_WQE_SUPPRESS | DAPL_WQE_NO_NOTIFY | DAPL_WQE_SPECIAL)))
+		return false;
+	advance_past(&dapl_wqe_ep(wqe)->sq, wqe);
+	return true;
+}
+
+DAPL_HOT bool dapl_recv_retire(struct dapl_wqe *wqe, uint32_t length)
+{
+	if (unlikely(wqe->node.flags & (DAPL_WQE_NO_NOTIFY | DAPL_WQE_SPECIAL)))
+		return false;
+	count_receive(wqe, length);
+	return true;
 }
 
 void dapl_recv_set_immediate(struct dapl_wqe *wqe, uint32_t immediate, bool by_rdma_write)

@@ -2,16 +2,19 @@
 /* Taking events off an EVD without waiting. */
 #include "common/queue/queue.h"
 
-DAPL_INLINE void take_plain(struct dapl_evd *evd, struct dapl_node *node, DAT_EVENT *event)
+DAPL_INLINE void deliver(struct dapl_evd *evd, struct dapl_wqe *wqe, DAT_EVENT *event)
 {
-	struct dapl_wqe *wqe = (struct dapl_wqe *)node;
-
-	dapl_evd_unlink(evd, &evd->head, node);
 	evd->stats.taken++;
 	event->event_number = DAT_DTO_COMPLETION_EVENT;
 	event->evd_handle = evd;
 	event->event_data.dto_completion_event_data = wqe->dto;
 	dapl_wqe_set_state(wqe, DAPL_WQE_FREE);
+}
+
+DAPL_INLINE void take_plain(struct dapl_evd *evd, struct dapl_node *node, DAT_EVENT *event)
+{
+	dapl_evd_unlink(evd, &evd->head, node);
+	deliver(evd, (struct dapl_wqe *)node, event);
 }
 
 void dapl_evd_take(struct dapl_evd *evd, DAT_EVENT *event)
@@ -81,7 +84,7 @@ DAPL_INLINE DAT_RETURN dequeue_and_unlock(struct dapl_evd *evd, struct dapl_node
 	return DAT_SUCCESS;
 }
 
-/* The next three are not inlined, so that a dequeue that finds an event saves no registers. */
+/* The next four are not inlined, so that a dequeue that finds an event saves no registers. */
 static DAPL_COLD DAT_RETURN lock_and_dequeue(struct dapl_evd *evd, DAT_EVENT *event)
 {
 	dapl_lock(&evd->lock);
@@ -99,18 +102,10 @@ static __attribute__((noinline)) DAT_RETURN poll_and_dequeue(struct dapl_evd *ev
 	return dequeue_and_unlock(evd, evd->watched ? NULL : dapl_evd_head(evd), event);
 }
 
-/* Polls and dequeues in one hold of the lock, unless a waiter or a CNO must hear of new events. */
-static __attribute__((noinline, flatten)) DAT_RETURN collect_and_dequeue(struct dapl_evd *evd,
-									 DAT_EVENT *event)
+/* With the lock held, after a poll that returned no WQE but may have queued some. */
+static __attribute__((noinline)) DAT_RETURN dequeue_collected(struct dapl_evd *evd,
+							      DAT_EVENT *event)
 {
-	if (unlikely(!evd->channel || !dapl_trylock(&evd->lock)))
-		return poll_and_dequeue(evd, event);
-	if (unlikely(evd->watched)) {
-		dapl_unlock(&evd->lock);
-		return poll_and_dequeue(evd, event);
-	}
-	dapl_transport.poll_locked(evd);
-
 	struct dapl_node *node = dapl_evd_head(evd);
 
 	if (!node) {
@@ -121,6 +116,35 @@ static __attribute__((noinline, flatten)) DAT_RETURN collect_and_dequeue(struct 
 	return dequeue_and_unlock(evd, node, event);
 }
 
+/* Polls and dequeues in one hold of the lock. The EVD is empty, and nobody is watching it. */
+static __attribute__((noinline, flatten)) DAT_RETURN collect_and_dequeue(struct dapl_evd *evd,
+									 DAT_EVENT *event)
+{
+	struct dapl_wqe *wqe = xport_poll_empty(evd);
+
+	if (!wqe)
+		return dequeue_collected(evd, event);
+	deliver(evd, wqe, event);
+	evd->stats.taken_after_poll++;
+	dapl_unlock(&evd->lock);
+	return DAT_SUCCESS;
+}
+
+/* A transport that polls under the lock needs it even if the EVD is empty, so it is taken first. */
+DAPL_INLINE DAT_RETURN lock_then_poll(struct dapl_evd *evd, DAT_EVENT *event)
+{
+	if (unlikely(!dapl_trylock(&evd->lock)))
+		return poll_and_dequeue(evd, event);
+	if (unlikely(evd->watched)) {
+		dapl_unlock(&evd->lock);
+		return poll_and_dequeue(evd, event);
+	}
+
+	struct dapl_node *node = dapl_evd_head(evd);
+
+	return node ? dequeue_and_unlock(evd, node, event) : collect_and_dequeue(evd, event);
+}
+
 DAT_RETURN dapl_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 {
 	struct dapl_evd *evd = dapl_evd_from(handle);
@@ -129,9 +153,10 @@ DAT_RETURN dapl_evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT *event)
 		return DAPL_BAD_HANDLE(EVD_REQUEST);
 	if (unlikely(!event))
 		return DAPL_BAD_ARG(2);
+	if (xport_poll_empty && likely(evd->channel))
+		return lock_then_poll(evd, event);
 	if (!dapl_evd_head(evd))
-		return dapl_transport.poll_locked ? collect_and_dequeue(evd, event)
-						  : poll_and_dequeue(evd, event);
+		return poll_and_dequeue(evd, event);
 	if (unlikely(!dapl_trylock(&evd->lock)))
 		return lock_and_dequeue(evd, event);
 	return dequeue_and_unlock(evd, evd->watched ? NULL : dapl_evd_head(evd), event);
