@@ -180,7 +180,7 @@ static void cma_release(struct dapl_conn *conn)
 	 */
 	self->conn = NULL;
 	if (self->id.id)
-		self->id.id->qp = NULL; /* see lend_qp() */
+		self->id.id->qp = NULL; /* see attach_qp() in reliable.c */
 	if (self->state == CMA_CONNECTED && rdma_disconnect(self->id.id) == 0) {
 		self->id.handler = on_disconnecting_event;
 		dapl_list_append(&cma_ia(self->ia)->disconnecting, &self->link);

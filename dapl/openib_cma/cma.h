@@ -18,8 +18,8 @@
 struct cma_ia {
 	struct verbs_channel channel;
 	uint16_t pkey; /* of the network interface */
-	struct dapl_list
-		disconnecting; /* released connections whose disconnect is not yet answered */
+	/* Released connections whose disconnect is not yet answered. */
+	struct dapl_list disconnecting;
 
 	uint32_t next_number; /* of a datagram request */
 	void *replies;        /* a tsearch() tree of those given to datagram requests */

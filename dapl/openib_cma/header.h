@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What leads the private data of a datagram handshake. The kernel's service lookup tells a listener
- * neither the asker's queue pair nor the way back, and pads all data with zeros.
+ * The header that starts the private data of a datagram handshake. It is needed because the
+ * kernel's service lookup gives a listener neither the peer's QP number nor a path to it, and pads
+ * all data with zeros.
  *
  *   0  "DUD" and the version, 1     8  service level
  *   4  kind                         9  queue pair number (3 bytes)
@@ -18,7 +19,7 @@
 #include <stdint.h>
 
 #define CMA_HEADER_SIZE 32
-/* What a reply has room for, which is less than a request has. */
+/* The private data that a reply can carry, which is less than a request can. */
 #define CMA_MESSAGE_MAX 136
 #define CMA_DATA_MAX (CMA_MESSAGE_MAX - CMA_HEADER_SIZE)
 

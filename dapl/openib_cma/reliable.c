@@ -40,7 +40,7 @@ static void set_reads(struct cma_conn *self, DAT_COUNT in, DAT_COUNT out)
  * rdma-core 22 can connect only the QP that stands in the id, so ours is put there until the
  * handshake is over. librdmacm then takes the kernel's timeout and retry counts, not our settings.
  */
-static bool lend_qp(struct cma_conn *self)
+static bool attach_qp(struct cma_conn *self)
 {
 	if (verbs_cm_connects_external_qps() || verbs_ia(self->ia)->iwarp)
 		return false;
@@ -49,7 +49,7 @@ static bool lend_qp(struct cma_conn *self)
 }
 
 /* librdmacm leaves the RNR timer at 655 ms. That works, so a failure to shorten it is ignored. */
-static void take_back_qp(struct cma_conn *self)
+static void detach_qp(struct cma_conn *self)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS,
 				    .min_rnr_timer = (uint8_t)self->ia->settings.rnr_timer };
@@ -59,8 +59,7 @@ static void take_back_qp(struct cma_conn *self)
 	self->id.id->qp = NULL;
 }
 
-/* The active side chooses the MTU from its own port, and RoCE has no way to agree on a lower one.
- */
+/* The active side takes the MTU from its own port, and RoCE cannot agree on a lower one. */
 static void check_mtu(struct cma_conn *self, enum ibv_mtu path)
 {
 	enum ibv_mtu port = verbs_ia(self->ia)->port.active_mtu;
@@ -119,7 +118,7 @@ static int send_request(struct cma_conn *self)
 
 	struct rdma_conn_param param = describe(self, self->data, self->size);
 
-	lend_qp(self);
+	attach_qp(self);
 	return rdma_connect(self->id.id, &param) ? errno : 0;
 }
 
@@ -137,7 +136,7 @@ static bool parse_request(struct cma_conn *self, const struct rdma_cm_event *eve
 static int accept_request(struct cma_conn *self, const void *data, size_t size)
 {
 	struct rdma_conn_param param = describe(self, data, size);
-	int error = lend_qp(self) ? 0 : ready_qp(self);
+	int error = attach_qp(self) ? 0 : ready_qp(self);
 
 	if (error)
 		return error;
@@ -157,7 +156,7 @@ static void reject_request(struct cma_conn *self, const void *data, size_t size)
 
 static void established(struct cma_conn *self, const struct rdma_conn_param *param)
 {
-	take_back_qp(self);
+	detach_qp(self);
 	if (self->conn->active && verbs_ia(self->ia)->iwarp)
 		verbs_ep_send_rtr(self->conn->ep);
 	self->state = CMA_CONNECTED;
@@ -186,6 +185,9 @@ static void rejected(struct cma_conn *self, const struct rdma_cm_event *event)
 	if (by_consumer && size >= sizeof(reject_mark) && data[0])
 		cma_end(self, DAPL_CM_REJECTED, data + sizeof(reject_mark),
 			size - sizeof(reject_mark));
+	else if (self->id.id
+			 ->qp) /* rdma-core 22 has put the QP in ERR, so there is no second try */
+		cma_end(self, DAPL_CM_INCOMPATIBLE, NULL, 0);
 	else
 		cma_end(self, DAPL_CM_REFUSED, NULL, 0);
 }

@@ -192,9 +192,6 @@ DAPL_INLINE void complete(struct dapl_evd *evd, struct ibv_wc batch[BATCH], int 
 struct dapl_wqe *xport_poll_empty(struct dapl_evd *evd)
 {
 	struct ibv_wc batch[BATCH];
-
-	dapl_channel_polled(&verbs_evd(evd)->channel);
-
 	int count = poll_batch(evd, batch);
 
 	if (count == 1) {

@@ -120,6 +120,10 @@ static __attribute__((noinline)) DAT_RETURN dequeue_collected(struct dapl_evd *e
 static __attribute__((noinline, flatten)) DAT_RETURN collect_and_dequeue(struct dapl_evd *evd,
 									 DAT_EVENT *event)
 {
+	/* No test comes first, as in dapl_channel_polled(), since the lock keeps other pollers out.
+	 */
+	atomic_store_explicit(&evd->channel->polled, true, memory_order_relaxed);
+
 	struct dapl_wqe *wqe = xport_poll_empty(evd);
 
 	if (!wqe)
