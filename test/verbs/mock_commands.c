@@ -135,7 +135,8 @@ static bool is_valid_step(const struct qp *qp, enum ibv_qp_state to, unsigned ma
 	static const struct {
 		unsigned required, optional;
 	} steps[2][IBV_QPS_RTS + 1] = {
-		[false][IBV_QPS_INIT] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
+		[false][IBV_QPS_INIT] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+					  0 },
 		[false][IBV_QPS_RTR] = { IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
 						 IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
 						 IBV_QP_MIN_RNR_TIMER,
@@ -144,7 +145,7 @@ static bool is_valid_step(const struct qp *qp, enum ibv_qp_state to, unsigned ma
 						 IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 						 IBV_QP_TIMEOUT,
 					 IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER },
-		[true][IBV_QPS_INIT] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY },
+		[true][IBV_QPS_INIT] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0 },
 		[true][IBV_QPS_RTR] = { 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
 		[true][IBV_QPS_RTS] = { IBV_QP_SQ_PSN, IBV_QP_QKEY },
 	};
