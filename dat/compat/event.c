@@ -58,14 +58,16 @@ static bool translate_other(struct dat12_event *to, const DAT_EVENT *from)
 }
 
 /* Returns false, and writes nothing, for an event that DAT 1.2 does not have. */
-DAPL_INLINE bool translate(struct dat12_event *to, const DAT_EVENT *from)
+DAPL_INLINE bool translate(struct dat12_event *to, const DAT_EVENT *from, DAT_EVD_HANDLE evd)
 {
 	const DAT_DTO_COMPLETION_EVENT_DATA *dto = &from->event_data.dto_completion_event_data;
 
 	if (unlikely(from->event_number != DAT_DTO_COMPLETION_EVENT))
 		return translate_other(to, from);
 	to->event_number = DAT_DTO_COMPLETION_EVENT;
-	to->evd_handle = from->evd_handle;
+	/* Reading this with the next member, in one wide load, would stall on the provider's
+	 * stores. */
+	to->evd_handle = evd;
 	to->dto.ep_handle = dto->ep_handle;
 	to->dto.user_cookie = dto->user_cookie;
 	to->dto.status = dto->status == DAT_DTO_ERR_LOCAL_MM_ERROR ? DAT_DTO_ERR_LOCAL_PROTECTION
@@ -82,8 +84,8 @@ DAT12_CALL(evd_dequeue, DAT_EVD_HANDLE evd, struct dat12_event *out)
 	if (unlikely(!out))
 		return dat12_status(libdat2.evd_dequeue(evd, NULL));
 	do
-		ret = libdat2.evd_dequeue(evd, &event);
-	while (ret == DAT_SUCCESS && unlikely(!translate(out, &event)));
+		ret = DAT12_DIRECT(evd_dequeue, evd)(evd, &event);
+	while (ret == DAT_SUCCESS && unlikely(!translate(out, &event, evd)));
 	return dat12_status(ret);
 }
 
@@ -98,9 +100,9 @@ DAT12_CALL(evd_wait, DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshol
 
 	for (;;) {
 		DAT_EVENT event;
-		DAT_RETURN ret = libdat2.evd_wait(evd, timeout, threshold, &event, more);
+		DAT_RETURN ret = DAT12_DIRECT(evd_wait, evd)(evd, timeout, threshold, &event, more);
 
-		if (ret != DAT_SUCCESS || likely(translate(out, &event)))
+		if (ret != DAT_SUCCESS || likely(translate(out, &event, evd)))
 			return dat12_status(ret);
 		if (deadline != DAPL_NEVER) {
 			int64_t left = deadline - dapl_now();

@@ -10,6 +10,7 @@
 #define DAT_COMPAT_LIBDAT2_H
 
 #include "base/util.h"
+#include "dat/handles.h"
 
 #include <dat2/dat_registry.h>
 
@@ -45,6 +46,13 @@ struct libdat2 {
 
 /* Filled in when this library is loaded. */
 extern __attribute__((visibility("hidden"))) struct libdat2 libdat2;
+
+/*
+ * For the data path: the function that libdat2 would jump to, which saves that jump. A handle that
+ * is no object's address goes to libdat2, which refuses it.
+ */
+#define DAT12_DIRECT(call, handle)                                                                 \
+	(datr_object(handle) ? DAT_HANDLE_TO_PROVIDER(handle)->call##_func : libdat2.call)
 
 /*
  * Translates a query's mask. DAT 2.0 inserted `count` bits at `position`, and `all` is every bit of

@@ -17,6 +17,8 @@ DAPL_INLINE DAT_RETURN translate(struct segments *to, DAT_COUNT count,
 				 const struct dat12_triplet *from)
 {
 	to->list = from ? to->space : NULL;
+	if (likely(count == 1 && from))
+		return likely(dat12_segment(to->space, from)) ? DAT_SUCCESS : DAT12_TOO_LONG;
 	if (unlikely(count > DAT12_MAX_SEGMENTS))
 		return DAPL_BAD_ARG(2);
 	for (DAT_COUNT i = 0; from && i < count; i++)
@@ -48,7 +50,7 @@ DAT12_CALL(ep_post_send, DAT_EP_HANDLE ep, DAT_COUNT count, const struct dat12_t
 	DAT_RETURN ret = translate(&segments, count, local);
 
 	if (likely(ret == DAT_SUCCESS))
-		ret = libdat2.ep_post_send(ep, count, segments.list, cookie, flags);
+		ret = DAT12_DIRECT(ep_post_send, ep)(ep, count, segments.list, cookie, flags);
 	return dat12_status(ret);
 }
 
@@ -59,7 +61,7 @@ DAT12_CALL(ep_post_recv, DAT_EP_HANDLE ep, DAT_COUNT count, const struct dat12_t
 	DAT_RETURN ret = translate(&segments, count, local);
 
 	if (likely(ret == DAT_SUCCESS))
-		ret = libdat2.ep_post_recv(ep, count, segments.list, cookie, flags);
+		ret = DAT12_DIRECT(ep_post_recv, ep)(ep, count, segments.list, cookie, flags);
 	return dat12_status(ret);
 }
 
@@ -70,7 +72,7 @@ DAT12_CALL(srq_post_recv, DAT_SRQ_HANDLE srq, DAT_COUNT count, const struct dat1
 	DAT_RETURN ret = translate(&segments, count, local);
 
 	if (likely(ret == DAT_SUCCESS))
-		ret = libdat2.srq_post_recv(srq, count, segments.list, cookie);
+		ret = DAT12_DIRECT(srq_post_recv, srq)(srq, count, segments.list, cookie);
 	return dat12_status(ret);
 }
 
@@ -81,8 +83,8 @@ DAT12_CALL(ep_post_rdma_read, DAT_EP_HANDLE ep, DAT_COUNT count, const struct da
 	DAT_RETURN ret = translate_rdma(&segments, count, local, remote);
 
 	if (likely(ret == DAT_SUCCESS))
-		ret = libdat2.ep_post_rdma_read(ep, count, segments.list, cookie, segments.remote,
-						flags);
+		ret = DAT12_DIRECT(ep_post_rdma_read, ep)(ep, count, segments.list, cookie,
+							  segments.remote, flags);
 	return dat12_status(ret);
 }
 
@@ -93,8 +95,8 @@ DAT12_CALL(ep_post_rdma_write, DAT_EP_HANDLE ep, DAT_COUNT count, const struct d
 	DAT_RETURN ret = translate_rdma(&segments, count, local, remote);
 
 	if (likely(ret == DAT_SUCCESS))
-		ret = libdat2.ep_post_rdma_write(ep, count, segments.list, cookie, segments.remote,
-						 flags);
+		ret = DAT12_DIRECT(ep_post_rdma_write, ep)(ep, count, segments.list, cookie,
+							   segments.remote, flags);
 	return dat12_status(ret);
 }
 
