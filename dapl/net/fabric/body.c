@@ -31,6 +31,7 @@ void fabric_piece_release(struct fabric_transfer *transfer)
 		fabric_buffer_put(transfer->operation.channel->link, transfer->prefix);
 	transfer->prefix = NULL;
 	transfer->posted = false;
+	dapl_list_remove(&transfer->sending_link);
 }
 
 static ssize_t post_with_prefix(struct fabric_transfer *transfer, bool sending)
@@ -104,8 +105,10 @@ static void *next_piece(struct fabric_transfer *transfer, uint32_t limit)
 static void send_piece(struct fabric_transfer *tx)
 {
 	tx->tag = tx->clearance.tag;
-	if (try_post(tx, next_piece(tx, tx->clearance.size)))
+	if (try_post(tx, next_piece(tx, tx->clearance.size))) {
 		tx->cleared = false;
+		dapl_list_append(&tx->operation.channel->link->sending, &tx->sending_link);
+	}
 }
 
 static void receive_piece(struct fabric_channel *channel)

@@ -85,6 +85,7 @@ struct fabric_transfer {
 	void *descriptors[2];
 	struct fid_mr *mr;
 	struct fabric_buffer *prefix;
+	struct dapl_list sending_link;
 };
 
 enum fabric_channel_state {
@@ -163,9 +164,10 @@ struct fabric_link {
 	void *sink; /* where a piece goes if its channel has stopped */
 	uint32_t next_tag, next_channel;
 
-	struct dapl_list ready;  /* channels with something for the engine */
-	struct dapl_list retry;  /* channels that met -FI_EAGAIN */
-	struct dapl_list closed; /* oldest first */
+	struct dapl_list ready;   /* channels with something for the engine */
+	struct dapl_list retry;   /* channels that met -FI_EAGAIN */
+	struct dapl_list closed;  /* oldest first */
+	struct dapl_list sending; /* transfers whose piece libfabric is sending */
 	unsigned open_channels;
 	struct fabric_wait wait;
 

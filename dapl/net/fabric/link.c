@@ -62,6 +62,7 @@ static struct fabric_link *new_link(void)
 	dapl_list_init(&link->ready);
 	dapl_list_init(&link->retry);
 	dapl_list_init(&link->closed);
+	dapl_list_init(&link->sending);
 	dapl_list_init(&link->idle_peers);
 	for (size_t i = 0; i < FABRIC_BUCKETS; i++) {
 		dapl_list_init(&link->peers[i]);

@@ -136,6 +136,7 @@ void fabric_channel_stop(struct net_channel *base)
 	else if (channel->used)
 		fabric_send_message(channel, channel->tx.body ? FABRIC_ABORT : FABRIC_CLOSE, NULL,
 				    0);
+	dapl_list_remove(&channel->tx.sending_link);
 	channel->tx.body = NULL;
 	channel->rx.body = NULL;
 	fabric_note_activity(channel->link);

@@ -116,6 +116,10 @@ static int64_t timer_interval(struct fabric_link *link)
 
 	if (wait->cq_fd < 0 || !dapl_list_empty(&link->retry))
 		return DAPL_MIN(DAPL_MAX(idle / 4, POLL_MIN), POLL_MAX);
+	/* A long piece gives no completions as it moves, but its lost packets must be sent again.
+	 */
+	if (!dapl_list_empty(&link->sending))
+		return POLL_MAX;
 	return DAPL_MIN(DAPL_MAX(idle, BACKUP_MIN), BACKUP_MAX);
 }
 
