@@ -298,7 +298,8 @@ START_TEST(many_regions_take_no_descriptors_and_bounded_mappings)
 
 	for (int i = 0; i <= SHM_EXPORTS; i++)
 		region = region_of(pages + 2 * PAGE * i, PAGE, EVERY_RIGHT);
-	EQUAL(count_descriptors(), descriptors);
+	/* It can fall, since a handshake closes its descriptors just after its event. */
+	REQUIRE(count_descriptors() <= descriptors);
 	REQUIRE(is_shared(pages) && !is_shared(region.bytes));
 	fill(a->buffer->bytes, 100, 2);
 	EQUAL(request(DAT_DTO_RDMA_WRITE, remote_at(&region, 0, PAGE), 0, 100), DAT_DTO_SUCCESS);
