@@ -18,4 +18,5 @@ check_LTLIBRARIES += %D%/strict/libfabric.la
 
 FABRIC_TESTS = %D%/link.sh %D%/modes.sh
 TESTS += $(FABRIC_TESTS)
-EXTRA_DIST += $(FABRIC_TESTS) %D%/common.bash %D%/dat.conf %D%/suites %D%/strict/libfabric.map
+EXTRA_DIST += $(FABRIC_TESTS) %D%/common.bash %D%/dat.conf %D%/suites %D%/verbs-job.sh \
+	%D%/strict/libfabric.map

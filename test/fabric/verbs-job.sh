@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # lab: timeout 1800
-# lab: extended
 # The fabric link on libfabric's verbs;ofi_rxm: between the nodes, and then a suite on each.
+# It is too slow for CI: run it with `test/lab/run build test/fabric/verbs-job.sh`.
 # shellcheck source=test/lab/datperf.sh
 . "$SOURCE/test/lab/datperf.sh"
 # shellcheck source=test/fabric/common.bash
