@@ -22,7 +22,7 @@ static void take_software(DAT_EVD_HANDLE evd, uintptr_t number)
 LOCAL_TEST(every_length_holds_that_many_events_in_order)
 {
 	side_open(a);
-	for (int length = 1; length <= 65536; length *= 2) {
+	for (int length = 1; length <= scaled(65536, 1024); length *= 2) {
 		DAT_EVD_HANDLE evd = make_evd(a, length, DAT_EVD_SOFTWARE_FLAG | DAT_EVD_DTO_FLAG);
 		int real = param_of(evd).evd_qlen;
 

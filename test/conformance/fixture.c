@@ -154,14 +154,17 @@ DAT_RMR_TRIPLET remote_at(const struct buffer *buffer, size_t offset, size_t len
 				  buffer->remote_key };
 }
 
-static uint64_t pattern_word(size_t offset, unsigned seed)
+/* ThreadSanitizer ignores payload anyway, and checking it would take most of a run. */
+#define PAYLOAD_ONLY __attribute__((no_sanitize_thread))
+
+PAYLOAD_ONLY static uint64_t pattern_word(size_t offset, unsigned seed)
 {
 	uint64_t word = (offset + ((uint64_t)seed << 32) + 1) * 0x9e3779b97f4a7c15;
 
 	return (word ^ word >> 29) | 0x0101010101010101;
 }
 
-void fill(void *bytes, size_t size, unsigned seed)
+PAYLOAD_ONLY void fill(void *bytes, size_t size, unsigned seed)
 {
 	size_t whole = size & ~(size_t)7;
 	uint64_t last = pattern_word(whole, seed);
@@ -171,7 +174,7 @@ void fill(void *bytes, size_t size, unsigned seed)
 	memcpy((char *)bytes + whole, &last, size - whole);
 }
 
-bool holds(const void *bytes, size_t size, unsigned seed)
+PAYLOAD_ONLY bool holds(const void *bytes, size_t size, unsigned seed)
 {
 	size_t whole = size & ~(size_t)7;
 	uint64_t last = pattern_word(whole, seed);

@@ -30,10 +30,6 @@ enum {
 extern char *ia_name;             /* the adapter that side_open() opens */
 extern DAT_TIMEOUT event_timeout; /* how long an expected event may take */
 
-/* Former names. */
-#define patience event_timeout
-#define GLANCE QUIET_PERIOD
-
 /*
  * Assertions. Check's own write a record each time they pass, which is too slow for a data path.
  * A failure inside the fixture names the last assertion that the test itself reached.

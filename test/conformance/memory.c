@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Local memory regions and their rights. */
+#include "harness/payload.h"
 #include "suite.h"
 
 #include <sys/mman.h>
@@ -180,6 +181,7 @@ LOCAL_TEST(shared_virtual_memory_is_a_region)
 	shared.bytes =
 		mmap(NULL, shared.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	REQUIRE(shared.bytes != MAP_FAILED);
+	mark_as_payload(shared.bytes, shared.size);
 	fill(name, sizeof(name), 1);
 
 	DAT_REGION_DESCRIPTION where = { .for_shared_memory = { shared.bytes, &name } };
@@ -272,6 +274,7 @@ REMOTE_TEST_EACH(read_only_memory_with_write_rights_is_never_written, COUNT_OF(s
 	region.bytes =
 		mmap(NULL, region.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	REQUIRE(region.bytes != MAP_FAILED);
+	mark_as_payload(region.bytes, region.size);
 
 	/* A large region begins well, so that a look at its first page is not enough. */
 	size_t writable = length > 8 && (size_t)getpagesize() < length ? getpagesize() : 0;
