@@ -51,5 +51,5 @@ check_PROGRAMS += %D%/conformance
 
 TESTS += %D%/shm.sh %D%/shm-two-processes.sh %D%/shm-without-cma.sh
 TESTS += %D%/tcp.sh %D%/tcp-two-processes.sh
-EXTRA_DIST += %D%/dat.conf %D%/run.bash %D%/pending %D%/shm.sh %D%/shm-two-processes.sh \
+EXTRA_DIST += %D%/dat.conf %D%/run.bash %D%/shm.sh %D%/shm-two-processes.sh \
 	%D%/shm-without-cma.sh %D%/tcp.sh %D%/tcp-two-processes.sh %D%/two-processes-job.sh

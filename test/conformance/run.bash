@@ -3,5 +3,5 @@
 set -eu
 export DAT_OVERRIDE=$SOURCE/test/conformance/dat.conf
 read -ra options <<<"${CONFORMANCE_OPTIONS-}"
+# shellcheck disable=SC2034 # the scripts that source this file run it
 conformance=("$BUILD/test/conformance/conformance" "${options[@]}")
-for name in $(<"$SOURCE/test/conformance/pending"); do conformance+=(--except "$name"); done
