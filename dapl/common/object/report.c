@@ -137,10 +137,13 @@ void dapl_report_failure(const struct dapl_wqe *wqe, DAT_DTO_COMPLETION_STATUS s
 	/* A datagram endpoint's `remote` is only its latest handshake's, and changes unlocked. */
 	if (!ep->datagram)
 		dapl_peer_name(ep, peer);
-	dapl_warn(ep->obj.ia, "%s of %" PRIu32 " bytes, with %s, failed with %s; likely cause: %s",
-		  dapl_operation_name(wqe->dto.operation), wqe->dto.transfered_length, peer,
-		  known ? statuses[status].name : "an unknown status",
-		  known ? statuses[status].cause : "a fault of the device");
+	if (is_enabled())
+		dapl_log_fault("%s: %s of %" PRIu32
+			       " bytes, with %s, failed with %s; likely cause: %s",
+			       dapl_ia_name(ep->obj.ia), dapl_operation_name(wqe->dto.operation),
+			       wqe->dto.transfered_length, peer,
+			       known ? statuses[status].name : "an unknown status",
+			       known ? statuses[status].cause : "a fault of the device");
 }
 
 void dapl_report_break(const struct dapl_ep *ep, const char *cause)
