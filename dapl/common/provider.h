@@ -14,6 +14,7 @@
  *
  * The IA's lock is a mutex, and is held on control paths only. The others are spin locks: do
  * nothing slow under one that unrelated connections need, and never allocate or free under one.
+ * A thread's first use of a thread-local variable can allocate too.
  */
 #ifndef DAPL_PROVIDER_H
 #define DAPL_PROVIDER_H
@@ -79,7 +80,8 @@
  * struct dapl_pending       sp.
  * struct dapl_private_data  size, bytes (w). A buffer for any handshake's data.
  *
- * Times are nanoseconds of dapl_now().
+ * Channels, listeners, pending requests, watches, timers and tasks are embedded by value in the
+ * provider's own structures. Times are nanoseconds of dapl_now().
  */
 
 #define DAPL_REMOTE_RIGHTS                                                                         \
@@ -114,6 +116,17 @@ bool dapl_ia_is_locked(const struct dapl_ia *ia);
  * is never lost to a full EVD.
  *
  *   FREE -> (HELD ->) POSTED -> DONE -> FREE      a suppressed request that succeeds skips DONE
+ *
+ * A request's dto.operation says what its segments are for, and which other fields are set:
+ *
+ *   DAT_DTO_SEND                 the data; with DAPL_WQE_INVALIDATE, remote.key
+ *   DAT_DTO_RDMA_WRITE           the data; remote.address, remote.key
+ *   DAT_IB_DTO_RDMA_WRITE_IMMED  the same, and immediate
+ *   DAT_DTO_RDMA_READ            where the data goes; remote.address, remote.key
+ *   DAT_IB_DTO_FETCH_ADD         where the old value goes; those two, and remote.operand
+ *   DAT_IB_DTO_CMP_SWAP          the same, and remote.swap
+ *   DAT_IB_DTO_SEND_UD           the data; datagram
+ *   DAT_DTO_BIND_MW              none; bind
  */
 enum dapl_node_state {
 	DAPL_WQE_FREE,
@@ -358,7 +371,8 @@ struct dapl_cm {
 
 	/*
 	 * Fills in ia->address, ia->port and ia->attr, which start with every feature on and at the
-	 * core's own limits. `params` is from dat.conf. An absent device is routine: return one of
+	 * core's own limits. Only the address, attr.adapter_name, port.gid and port.guid start
+	 * empty. `params` is from dat.conf. An absent device is routine: return one of
 	 * base/address.h's DAPL_OPEN_ codes in silence.
 	 */
 	DAT_RETURN (*open)(struct dapl_ia *ia, const char *params);
@@ -388,6 +402,8 @@ struct dapl_cm {
 	 * The core is done with `conn`. This comes once for each successful connect() and each
 	 * dapl_cm_request(), perhaps from inside dapl_cm_event(). It disconnects, cancels or
 	 * refuses, as the state calls for, without blocking. What conn->cm points at may live on.
+	 * The peer should hear REFUSED if its request was never answered, and otherwise
+	 * DISCONNECTED, or BROKEN if dapl_ep_is_broken().
 	 */
 	void (*release)(struct dapl_conn *conn);
 };
@@ -527,9 +543,9 @@ enum dapl_cm_event {
 void dapl_cm_event(struct dapl_conn *conn, enum dapl_cm_event event, const void *data, size_t size);
 
 /*
- * A datagram handshake has succeeded; the connection is released before this returns. `ah` comes
- * back in sends from any endpoint of the zone, and lastly in ah_free(). `data` is the acceptor's
- * private data, on the active side.
+ * Both sides call this when a datagram handshake has succeeded, with the other's QP number. The
+ * connection is released before this returns. `ah` comes back in sends from any endpoint of the
+ * zone, and lastly in ah_free(). `data` is the acceptor's private data, on the active side.
  */
 void dapl_cm_resolved(struct dapl_conn *conn, void *ah, uint32_t qpn, const void *data,
 		      size_t size);
