@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* Within this time a warning that is the same as the last is dropped. */
+/* Within this time an adapter does not repeat the last warning. */
 #define REPEAT_PERIOD (10 * DAPL_SECOND)
 
 static bool is_enabled(void)
@@ -15,11 +15,11 @@ static bool is_enabled(void)
 }
 
 /* A peer that is refused will often try again, many times. */
-static bool is_repeat(const char *text)
+static bool is_repeat(const struct dapl_ia *ia, const char *text)
 {
 	static _Atomic(uint64_t) last_hash;
 	static _Atomic(int64_t) last_time;
-	uint64_t hash = 0;
+	uint64_t hash = ia->obj.id;
 	int64_t now = dapl_now();
 
 	for (; *text; text++)
@@ -40,7 +40,7 @@ void dapl_warn(const struct dapl_ia *ia, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	if (!is_repeat(text))
+	if (!is_repeat(ia, text))
 		dapl_log_fault("%s: %s", dapl_ia_name(ia), text);
 }
 
