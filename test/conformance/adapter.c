@@ -377,7 +377,12 @@ LOCAL_TEST(an_abrupt_close_leaves_nothing)
 
 TEST(exit_is_clean_with_objects_open)
 {
+	/* The buffers stay registered to the end, so a leak checker must still find them. */
+	static struct buffer *volatile kept[2] __attribute__((used));
+
 	open_everything();
+	kept[0] = a->buffers;
+	kept[1] = b->buffers;
 	a->ia = b->ia = NULL;
 	a->buffers = b->buffers = NULL;
 }
