@@ -13,6 +13,7 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -32,6 +33,11 @@ enum {
 struct socket_link {
 	struct net_link link;
 	struct socket_channel *closed; /* guarded by the IA's lock */
+	/*
+	 * Counts the channels started. It publishes a new channel, lock and all, to the threads
+	 * that learn of it from epoll, which orders nothing in C's memory model.
+	 */
+	atomic_uint starts;
 };
 
 /* A body on its way. */
@@ -305,6 +311,10 @@ static bool socket_poll(struct net_link *link, bool wait)
 	struct epoll_event events[MAX_EVENTS];
 	long count = syscall(SYS_epoll_pwait, link->fd, events, MAX_EVENTS, 0, NULL, 0);
 
+	if (count <= 0)
+		return false;
+	(void)atomic_load_explicit(&container_of(link, struct socket_link, link)->starts,
+				   memory_order_acquire);
 	for (long i = 0; i < count; i++) {
 		struct socket_channel *sock = events[i].data.ptr;
 
@@ -315,7 +325,7 @@ static bool socket_poll(struct net_link *link, bool wait)
 		serve(sock, events[i].events);
 		dapl_unlock(&sock->lock);
 	}
-	return count > 0;
+	return true;
 }
 
 static void socket_receive_body(struct net_channel *channel, const struct net_body *body)
@@ -355,6 +365,7 @@ static int socket_start(struct net_channel *channel, const struct net_channel_na
 	sock->blocked = sock->wants_room = false;
 	sock->error = 0;
 	sock->written = 0;
+	atomic_fetch_add_explicit(&sock->link->starts, 1, memory_order_release);
 
 	int error = watch(sock, EPOLL_CTL_ADD);
 
