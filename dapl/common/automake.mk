@@ -54,6 +54,6 @@ libdaplcore_la_LIBADD = libdaplbase.la
 # What every provider library is linked with. It is never unloaded, since a stale handle must
 # still lead to code.
 PROVIDER_LIBADD = libdaplcore.la libdat2.la
-PROVIDER_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete -Wl,-z,now \
+PROVIDER_LDFLAGS = $(LTO_CFLAGS) -version-info 2:0:0 -Wl,-z,nodelete -Wl,-z,now \
 	-Wl,--version-script=$(srcdir)/%D%/provider.map
 EXTRA_DIST += %D%/provider.map
