@@ -234,7 +234,7 @@ struct dapl_yield {
 	unsigned yields;
 	long preemptions;
 	uint64_t taken, progress;
-	int64_t next_probe, spinning_since, spin;
+	int64_t next_probe, shared_until, spinning_since, spin;
 	_Atomic(int64_t) last_look, empty_since; /* status reports read these */
 };
 

@@ -7,9 +7,11 @@
  * computes, it also costs a whole time slice. So each EVD learns two things from its empty polls.
  *
  * Is the core shared? Until there is a sign of that, one poll in DAPL_YIELD_INTERVAL reads the
- * clock. A long gap between two readings, or a wait that spun in vain, prompts a look at how often
- * the kernel has taken the core from this thread. If that count has risen, the core is shared, and
- * it stays so for as long as yields really do switch to another thread.
+ * clock. There are three signs: a long gap between two readings; an event that ends a long run of
+ * empty polls, which is all that a peer that yields promptly lets us see; and a wait that spun in
+ * vain. Each prompts a look at how often the kernel has taken the core from this thread. If that
+ * count has risen, the core is shared, and it stays so while yields really do switch to another
+ * thread.
  *
  * How long is it worth spinning first? For a small part of what the last yield cost. A peer that
  * gives the core straight back makes that almost nothing.
@@ -31,6 +33,9 @@ enum {
 /* A program that leaves this long between polls has work of its own to do. */
 #define WORKING_GAP (10 * DAPL_US)
 #define PROBE_PERIOD (10 * DAPL_MS)
+/* Learning again costs a time slice, so yields that have worked outlast a short pause of the
+ * peer's. */
+#define SHARED_GRACE (20 * DAPL_MS)
 #define LONGEST_SPIN (200 * DAPL_US)
 
 /* How often this thread has lost the core while it could run, since the last call. */
@@ -102,7 +107,11 @@ static void yield(struct dapl_evd *evd, int64_t now)
 	sched_yield();
 	self->spinning_since = dapl_now();
 	self->spin = DAPL_MIN((self->spinning_since - now) / SPIN_SHARE, LONGEST_SPIN);
-	if (++self->yields % TRIAL_YIELDS == 0 && new_preemptions(self) < TRIAL_SWITCHES)
+	if (++self->yields % TRIAL_YIELDS)
+		return;
+	if (new_preemptions(self) >= TRIAL_SWITCHES)
+		self->shared_until = now + SHARED_GRACE;
+	else if (now >= self->shared_until)
 		set_shared(self, false);
 }
 
@@ -116,14 +125,16 @@ DAPL_COLD void dapl_yield_if_idle(struct dapl_evd *evd)
 
 	int64_t now = dapl_now();
 	uint64_t taken = events_taken(evd);
+	int64_t idle_since = self->last_look;
 
 	if (taken != self->taken || !self->empty_since) {
+		idle_since = self->empty_since;
 		self->taken = taken;
 		self->spinning_since = now;
 		self->empty_since = now;
 	}
 	if (!dapl_core_is_shared(evd)) {
-		if (self->last_look && now - self->last_look >= LONG_GAP)
+		if (idle_since && now - idle_since >= LONG_GAP)
 			probe(self, now);
 	} else if (now - self->last_look >= WORKING_GAP) {
 		self->spinning_since = now;
