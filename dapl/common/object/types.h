@@ -231,7 +231,7 @@ struct dapl_yield {
 	/* Private. */
 	_Atomic(uint32_t) skip_mask; /* an empty poll is examined if its number has none of these */
 	struct dapl_lock lock;       /* guards the rest */
-	unsigned yields;
+	unsigned yields, unaided;
 	long preemptions;
 	uint64_t taken, progress;
 	int64_t next_probe, shared_until, spinning_since, spin;

@@ -10,8 +10,8 @@
  * clock. There are three signs: a long gap between two readings; an event that ends a long run of
  * empty polls, which is all that a peer that yields promptly lets us see; and a wait that spun in
  * vain. Each prompts a look at how often the kernel has taken the core from this thread. If that
- * count has risen, the core is shared, and it stays so while yields really do switch to another
- * thread.
+ * count has risen, the core is shared, and it stays so while yields are needed and really do switch
+ * to another thread.
  *
  * How long is it worth spinning first? For a small part of what the last yield cost. A peer that
  * gives the core straight back makes that almost nothing.
@@ -24,7 +24,8 @@
 enum {
 	SPIN_SHARE = 16, /* spin for this fraction of what a yield costs */
 	TRIAL_YIELDS = 32,
-	TRIAL_SWITCHES = 4, /* fewer in a trial, and the core is our own again */
+	TRIAL_SWITCHES = 4,      /* fewer in a trial, and the core is our own again */
+	UNAIDED_ARRIVALS = 1024, /* so many with no yield between show that none is needed */
 	MAX_EVDS_COUNTED = 64,
 };
 
@@ -51,6 +52,7 @@ static long new_preemptions(struct dapl_yield *self)
 
 static void set_shared(struct dapl_yield *self, bool shared)
 {
+	self->unaided = 0;
 	atomic_store_explicit(&self->skip_mask, shared ? 0 : DAPL_YIELD_INTERVAL - 1,
 			      memory_order_relaxed);
 }
@@ -105,6 +107,7 @@ static void yield(struct dapl_evd *evd, int64_t now)
 	}
 
 	sched_yield();
+	self->unaided = 0;
 	self->spinning_since = dapl_now();
 	self->spin = DAPL_MIN((self->spinning_since - now) / SPIN_SHARE, LONGEST_SPIN);
 	if (++self->yields % TRIAL_YIELDS)
@@ -130,12 +133,15 @@ DAPL_COLD void dapl_yield_if_idle(struct dapl_evd *evd)
 	if (taken != self->taken || !self->empty_since) {
 		idle_since = self->empty_since;
 		self->taken = taken;
+		self->unaided++;
 		self->spinning_since = now;
 		self->empty_since = now;
 	}
 	if (!dapl_core_is_shared(evd)) {
 		if (idle_since && now - idle_since >= LONG_GAP)
 			probe(self, now);
+	} else if (self->unaided >= UNAIDED_ARRIVALS) {
+		set_shared(self, false);
 	} else if (now - self->last_look >= WORKING_GAP) {
 		self->spinning_since = now;
 	} else if (now - self->spinning_since >= self->spin) {
