@@ -198,6 +198,9 @@ static long calibrate(void)
 	for (long count = 8;; count *= 4) {
 		double elapsed = run_pass(&end, count);
 
+		/* A short pass can seem long because of page faults, or a turn off the core. */
+		if (elapsed > wanted / 10 && elapsed < 10 * wanted)
+			elapsed = run_pass(&end, count);
 		if (elapsed > wanted / 10 || count > MAX_COUNT / 4)
 			return (long)MAX(MIN((double)count * wanted / elapsed, MAX_COUNT), 10);
 	}
