@@ -90,7 +90,8 @@ DAPL_INLINE bool look(struct shm_adapter *adapter, struct shm_link *link, bool p
 	const struct shm_inbound *in = &link->in;
 	bool moved = false;
 
-	if (atomic_load(&shm_slot_at(link->theirs, in->head)->lap) != shm_lap(in->head) - 1)
+	if (in->one_way >= SHM_STREAM ||
+	    atomic_load(&shm_slot_at(link->theirs, in->head)->lap) != shm_lap(in->head) - 1)
 		moved = shm_responder_progress(link, polling);
 	if (unlikely(atomic_load(&link->out.waiting)))
 		moved |= shm_requester_progress(link);

@@ -6,11 +6,10 @@
 
 enum {
 	LOOK_AHEAD = 7,
-	BATCH = 32,
-	STREAM = 256, /* so many small sends in a row, with nothing going back, are a stream */
+	SMALLEST_BATCH = 8, /* of a stream that is worth waiting for */
 };
 
-#define BATCH_WAIT (4 * DAPL_US)
+#define BATCH_PERIOD (2 * DAPL_US)
 
 /* The functions that take a fragment return true once its slot is consumed. */
 struct fragment {
@@ -331,33 +330,34 @@ DAPL_INLINE bool take_at_once(struct shm_link *link, const struct shm_slot *slot
 
 /*
  * A reader that keeps up with a fast stream is always polling the line that the writer needs next,
- * so that each message costs both of them a miss. Instead it waits for a whole batch, and fetches
- * all of its lines at once. False if the stream is too slow for that.
+ * so that each message costs both of them a miss. Instead it leaves the ring alone for a moment,
+ * asks how far the writer has come, and fetches all of those lines at once. Returns how many.
  */
-static __attribute__((noinline)) bool wait_for_batch(struct shm_link *link)
+static __attribute__((noinline)) unsigned fetch_batch(struct shm_link *link)
 {
-	uint64_t first = link->in.head;
-	uint64_t last = first + BATCH - 1;
-	const struct shm_slot *slot = shm_slot_at(link->theirs, last);
+	struct shm_inbound *in = &link->in;
+	int64_t period = DAPL_MIN(BATCH_PERIOD, link->ia->spin);
+	int64_t now = dapl_now();
 
-	for (int64_t deadline = 0; atomic_load(&slot->lap) != shm_lap(last); dapl_cpu_relax()) {
-		int64_t now = dapl_now();
+	if (!in->next_batch)
+		in->next_batch = now + period;
+	for (; now < in->next_batch; now = dapl_now())
+		dapl_cpu_relax();
+	in->next_batch = now + period;
 
-		if (!deadline)
-			deadline = now + DAPL_MIN(BATCH_WAIT, link->ia->spin);
-		if (now >= deadline)
-			return false;
-	}
-	for (uint64_t position = first + 1; position < last; position++)
-		__builtin_prefetch(shm_slot_at(link->theirs, position));
-	return true;
+	uint64_t written = atomic_load(&link->theirs->written);
+	unsigned count = DAPL_MIN(written - in->head, SHM_SLOTS);
+
+	for (unsigned i = 0; i < count; i++)
+		__builtin_prefetch(shm_slot_at(link->theirs, in->head + i));
+	return count;
 }
 
 /* How many slots to take now. One lap takes in all that is there already. */
 DAPL_INLINE unsigned plan_batch(struct shm_link *link, bool polling)
 {
 	struct shm_inbound *in = &link->in;
-	uint64_t sent = atomic_load_explicit(&link->out.position, memory_order_relaxed);
+	uint64_t sent = atomic_load_explicit(&link->ours->written, memory_order_relaxed);
 
 	if (sent != in->sent) {
 		/* A reply is likely, and its line can cross while the program gets ready to send.
@@ -365,11 +365,14 @@ DAPL_INLINE unsigned plan_batch(struct shm_link *link, bool polling)
 		shm_prefetch_for_write(shm_slot_at(link->ours, sent));
 		in->sent = sent;
 		in->one_way = 0;
-	} else if (in->one_way >= STREAM && polling && !in->stopped) {
-		if (wait_for_batch(link))
-			return BATCH;
+	} else if (in->one_way >= SHM_STREAM && polling) {
+		unsigned count = in->stopped ? 0 : fetch_batch(link);
+
+		if (count >= SMALLEST_BATCH)
+			return count;
 		in->one_way = 0;
 	}
+	in->next_batch = 0;
 	return SHM_SLOTS;
 }
 
@@ -379,7 +382,7 @@ bool shm_responder_progress(struct shm_link *link, bool polling)
 	uint64_t first = in->head;
 	uint64_t end = first + plan_batch(link, polling);
 	uint32_t first_byte = in->bulk_head;
-	uint64_t prefetched = end - first == SHM_SLOTS ? first : UINT64_MAX;
+	uint64_t prefetched = in->next_batch ? UINT64_MAX : first;
 	struct dapl_evd *locked = NULL;
 	unsigned flags = 0;
 
@@ -408,7 +411,7 @@ bool shm_responder_progress(struct shm_link *link, bool polling)
 	unlock_evd(&locked);
 	if (in->head == first)
 		return false;
-	if (in->one_way < STREAM)
+	if (in->one_way < SHM_STREAM)
 		in->one_way += in->head - first;
 
 	/* Room is given back a batch at a time, since a writer that waits for it holds that line.

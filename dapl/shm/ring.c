@@ -43,6 +43,11 @@ void shm_ring_refresh(struct shm_link *link)
 	out->bulk_tail += bytes;
 }
 
+/*
+ * A store must first take its line from the reader's cache, and the next lock waits for that. So a
+ * stream takes the lines of a whole run at once, and the waits overlap. It does so with real
+ * stores, because prefetches did not overlap when measured on an AMD EPYC.
+ */
 static void begin_run(struct shm_link *link)
 {
 	struct shm_outbound *out = &link->out;
@@ -50,6 +55,10 @@ static void begin_run(struct shm_link *link)
 
 	out->streaming = arrivals == out->arrivals;
 	out->arrivals = arrivals;
+	out->run_end = DAPL_MIN(out->head + SHM_RUN, out->tail + SHM_SLOTS);
+	for (uint64_t position = out->head; out->streaming && position < out->run_end; position++)
+		atomic_store_explicit(&shm_ring_slot(link, position)->outcome, SHM_OPEN,
+				      memory_order_relaxed);
 }
 
 static bool is_half_full(const struct shm_link *link, uint32_t end)
@@ -71,7 +80,7 @@ __attribute__((noinline)) int shm_ring_make_room(struct shm_link *link, uint32_t
 		shm_ring_refresh(link);
 	if (out->head - out->tail >= SHM_SLOTS || end - out->bulk_tail > link->bulk_size)
 		return -1;
-	if (!(out->head % SHM_RUN))
+	if (!shm_ring_has_slot(out))
 		begin_run(link);
 	return is_half_full(link, end) ? SHM_ACK_REQUEST : 0;
 }

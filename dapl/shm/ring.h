@@ -6,8 +6,7 @@
 #include "shm/doorbell.h"
 
 /* Once in a run of this many slots, the writer checks how full the ring is. */
-#define SHM_RUN 16
-#define SHM_WRITE_AHEAD 8
+#define SHM_RUN 32
 
 /* The use of a request's two words in its WQE. */
 enum {
@@ -39,7 +38,7 @@ DAPL_INLINE struct shm_slot *shm_ring_slot(const struct shm_link *link, uint64_t
 /* Whether a fragment that fits in a slot can be written with no look at the reader. */
 DAPL_INLINE bool shm_ring_has_slot(const struct shm_outbound *out)
 {
-	return out->head - out->tail < SHM_SLOTS && out->head % SHM_RUN;
+	return out->head < out->run_end;
 }
 
 /* Whether the peer has carried out every request that went through the ring. */
@@ -78,16 +77,10 @@ DAPL_INLINE void shm_ring_fill(struct shm_link *link, struct shm_slot *slot,
 	slot->header.length = header->length;
 	slot->header.opcode = header->opcode;
 	slot->header.flags = header->flags;
-	/*
-	 * A store must first take its line from the reader's cache. In a stream that is started
-	 * early, so that the waits overlap. In a ping-pong it would only make the reader miss.
-	 */
-	if (out->streaming && out->head + SHM_WRITE_AHEAD - out->tail < SHM_SLOTS)
-		shm_prefetch_for_write(shm_ring_slot(link, out->head + SHM_WRITE_AHEAD));
 	atomic_store_explicit(&slot->outcome, SHM_OPEN, memory_order_relaxed);
 	atomic_store_explicit(&slot->lap, shm_lap(out->head++), order);
 	atomic_signal_fence(memory_order_seq_cst);
-	atomic_store_explicit(&out->position, out->head, memory_order_relaxed);
+	atomic_store_explicit(&link->ours->written, out->head, memory_order_relaxed);
 	if (header->flags & SHM_ACK_REQUEST)
 		out->ack_requested_at = out->head;
 }

@@ -99,12 +99,12 @@ struct shm_response {
 
 /* Under the send lock, but for the atomic fields. */
 struct shm_outbound {
-	uint64_t head, tail;        /* slots written, and slots known to be consumed */
-	_Atomic(uint64_t) position; /* `head`, for the inbound side to see */
-	uint32_t sends;             /* requests issued that take a receive */
-	bool halted;                /* a request has failed */
-	atomic_bool waiting;        /* some request is not complete */
-	_Atomic(uint64_t) credit;   /* the peer's, as last seen */
+	uint64_t head, tail;      /* slots written, and slots known to be consumed */
+	uint64_t run_end;         /* the slots before this are known to be free */
+	uint32_t sends;           /* requests issued that take a receive */
+	bool halted;              /* a request has failed */
+	atomic_bool waiting;      /* some request is not complete */
+	_Atomic(uint64_t) credit; /* the peer's, as last seen */
 	struct shm_requests issued, backlog;
 	_Atomic(enum shm_stage) stage;
 	uint32_t offset; /* into the request that is being issued */
@@ -126,6 +126,9 @@ struct shm_outbound {
 	bool trim_due;
 };
 
+/* So many small sends in a row, with nothing going back, are a stream. It is read in batches. */
+#define SHM_STREAM 256
+
 /* Under the adapter's lock. */
 struct shm_inbound {
 	uint64_t head;
@@ -137,8 +140,9 @@ struct shm_inbound {
 	uint32_t offset;               /* into the request of which more fragments are to come */
 	struct shm_bulk_timing timing; /* of the responses to reads */
 
-	uint64_t sent;    /* out.position, as of the last batch */
-	uint32_t one_way; /* slots read since that last changed */
+	uint64_t sent;      /* our own shm_side.written, as of the last batch */
+	uint32_t one_way;   /* slots read since that last changed */
+	int64_t next_batch; /* when to read more of a stream; 0 if there is none */
 };
 
 /* What a direct copy joins: our segments, and a stretch of the peer's memory. */

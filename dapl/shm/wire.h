@@ -138,6 +138,8 @@ struct shm_side {
 	/* How much of the peer's ring has been read: slots, and bulk bytes << 32. */
 	SHM_APART _Atomic(uint64_t) consumed;
 	_Atomic(uint32_t) needs_receive; /* for diagnosis only */
+	/* How many slots have been filled. The reader looks at this only during a stream. */
+	SHM_APART _Atomic(uint64_t) written;
 	/* Receives ever posted, and << 32 a size that all the unused ones have at least. */
 	SHM_APART _Atomic(uint64_t) credit;
 
