@@ -487,7 +487,7 @@ struct dapl_channel_ops {
 	 * memory and not polling, so the service thread goes on watching.
 	 */
 	bool (*serve)(struct dapl_channel *channel);
-	/* How long after a consumer's last poll the service thread takes over. */
+	/* How often the service thread checks that a consumer still polls, to begin with. */
 	int64_t tick;
 };
 

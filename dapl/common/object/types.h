@@ -220,6 +220,8 @@ struct dapl_channel {
 	struct dapl_ia *ia;
 	struct dapl_watch watch;
 	struct dapl_timer tick;
+	int64_t ticking_since;
+	unsigned ticks;
 	struct dapl_task unpark;
 
 	struct dapl_lock waiters_lock;

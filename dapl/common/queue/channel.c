@@ -12,11 +12,20 @@
  *             WATCHING, or to PARKED if a consumer sleeps on the descriptor.
  *   PARKED    It does nothing until that consumer wakes, and then goes to TICKING.
  *
+ * Each check takes the core from a consumer that is polling, which cost it 8% in a virtual machine.
+ * So once it has polled for a long time, every other tick is longer. The short ticks between still
+ * notice a consumer that has begun to pause, and the ticks then start short again.
+ *
  * Many EVDs can share one channel. If all of their waiters slept on the descriptor, every arrival
  * would wake them all. So only the first, the leader, does. It serves the channel for the others,
  * who sleep until their own EVD has an event, and it hands the lead on when its own wait ends.
  */
 #include "common/queue/queue.h"
+
+/* A long tick is this fraction of the time for which the consumer has been polling, up to a limit.
+ */
+#define LONG_TICK_SHARE 8
+#define LONGEST_TICK (8 * DAPL_MS)
 
 DAPL_HOT void dapl_channel_polled(struct dapl_channel *channel)
 {
@@ -59,10 +68,22 @@ static void start_watching(struct dapl_channel *channel)
 
 static void on_tick(struct dapl_timer *timer);
 
+static void set_tick(struct dapl_channel *channel)
+{
+	int64_t now = dapl_now();
+	int64_t length = 0;
+
+	if (channel->ticks++ % 2)
+		length = DAPL_MIN((now - channel->ticking_since) / LONG_TICK_SHARE, LONGEST_TICK);
+	dapl_timer_set(channel->ia, &channel->tick, now + DAPL_MAX(length, channel->ops->tick),
+		       on_tick);
+}
+
 static void start_ticking(struct dapl_channel *channel)
 {
 	channel->state = DAPL_CHANNEL_TICKING;
-	dapl_timer_set(channel->ia, &channel->tick, dapl_now() + channel->ops->tick, on_tick);
+	channel->ticking_since = dapl_now();
+	set_tick(channel);
 }
 
 static void on_tick(struct dapl_timer *timer)
@@ -70,7 +91,7 @@ static void on_tick(struct dapl_timer *timer)
 	struct dapl_channel *channel = container_of(timer, struct dapl_channel, tick);
 
 	if (atomic_exchange(&channel->polled, false)) {
-		start_ticking(channel);
+		set_tick(channel);
 		return;
 	}
 	/* Pairs with dapl_channel_leave(): it sees that we park, or we see that it has left. */
