@@ -96,16 +96,15 @@ REMOTE_TEST(unrelated_calls_return_during_a_long_transfer)
 			FAIL("transfer %d held up unrelated calls in all %d attempts", i, ATTEMPTS);
 }
 
-static long wakeups_of(const struct waiter *waiters, int count)
+static long wakeups_of(const struct waiter *waiter)
 {
-	long total = 0;
-
-	for (int i = 0; i < count; i++)
-		total += proc_status(waiters[i].id, "voluntary_ctxt_switches:");
-	return total;
+	return proc_status(waiter->id, "voluntary_ctxt_switches:");
 }
 
-/* One sleeper may be watching the transport for the rest, and so wake for every message. */
+/*
+ * One sleeper may be watching the transport for the rest. It wakes for every message, and for a
+ * timer too on a fabric that has no descriptor, so the sleeper that woke most is not counted.
+ */
 REMOTE_TEST_EACH(a_message_does_not_wake_every_sleeper, 2)
 {
 	enum {
@@ -113,6 +112,7 @@ REMOTE_TEST_EACH(a_message_does_not_wake_every_sleeper, 2)
 	};
 	int messages = scaled(100, 20);
 	struct waiter waiters[SLEEPERS];
+	long before[SLEEPERS], total = 0, most = 0;
 
 	connect_pair(a, b);
 	for (int i = 0; i < SLEEPERS; i++) {
@@ -124,18 +124,22 @@ REMOTE_TEST_EACH(a_message_does_not_wake_every_sleeper, 2)
 	expect_asleep(&waiters[0]);
 	for (int i = 0; i < SLEEPERS; i++)
 		await_sleep(&waiters[i]);
-
-	long before = wakeups_of(waiters, SLEEPERS);
+	for (int i = 0; i < SLEEPERS; i++)
+		before[i] = wakeups_of(&waiters[i]);
 
 	for (int i = 0; i < messages; i++) {
 		exchange(b, a, 8);
 		usleep(500);
 	}
 
-	long wakeups = wakeups_of(waiters, SLEEPERS) - before;
+	for (int i = 0; i < SLEEPERS; i++) {
+		long wakeups = wakeups_of(&waiters[i]) - before[i];
 
-	if (wakeups > 3L * messages)
-		FAIL("%d messages woke idle threads %ld times", messages, wakeups);
+		total += wakeups;
+		most = MAX(most, wakeups);
+	}
+	if (total - most >= messages)
+		FAIL("%d messages woke idle threads %ld times", messages, total - most);
 	side_close(a);
 	for (int i = 0; i < SLEEPERS; i++)
 		finish_waiter(&waiters[i]);

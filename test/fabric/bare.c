@@ -9,16 +9,20 @@
 #include <fcntl.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_tagged.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
 	MAX_DESCRIPTOR = 256,
 	LONG_MESSAGE = 64 << 20,
+	MEDIUM_MESSAGE = 128 << 10, /* the longest that rxm sends in segments */
+	MEDIUM_COUNT = 100,         /* more than a socket holds */
 };
 
 struct end {
@@ -188,8 +192,7 @@ static bool is_lost_without_memory(void)
 	return (!result || result == -FI_EAGAIN) && !receiver.completions && !sender.errors;
 }
 
-/* With no address space left, the first message from or to an endpoint neither arrives nor fails.
- */
+/* With no address space left, an endpoint's first message neither arrives nor fails. */
 static bool shows_silent_memory_shortage(void)
 {
 	if (is_lost_without_memory())
@@ -199,6 +202,30 @@ static bool shows_silent_memory_shortage(void)
 	send_byte();
 	open_receiver();
 	return is_lost_without_memory();
+}
+
+static void on_crash(int signal)
+{
+	(void)signal;
+	_exit(0);
+}
+
+/* The receiver crashes if its peer's endpoint closes in the middle of a message. */
+static bool shows_crash_on_partial_message(void)
+{
+	static char from[MEDIUM_MESSAGE];
+	static struct fi_context2 contexts[MEDIUM_COUNT];
+
+	send_byte();
+	for (int i = 0; i < MEDIUM_COUNT; i++)
+		if (fi_tsend(sender.ep, from, sizeof(from), NULL, sender.peer, 1, &contexts[i]))
+			break;
+	MUST(fi_close(&sender.ep->fid));
+
+	signal(SIGSEGV, on_crash);
+	for (time_t end = time(NULL) + 1; time(NULL) <= end;)
+		progress(&receiver);
+	return false;
 }
 
 int main(int argc, char **argv)
@@ -211,6 +238,7 @@ int main(int argc, char **argv)
 		{ "descriptors-for-peers", shows_descriptors_for_peers },
 		{ "uncancellable-receive", shows_uncancellable_receive },
 		{ "silent-memory-shortage", shows_silent_memory_shortage },
+		{ "crash-on-partial-message", shows_crash_on_partial_message },
 	};
 
 	for (size_t i = 0; argc == 3 && i < sizeof(limits) / sizeof(*limits); i++) {

@@ -20,12 +20,15 @@ use_lab_fabric() {
 	echo "fabric u2.0 threadsafe default libdaplofi.so.2 dapl.2.0 \"$NETDEV 0\" \"fabric=$1\"" >"$DAT_OVERRIDE"
 }
 
-# excuse IA LIMIT TEST: adds the test to $except if libfabric, on its own, shows that limit.
+# shows IA LIMIT: whether libfabric, on its own, shows that limit on the adapter's provider.
+shows() {
+	"$BUILD/test/fabric/bare" "$(sed -n "s/^$1 .*\"fabric=\(.*\)\"/\1/p" "$DAT_OVERRIDE")" "$2"
+}
+
+# excuse IA LIMIT TEST: adds the test to $except if libfabric shows that limit.
 excuse() {
-	local provider
-	provider=$(sed -n "s/^$1 .*\"fabric=\(.*\)\"/\1/p" "$DAT_OVERRIDE")
-	"$BUILD/test/fabric/bare" "$provider" "$2" || return 0
-	echo "$1: leaving out $3, because libfabric's $provider shows $2"
+	shows "$1" "$2" || return 0
+	echo "$1: leaving out $3, because libfabric shows $2"
 	except+=(--except "$3")
 }
 
@@ -36,6 +39,10 @@ run_conformance() {
 		excuse "$1" uncancellable-receive waiting_for_a_stopped_peer_holds_up_no_other_call
 		excuse "$1" silent-memory-shortage a_limit_on_address_space_is_met_or_named
 		excuse "$1" descriptors-for-peers a_peer_costs_a_mebibyte_of_address_space_and_one_descriptor
+		if shows "$1" crash-on-partial-message; then
+			echo "$1: setting FI_OFI_RXM_SAR_LIMIT=0, because libfabric shows crash-on-partial-message"
+			local -x FI_OFI_RXM_SAR_LIMIT=0
+		fi
 	fi
 	"$BUILD/test/conformance/conformance" --light "${except[@]}" "${@:2}" "$1"
 }
