@@ -84,7 +84,7 @@ static void open_split(struct shm_link *link, enum shm_transfer_kind kind, uint3
 	split->owner_zone = copy->access->by.zone;
 	split->helper_address = copy->address;
 	split->helper_key = copy->key;
-	split->length = length;
+	atomic_store_explicit(&split->length, length, memory_order_relaxed);
 	split->chunk_size = size;
 	split->outward = copy->outward;
 	atomic_store_explicit(&split->helped, 0, memory_order_relaxed);

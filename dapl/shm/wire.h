@@ -107,8 +107,9 @@ enum shm_transfer_kind {
 struct shm_split_copy {
 	uint64_t owner_address, helper_address;
 	uint32_t owner_key, helper_key;
-	uint32_t owner_zone; /* with an SRQ this need not be the endpoint's */
-	uint32_t length, chunk_size;
+	uint32_t owner_zone;      /* with an SRQ this need not be the endpoint's */
+	_Atomic(uint32_t) length; /* the only one of these that is read before a chunk is claimed */
+	uint32_t chunk_size;
 	uint32_t outward;          /* the data goes from the owner to the helper */
 	_Atomic(uint32_t) helped;  /* how many chunks the helper has finished with */
 	_Atomic(uint32_t) failed;  /* and whether it failed to copy any of them */
