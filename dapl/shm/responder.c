@@ -360,9 +360,6 @@ DAPL_INLINE unsigned plan_batch(struct shm_link *link, bool polling)
 	uint64_t sent = atomic_load_explicit(&link->ours->written, memory_order_relaxed);
 
 	if (sent != in->sent) {
-		/* A reply is likely, and its line can cross while the program gets ready to send.
-		 */
-		shm_prefetch_for_write(shm_slot_at(link->ours, sent));
 		in->sent = sent;
 		in->one_way = 0;
 	} else if (in->one_way >= SHM_STREAM && polling) {

@@ -226,16 +226,6 @@ DAPL_INLINE struct shm_slot *shm_slot_at(struct shm_side *side, uint64_t positio
 	return &side->slots[position * (2 * position + 1) % SHM_SLOTS];
 }
 
-/* Starts to take a line from the other processor's cache. Compilers emit this only on request. */
-DAPL_INLINE void shm_prefetch_for_write(const void *line)
-{
-#if defined(__x86_64__)
-	__asm__("prefetchw %0" : : "m"(*(const char *)line));
-#else
-	__builtin_prefetch(line, 1);
-#endif
-}
-
 /* The value of `lap` in a slot once it holds the fragment at this position. */
 DAPL_INLINE uint32_t shm_lap(uint64_t position)
 {
