@@ -7,10 +7,9 @@
 #include <emmintrin.h>
 
 enum {
-	TRY_OTHER_WAY_EVERY = 32
+	TRY_ANOTHER_WAY_EVERY = 32
 };
 
-/* memcpy() would use a string instruction, which is slower on lines that another core holds. */
 DAPL_INLINE void copy_vectors(__m128i *to, const unsigned char *from, uint32_t length,
 			      bool non_temporal)
 {
@@ -34,20 +33,36 @@ static void add_sample(uint32_t *estimate, int64_t sample)
 	*estimate = DAPL_MIN((old + DAPL_MIN(sample, 3 * old)) / 2 + 1, DAPL_MS);
 }
 
+/* A way that has not been timed yet has an estimate of 0, so it is tried soon. */
+static enum shm_bulk_way choose_way(struct shm_bulk_timing *timing)
+{
+	const uint32_t *time = timing->nanoseconds;
+	enum shm_bulk_way best = time[SHM_VECTORS] < time[SHM_MEMCPY] ? SHM_VECTORS : SHM_MEMCPY;
+
+	/* Non-temporal stores must win by a margin, because they slow the reader too. */
+	if (time[SHM_NON_TEMPORAL] * 4 < time[best] * 3)
+		best = SHM_NON_TEMPORAL;
+	if (++timing->fragments % TRY_ANOTHER_WAY_EVERY)
+		return best;
+
+	unsigned trial = timing->fragments / TRY_ANOTHER_WAY_EVERY;
+
+	return (best + 1 + trial % (SHM_BULK_WAYS - 1)) % SHM_BULK_WAYS;
+}
+
 void shm_bulk_copy(struct shm_bulk_timing *timing, unsigned char *to, const unsigned char *from,
 		   uint32_t length)
 {
-	/* Non-temporal stores must win by a margin, because they slow the reader too. */
-	bool non_temporal = timing->non_temporal * 4 < timing->cached * 3;
+	enum shm_bulk_way way = choose_way(timing);
 	int64_t start = dapl_now();
 
-	if (!(++timing->fragments % TRY_OTHER_WAY_EVERY))
-		non_temporal = !non_temporal;
-	if (non_temporal)
-		copy_vectors((__m128i *)to, from, length, true);
-	else
+	if (way == SHM_MEMCPY)
+		memcpy(to, from, length);
+	else if (way == SHM_VECTORS)
 		copy_vectors((__m128i *)to, from, length, false);
-	add_sample(non_temporal ? &timing->non_temporal : &timing->cached, dapl_now() - start);
+	else
+		copy_vectors((__m128i *)to, from, length, true);
+	add_sample(&timing->nanoseconds[way], dapl_now() - start);
 }
 
 #else
