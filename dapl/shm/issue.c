@@ -37,7 +37,7 @@ static void set_stage(struct shm_link *link, enum shm_stage stage)
 	atomic_store_explicit(&link->out.stage, stage, memory_order_relaxed);
 }
 
-static struct shm_header describe(const struct shm_link *link, const struct dapl_wqe *wqe)
+DAPL_INLINE struct shm_header describe(const struct shm_link *link, const struct dapl_wqe *wqe)
 {
 	struct shm_header header = {
 		.opcode = opcodes[wqe->dto.operation],

@@ -6,6 +6,7 @@
 
 enum {
 	LOOK_AHEAD = 7,
+	PREFETCHED_DATA = 8 * SHM_LINE,
 	SMALLEST_BATCH = 8, /* of a stream that is worth waiting for */
 };
 
@@ -103,7 +104,8 @@ DAPL_INLINE bool is_last(struct shm_inbound *in, const struct shm_header *header
 	return true;
 }
 
-static bool take_send(struct shm_link *link, const struct fragment *fragment)
+static __attribute__((flatten)) bool take_send(struct shm_link *link,
+					       const struct fragment *fragment)
 {
 	const struct shm_header *header = &fragment->header;
 
@@ -269,6 +271,9 @@ static __attribute__((noinline)) bool take_slot(struct shm_link *link, struct sh
 
 		fragment.data = in->bulk + (start & (link->bulk_size - 1));
 		bulk_head = shm_bulk_end(start, header->length);
+		/* These lines cross while the receive is found and checked. */
+		for (unsigned i = 0; i < DAPL_MIN(header->length, PREFETCHED_DATA); i += SHM_LINE)
+			__builtin_prefetch(fragment.data + i);
 	}
 	if (!take_fragment(link, &fragment))
 		return false;

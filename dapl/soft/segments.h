@@ -61,8 +61,8 @@ DAPL_INLINE uint32_t soft_local_rights(const struct dapl_wqe *wqe)
 }
 
 /* Whether the segments that hold the first `length` bytes are all usable. */
-static inline bool soft_segments_valid(const struct soft_access *access, const DAT_LMR_TRIPLET *iov,
-				       uint32_t length, uint32_t rights)
+DAPL_INLINE bool soft_segments_valid(const struct soft_access *access, const DAT_LMR_TRIPLET *iov,
+				     uint32_t length, uint32_t rights)
 {
 	for (; length; length -= DAPL_MIN(length, iov->segment_length), iov++)
 		if (iov->segment_length && !soft_segment(access, iov, rights))
