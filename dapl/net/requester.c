@@ -268,7 +268,8 @@ bool net_requester_input(struct net_conn *conn, const unsigned char *payload)
 /*
  * A program may take a message and call _exit() before the acknowledgement has left. Yet the send
  * must succeed, as it would on a device. So a request that the peer's process is known to have read
- * counts as acknowledged: had it been refused, the refusal would have arrived by now.
+ * counts as acknowledged: had it been refused, the refusal would have arrived by now, unless the
+ * peer died between the two.
  *
  * Where the link cannot tell what was read, there is one request whose acknowledgement may still
  * have been due: a lone one, to a peer that announced that it delays those. That one is taken as

@@ -156,6 +156,19 @@ REMOTE_TEST_EACH(a_connection_can_be_ended_without_the_peer, ENDINGS *FATES)
 	}
 }
 
+/*
+ * A tcp peer that dies between reading a send and refusing it has left no refusal, and the send
+ * counts as delivered. The response to b's first read follows a's send, so b has read that too. The
+ * second read follows the refusal.
+ */
+static void await_refusal(void)
+{
+	for (int i = 0; i < 2; i++) {
+		OK(post(b, DAT_DTO_RDMA_READ, 6000, 8, i));
+		expect_done(b, DAT_DTO_RDMA_READ, 8, i);
+	}
+}
+
 REMOTE_TEST_EACH(a_send_waits_for_a_receive_while_the_peer_lives, FATES)
 {
 	need(RNR_RETRY);
@@ -163,6 +176,7 @@ REMOTE_TEST_EACH(a_send_waits_for_a_receive_while_the_peer_lives, FATES)
 	fill(a->buffer->bytes, 5000, 1);
 	OK(post(a, DAT_DTO_RECEIVE, 8000, 8, 1));
 	OK(post(a, DAT_DTO_SEND, 0, 5000, 2));
+	await_refusal();
 	remote_stop();
 	usleep(10 * QUIET_PERIOD);
 	expect_empty(a->request_evd);
