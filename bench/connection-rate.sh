@@ -8,7 +8,7 @@
 need_reference
 
 declare -A rates
-for ((round = 0; round < ${ROUNDS:-9}; round++)); do
+for ((round = 0; round < ${ROUNDS:-31}; round++)); do
 	for run in theirs:cma ours:cma theirs:scm ours:scm ours:ucm; do
 		before=$matrix_failures
 		run_case "theirs/${run%:*}" "theirs/${run%:*}" "${run#*:}" dtestcm -c 200 -b 20 -w
