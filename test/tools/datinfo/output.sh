@@ -86,3 +86,13 @@ exits 0 --json $'quote" slash\\ tab\t é'
 holds 'd["adapters"][0]["limits"]["max_eps"] > 0 and d["adapters"][0]["extensions"]["DAT_IB_UD"] == "TRUE"'
 DAPL_X=$'"\xff' exits 1 --env --json
 holds 'd["settings"][-1]["value"] == "\"\ufffd" and not d["healthy"]'
+
+# A report in several writes would end `datinfo NAME | head` with SIGPIPE, now and then.
+entry shm libdaplshm.so.2 "" >dat.conf
+writes=$(python3 -c '
+import socket, subprocess
+ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+with theirs:
+    subprocess.Popen(["datinfo", "--test", "shm"], stdout=theirs)
+print(len(list(iter(lambda: ours.recv(65536), b""))))')
+same "writes for one adapter's report" "$writes" 1
