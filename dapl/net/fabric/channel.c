@@ -33,9 +33,8 @@ void fabric_channel_fail(struct fabric_channel *channel, int error)
 		return;
 	dapl_log(DAPL_LOG_CM, "fabric channel %p failed: %s", (void *)channel,
 		 channel->link->library->strerror(error));
-	/* This names the limit on address space, if there is one. */
 	if (error == FI_ENOMEM)
-		dapl_errno_status(ENOMEM, "sending on the fabric", DAT_RESOURCE_MEMORY);
+		fabric_memory_failure(channel->link, "sending on the fabric");
 	channel->error = error;
 	fabric_backlog_drop(channel);
 	fabric_mark_ready(channel);

@@ -137,6 +137,8 @@ struct fabric_wait {
 struct fabric_quirks {
 	bool silent_descriptor; /* traffic makes it readable only while a thread is in libfabric */
 	bool defers_sends;      /* a send does not leave until the completion queue is read */
+	bool keeps_device;      /* open until the process ends, and useless to a forked child */
+	bool pins_buffers;      /* its own count against RLIMIT_MEMLOCK */
 };
 
 struct fabric_link {
@@ -226,7 +228,9 @@ int fabric_provider_find(struct fabric_link *link, const struct net_link_config 
 int fabric_endpoint_open(struct fabric_link *link);
 void fabric_endpoint_close(struct fabric_link *link);
 
-/* memory.c. Registration does nothing, and gives NULLs, unless the provider demands it. */
+/* memory.c. Names the process's limits that may explain an FI_ENOMEM. */
+DAT_RETURN fabric_memory_failure(const struct fabric_link *link, const char *call);
+/* Registration does nothing, and gives NULLs, unless the provider demands it. */
 int fabric_register(struct fabric_link *link, void *address, size_t size, uint64_t access,
 		    struct fid_mr **mr, void **descriptor);
 void fabric_deregister(struct fid_mr **mr);

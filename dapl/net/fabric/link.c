@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static void close_link(struct net_link *base)
 {
@@ -116,6 +117,20 @@ static DAT_RETURN absent(const char *fabric)
 	return DAPL_OPEN_NO_DEVICE;
 }
 
+/*
+ * Whether libfabric would give us a device that it opened for our parent. The endpoint would open,
+ * but the kernel would refuse its sends, and libfabric would report nothing.
+ */
+static bool device_is_inherited(const struct fabric_link *link)
+{
+	static _Atomic pid_t owner;
+	pid_t self = getpid();
+	pid_t earlier = 0;
+
+	return link->quirks.keeps_device &&
+	       !atomic_compare_exchange_strong(&owner, &earlier, self) && earlier != self;
+}
+
 static DAT_RETURN open_link(struct fabric_link *link, const struct net_link_config *config)
 {
 	link->library = fabric_library();
@@ -127,6 +142,13 @@ static DAT_RETURN open_link(struct fabric_link *link, const struct net_link_conf
 	int error = fabric_provider_find(link, config);
 	bool found = error != -FI_ENODATA;
 
+	if (!error && device_is_inherited(link) && !config->query_only) {
+		dapl_log(DAPL_LOG_ERROR,
+			 "cannot open fabric %s: libfabric opened its device before this process "
+			 "was forked; fork before the first open, or exec after the fork",
+			 config->fabric);
+		return DAT_ERROR(DAT_INVALID_STATE, DAT_NO_SUBTYPE);
+	}
 	if (!error && !config->query_only)
 		error = open_resources(link);
 	if (!error)
@@ -136,7 +158,7 @@ static DAT_RETURN open_link(struct fabric_link *link, const struct net_link_conf
 	if (errno == EMFILE || errno == ENFILE)
 		return dapl_errno_status(errno, "opening the fabric", DAT_RESOURCE_DEVICE);
 	if (error == -FI_ENOMEM)
-		return dapl_errno_status(ENOMEM, "opening the fabric", DAT_RESOURCE_MEMORY);
+		return fabric_memory_failure(link, "opening the fabric");
 	if (!found)
 		return absent(config->fabric);
 	dapl_log(DAPL_LOG_ERROR, "cannot open fabric %s: %s; FI_LOG_LEVEL=warn may say more",

@@ -20,10 +20,12 @@ static const struct {
 	const char *name;
 	struct fabric_quirks quirks;
 } known_providers[] = {
+	{ "efa", { .pins_buffers = true } },
 	{ "psm", { .silent_descriptor = true } },
 	{ "psm2", { .silent_descriptor = true } },
 	{ "psm3", { .silent_descriptor = true } },
 	{ "sockets", { .defers_sends = true } },
+	{ "verbs;ofi_rxm", { .keeps_device = true, .pins_buffers = true } },
 };
 
 static int query(const struct fabric_link *link, const char *name, const char *source,
