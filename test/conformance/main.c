@@ -15,6 +15,8 @@ static const char usage[] =
 	"  --two-processes    open the second adapter of each test in a process of its own\n"
 	"  --except NAME      leave out a topic or a test; may be repeated\n"
 	"  --light            use lower counts and sizes, for an emulated machine\n"
+	"  --open-late        open nothing before forking a test, for an adapter that only the\n"
+	"                     first process to open it can use\n"
 	"  --verbose          list each test with its time\n"
 	"  --timeout SECONDS  how long to wait for an event (20)\n"
 	"A topic is the name of a source file. A test that needs two processes runs when it is\n"
@@ -35,7 +37,7 @@ static struct entry {
 	char topic[32];
 } entries[MAX_TESTS];
 static int entry_count;
-static int light_run, verbose, two_processes;
+static int light_run, verbose, two_processes, open_late;
 static int checks, failures, skips;
 
 int scaled(int full, int light)
@@ -76,6 +78,35 @@ static void move_b_to_a_process(void)
 	if (sizeof(DAT_HANDLE) < 8)
 		skip("a second process needs 64-bit handles");
 	b->host = remote_start();
+}
+
+static bool probe_adapter(void)
+{
+	DAT_EVD_HANDLE async_evd = NULL;
+	DAT_IA_HANDLE ia = NULL;
+	DAT_IA_ATTR attr;
+	DAT_PROVIDER_ATTR provider;
+	const char *type = "";
+	const char *subtype = "";
+	DAT_RETURN ret = dat_ia_open(ia_name, 8, &async_evd, &ia);
+
+	if (ret == DAT_SUCCESS)
+		ret = dat_ia_query(ia, NULL, DAT_IA_FIELD_ALL, &attr, DAT_PROVIDER_FIELD_ALL,
+				   &provider);
+	if (ret == DAT_SUCCESS) {
+		learn_adapter(&attr, &provider);
+		ret = dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG);
+	}
+	if (ret == DAT_SUCCESS)
+		return true;
+	dat_strerror(ret, &type, &subtype);
+	fprintf(stderr, "conformance: cannot use %s: %s %s\n", ia_name, type, subtype);
+	return false;
+}
+
+static void probe_in_test(void)
+{
+	REQUIRE(probe_adapter());
 }
 
 static void close_sides(void)
@@ -126,6 +157,8 @@ static void run_test(const struct entry *entry)
 	int64_t start = now_us();
 
 	tcase_add_checked_fixture(tcase, split ? move_b_to_a_process : NULL, close_sides);
+	if (open_late)
+		tcase_add_checked_fixture(tcase, probe_in_test, NULL);
 	tcase_set_timeout(tcase, SECONDS_PER_TEST);
 	tcase_add_loop_test(tcase, entry->test, 0, entry->cases);
 	suite_add_tcase(suite, tcase);
@@ -142,31 +175,6 @@ static void run_test(const struct entry *entry)
 		       entry->test->name);
 	free(failed);
 	srunner_free(runner);
-}
-
-/* This also loads the provider, which each test would otherwise do again. */
-static bool probe_adapter(void)
-{
-	DAT_EVD_HANDLE async_evd = NULL;
-	DAT_IA_HANDLE ia = NULL;
-	DAT_IA_ATTR attr;
-	DAT_PROVIDER_ATTR provider;
-	const char *type = "";
-	const char *subtype = "";
-	DAT_RETURN ret = dat_ia_open(ia_name, 8, &async_evd, &ia);
-
-	if (ret == DAT_SUCCESS)
-		ret = dat_ia_query(ia, NULL, DAT_IA_FIELD_ALL, &attr, DAT_PROVIDER_FIELD_ALL,
-				   &provider);
-	if (ret == DAT_SUCCESS) {
-		learn_adapter(&attr, &provider);
-		ret = dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG);
-	}
-	if (ret == DAT_SUCCESS)
-		return true;
-	dat_strerror(ret, &type, &subtype);
-	fprintf(stderr, "conformance: cannot use %s: %s %s\n", ia_name, type, subtype);
-	return false;
 }
 
 static bool is_known(const char *name)
@@ -200,6 +208,7 @@ static bool parse_options(int argc, char **argv)
 		{ "two-processes", no_argument, &two_processes, 1 },
 		{ "except", required_argument, NULL, 'e' },
 		{ "light", no_argument, &light_run, 1 },
+		{ "open-late", no_argument, &open_late, 1 },
 		{ "verbose", no_argument, &verbose, 1 },
 		{ "timeout", required_argument, NULL, 't' },
 		{ 0 },
@@ -223,7 +232,8 @@ int main(int argc, char **argv)
 	}
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	ia_name = argv[optind];
-	if (!probe_adapter())
+	/* This also loads the provider, which each test would otherwise do again. */
+	if (!open_late && !probe_adapter())
 		return 1;
 
 	int64_t start = now_us();

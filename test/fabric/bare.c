@@ -7,6 +7,7 @@
  * 2 on an error. All traffic is between two endpoints on loopback, or on this host's BARE_ADDRESS.
  */
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_tagged.h>
 #include <signal.h>
@@ -15,6 +16,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -204,6 +207,50 @@ static bool shows_silent_memory_shortage(void)
 	return is_lost_without_memory();
 }
 
+/* Whether a first message between two new endpoints is refused, fails or stays away. */
+static bool new_ends_fail(void)
+{
+	static char from, to;
+	ssize_t result;
+
+	sender = (struct end){ 0 };
+	open_end(&sender);
+	open_receiver();
+	if (fi_trecv(receiver.ep, &to, 1, NULL, FI_ADDR_UNSPEC, 1, 0, &receive_context))
+		return true;
+	RUN_UNTIL((result = try_send(&from, 1)) != -FI_EAGAIN, 10);
+	RUN_UNTIL(result || receiver.completions || sender.errors, 10);
+	return !receiver.completions;
+}
+
+/* A forked child can open new endpoints, but they carry nothing. */
+static bool shows_useless_after_fork(void)
+{
+	int status;
+
+	send_byte();
+
+	pid_t child = fork();
+
+	MUST(child);
+	if (!child)
+		_exit(!new_ends_fail());
+	MUST(waitpid(child, &status, 0));
+	must(WIFEXITED(status) && WEXITSTATUS(status) < 2, "the child");
+	return !WEXITSTATUS(status);
+}
+
+/* The provider's own buffers do not fit in 64 KiB of locked memory. */
+static bool shows_pinned_buffers(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	MUST(syscall(SYS_capset, &header, none));
+	MUST(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 64 << 10, 64 << 10 }));
+	return new_ends_fail();
+}
+
 static void on_crash(int signal)
 {
 	(void)signal;
@@ -238,6 +285,8 @@ int main(int argc, char **argv)
 		{ "descriptors-for-peers", shows_descriptors_for_peers },
 		{ "uncancellable-receive", shows_uncancellable_receive },
 		{ "silent-memory-shortage", shows_silent_memory_shortage },
+		{ "useless-after-fork", shows_useless_after_fork },
+		{ "pinned-buffers", shows_pinned_buffers },
 		{ "crash-on-partial-message", shows_crash_on_partial_message },
 	};
 

@@ -32,9 +32,17 @@ excuse() {
 	except+=(--except "$3")
 }
 
+# excuse_fork IA: keeps the suite from opening the adapter before it forks, if libfabric needs that.
+excuse_fork() {
+	shows "$1" useless-after-fork || return 0
+	echo "$1: opening nothing before a fork, because libfabric shows useless-after-fork"
+	except+=(--open-late)
+}
+
 # run_conformance IA [--two-processes]
 run_conformance() {
 	local except=()
+	excuse_fork "$1"
 	if [[ ${2-} ]]; then
 		excuse "$1" uncancellable-receive waiting_for_a_stopped_peer_holds_up_no_other_call
 		excuse "$1" silent-memory-shortage a_limit_on_address_space_is_met_or_named
@@ -49,6 +57,8 @@ run_conformance() {
 
 run_reliability() {
 	local except=()
+	excuse_fork "$1"
+	excuse "$1" pinned-buffers little_memory_can_be_locked
 	excuse "$1" inherited-descriptors descriptors_are_high_and_close_on_exec
 	"$BUILD/test/reliability/reliability" --light "${except[@]}" "$1"
 }

@@ -14,12 +14,24 @@ use_lab_fabric 'verbs;ofi_rxm'
 # rxm sizes its CQ for 1024 peers, which is more than Soft-RoCE allows.
 export FI_UNIVERSE_SIZE=32
 
+names_the_limit_on_locked_memory() {
+	local said unprivileged=()
+	# Root is bound by the limit only without this capability.
+	((EUID)) || unprivileged=(setpriv --bounding-set=-ipc_lock)
+	if said=$(ulimit -l 64 && "${unprivileged[@]}" datperf -P fabric -n 20 send_lat 2>&1); then
+		echo "datperf ran with 64 KiB of locked memory"
+		return 1
+	fi
+	echo "$said"
+	[[ $said == *"RLIMIT_MEMLOCK allows 65536 bytes"*"ulimit -l"* ]]
+}
+
 run_datperf fabric send_lat read_lat
 if ((NODE == 1)); then
-	# libfabric keeps the device open for good, and the kernel refuses it to a forked child.
-	CK_FORK=no run_conformance fabric
+	BARE_ADDRESS=$ADDRESS1 run_conformance fabric
 else
 	# On a real device both nodes are one host, where their qualifiers could collide.
 	[[ $PEER != "$ADDRESS2" ]] || await "$SHARE/status1"
 	BARE_ADDRESS=$ADDRESS2 run_reliability fabric
+	names_the_limit_on_locked_memory
 fi

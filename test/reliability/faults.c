@@ -89,6 +89,7 @@ static struct victim *fork_victims(int count, enum fate fate)
 	struct victim *victims = shared_memory(count * sizeof(*victims));
 	uint64_t random = options.seed * FATES + fate;
 
+	prepare_to_fork();
 	for (int i = 0; i < count; i++) {
 		struct victim *victim = &victims[i];
 		int share = 2 * CALLS / count;
@@ -154,8 +155,8 @@ START_TEST(a_peer_is_killed_abandoned_or_resumed)
 {
 	enum fate fate = _i;
 	int count = options.light ? LIGHT_VICTIMS : VICTIMS;
-	struct resources before = warm_up();
 	struct victim *victims = fork_victims(count, fate);
+	struct resources before = warm_up();
 	struct node node;
 
 	setenv("DAPL_CONNECT_GRACE_MS", "20", true);

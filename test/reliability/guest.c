@@ -59,6 +59,27 @@ START_TEST(a_child_exits_or_execs_and_the_parent_carries_on)
 }
 END_TEST
 
+START_TEST(a_child_opens_the_adapter_again_or_is_refused_at_once)
+{
+	warm_up();
+
+	pid_t child = fork_child();
+
+	if (!child) {
+		DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
+
+		if (options.open_late)
+			REQUIRE(DAT_GET_TYPE(dat_ia_open(ia_name, 8, &async, &node.ia)) ==
+				DAT_INVALID_STATE);
+		else
+			warm_up();
+		_exit(0);
+	}
+	require_clean_exit(child);
+	warm_up();
+}
+END_TEST
+
 /* The peer leaves with everything open, and leaves behind a child that has copies of it all. */
 START_TEST(an_exit_is_clean_and_a_surviving_child_does_not_hide_it)
 {
@@ -275,6 +296,7 @@ END_TEST
 void add_guest(TCase *tests)
 {
 	add_test(tests, a_child_exits_or_execs_and_the_parent_carries_on, 2);
+	add_test(tests, a_child_opens_the_adapter_again_or_is_refused_at_once, 1);
 	add_test(tests, an_exit_is_clean_and_a_surviving_child_does_not_hide_it, 1);
 	add_test(tests, signals_interrupt_waits_and_nothing_else, 1);
 	add_test(tests, a_handler_exits_during_a_wait, 1);

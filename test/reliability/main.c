@@ -36,9 +36,15 @@ void add_test(TCase *tests, const TTest *test, int cases)
 	tcase_add_loop_test(tests, test, 0, cases);
 }
 
+void prepare_to_fork(void)
+{
+	if (!options.open_late)
+		warm_up();
+}
+
 static int usage(void)
 {
-	fputs("usage: reliability [--light] [--pins] [--probe] [--seed N] [--crowd N]\n"
+	fputs("usage: reliability [--light] [--pins] [--probe] [--open-late] [--seed N] [--crowd N]\n"
 	      "                   [--except TEST]... IA [faults|storms|exhaustion|races|guest]\n",
 	      stderr);
 	return 2;
@@ -50,6 +56,7 @@ int main(int argc, char **argv)
 		{ "light", no_argument, &options.light, 1 },
 		{ "pins", no_argument, &options.pins, 1 },
 		{ "probe", no_argument, &options.probe, 1 },
+		{ "open-late", no_argument, &options.open_late, 1 },
 		{ "seed", required_argument, NULL, 's' },
 		{ "crowd", required_argument, NULL, 'c' },
 		{ "except", required_argument, NULL, 'e' },

@@ -42,7 +42,7 @@ static void run_job(int size, int each, part_fn *part)
 	pthread_barrierattr_init(&shared);
 	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
 	pthread_barrier_init(&job->start, &shared, size);
-	warm_up();
+	prepare_to_fork();
 	for (int rank = 1; rank < size; rank++) {
 		pid_t child = fork_child();
 
