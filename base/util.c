@@ -61,6 +61,18 @@ static void name_memory_limit(const char *call)
 			       call, (uint64_t)limit.rlim_cur / 1024);
 }
 
+bool dapl_name_pin_limit(const char *call, const char *problem)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY)
+		return false;
+	dapl_warn_once("%s: %s; RLIMIT_MEMLOCK allows %" PRIu64
+		       " bytes in all; raise it with 'ulimit -l'",
+		       call, problem, (uint64_t)limit.rlim_cur);
+	return true;
+}
+
 DAT_RETURN dapl_errno_status(int error, const char *call, DAT_RETURN_SUBTYPE resource)
 {
 	errno = error;

@@ -118,4 +118,7 @@ uint32_t dapl_random(void);
  */
 DAT_RETURN dapl_errno_status(int error, const char *call, DAT_RETURN_SUBTYPE resource);
 
+/* If locked memory is limited, warns once that `call` met `problem`, and returns true. */
+bool dapl_name_pin_limit(const char *call, const char *problem);
+
 #endif

@@ -47,20 +47,13 @@ DAT_RETURN verbs_failure(int error, const char *call, DAT_RETURN_SUBTYPE resourc
 DAT_RETURN verbs_pin_failure(int error, const char *call, uint64_t bytes,
 			     DAT_RETURN_SUBTYPE resource)
 {
-	struct rlimit limit;
+	char problem[48] = "cannot pin its queue";
 
+	if (bytes)
+		snprintf(problem, sizeof(problem), "cannot pin %" PRIu64 " bytes", bytes);
 	/* With a limit of zero the kernel says EPERM. */
-	if ((error == ENOMEM || error == EPERM) && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
-	    limit.rlim_cur != RLIM_INFINITY) {
-		char what[32] = "its queue";
-
-		if (bytes)
-			snprintf(what, sizeof(what), "%" PRIu64 " bytes", bytes);
-		dapl_warn_once("%s: cannot pin %s; RLIMIT_MEMLOCK allows %" PRIu64
-			       " bytes in all; raise it with 'ulimit -l'",
-			       call, what, (uint64_t)limit.rlim_cur);
+	if ((error == ENOMEM || error == EPERM) && dapl_name_pin_limit(call, problem))
 		error = ENOMEM;
-	}
 	return verbs_failure(error, call, resource);
 }
 

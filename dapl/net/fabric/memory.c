@@ -3,13 +3,10 @@
  * Message buffers, and registration for providers that demand FI_MR_LOCAL. The pool grows to the
  * most that has been in use at once, which the window bounds for each channel.
  */
-#include "base/log.h"
 #include "net/fabric/fabric.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 enum {
 	SLAB_BUFFERS = 256,
@@ -24,14 +21,8 @@ struct slab_head {
 
 DAT_RETURN fabric_memory_failure(const struct fabric_link *link, const char *call)
 {
-	struct rlimit limit;
-
-	if (link->quirks.pins_buffers && !getrlimit(RLIMIT_MEMLOCK, &limit) &&
-	    limit.rlim_cur != RLIM_INFINITY)
-		dapl_warn_once(
-			"%s: libfabric cannot pin its buffers; RLIMIT_MEMLOCK allows %" PRIu64
-			" bytes in all; raise it with 'ulimit -l'",
-			call, (uint64_t)limit.rlim_cur);
+	if (link->quirks.pins_buffers)
+		dapl_name_pin_limit(call, "libfabric cannot pin its buffers");
 	return dapl_errno_status(ENOMEM, call, DAT_RESOURCE_MEMORY);
 }
 
