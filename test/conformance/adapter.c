@@ -255,8 +255,7 @@ LOCAL_TEST(a_query_only_open_tells_the_same)
 
 	OK(dat_ib_open_query(ia_name, &ia, DAT_IA_FIELD_ALL, &limits, DAT_PROVIDER_FIELD_ALL,
 			     &attr));
-	/* The count may fall, since /proc lists a thread for a moment after it has been joined. */
-	REQUIRE(count_entries("/proc/self/task") <= threads);
+	EQUAL(count_entries("/proc/self/task"), threads);
 	side_open(a);
 	check_named_attrs(&a->limits, &attr);
 	EQUAL(limits.max_dto_per_ep, a->limits.max_dto_per_ep);

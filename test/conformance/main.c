@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Runs the conformance suite on one adapter. */
+#include "harness/entries.h"
 #include "suite.h"
 
 #include <getopt.h>
@@ -106,7 +107,11 @@ static bool probe_adapter(void)
 
 static void probe_in_test(void)
 {
+	int threads = count_entries("/proc/self/task");
+
 	REQUIRE(probe_adapter());
+	/* Tests count threads, and /proc lists one for a moment after it has been joined. */
+	EVENTUALLY(count_entries("/proc/self/task") == threads);
 }
 
 static void close_sides(void)
