@@ -62,15 +62,15 @@ void net_conn_set_state(struct net_conn *conn, enum net_state state)
 }
 
 /* Threads that wait for the old lock see the change, and take the new one. */
-static void change_lock(struct net_conn *conn, struct dapl_lock *lock)
+static void change_lock(struct net_conn *conn, struct net_lock *lock)
 {
-	struct dapl_lock *old = conn->lock;
+	struct net_lock *old = conn->lock;
 
 	if (conn->ia->link->single_lock)
 		return;
 	net_lock(conn);
 	conn->lock = lock;
-	dapl_unlock(old);
+	dapl_unlock(&old->spin);
 }
 
 int net_conn_open_channel(struct net_conn *conn, struct net_channel_name *name)

@@ -13,9 +13,10 @@
  *
  * Locking: a link either gives each channel a lock, or leaves all locking to the engine.
  *
- *   A lock for each channel    The engine holds it during the operations that take a channel,
- * except channel_close(). poll() takes it before it calls the engine. net_link.single_lock The
- * engine holds one lock of its own during every operation but close(), and the link needs none.
+ * - With a lock for each channel, the engine holds it during the operations that take a channel,
+ *   except channel_close(). poll() takes it, with net_lock_to_poll(), before it calls the engine.
+ * - With net_link.single_lock, the engine holds one lock of its own during every operation but
+ *   close(), and the link needs none.
  *
  * The net_channel_ functions may call send(), receive_body() and stop() before they return. Thread
  * cancellation is not disabled for the link, so it must not call a cancellation point as it is.
@@ -39,6 +40,12 @@ enum {
 struct net_conn;
 struct net_link_ops;
 
+/* A lock that threads which poll cannot keep from other threads: see lock.c. */
+struct net_lock {
+	struct dapl_lock spin;
+	atomic_int waiters;
+};
+
 /* A link's state for one adapter. The link embeds this in a structure of its own. */
 struct net_link {
 	const struct net_link_ops *ops;
@@ -49,8 +56,8 @@ struct net_link {
 
 /* A link's state for one connection, embedded likewise. */
 struct net_channel {
-	struct dapl_lock *lock; /* unless single_lock; valid until the link is closed */
-	struct net_conn *conn;  /* set by the engine before start() */
+	struct net_lock *lock; /* unless single_lock; valid until the link is closed */
+	struct net_conn *conn; /* set by the engine before start() */
 	bool socket_failed; /* set by the engine: TCP timed out, so the peer may still be running */
 };
 
@@ -156,6 +163,9 @@ struct net_link_ops {
 /* These print one line if the failure is anything but an absent device (DAPL_OPEN_NO_DEVICE). */
 DAT_RETURN net_socket_link_open(const struct net_link_config *config, struct net_link **link);
 DAT_RETURN net_fabric_link_open(const struct net_link_config *config, struct net_link **link);
+
+/* Lets threads that wait for the lock go first. Without `wait` it can fail. */
+bool net_lock_to_poll(struct net_lock *lock, bool wait);
 
 /*
  * Delivers the next bytes of the stream, cut anywhere, and returns how many were taken. That is all

@@ -38,9 +38,8 @@ struct net_ia {
 
 	struct net_link *link;
 	struct dapl_channel channel;
-	struct dapl_lock lock; /* a single_lock link's, and that of connections with no channel */
+	struct net_lock lock; /* a single_lock link's, and that of connections with no channel */
 	_Atomic(pthread_t) owner; /* of that lock, for a single_lock link */
-	atomic_int waiters;       /* pollers stand back for these threads */
 
 	/* Connections are reused, and never freed before the IA, so this list needs no lock. */
 	_Atomic(struct net_conn *) conns;
@@ -183,8 +182,7 @@ struct net_conn {
 	/* These outlast a reuse. */
 	struct net_ia *ia;
 	struct net_conn *next; /* in ia->conns */
-	_Atomic(struct dapl_lock *) lock;
-	atomic_int waiters;
+	_Atomic(struct net_lock *) lock;
 	atomic_bool delayed; /* it is in ia->delay.conns */
 	struct net_conn *next_delayed;
 	/* These can be read without the lock. */
@@ -249,7 +247,7 @@ static inline struct net_ep *net_ep(struct dapl_ep *ep)
 #define net_for_each_conn(conn, ia)                                                                \
 	for (struct net_conn * (conn) = (ia)->conns; (conn); (conn) = (conn)->next)
 
-#define net_assert_locked(conn) dapl_assert_locked((conn)->lock)
+#define net_assert_locked(conn) dapl_assert_locked(&(conn)->lock->spin)
 
 /* lock.c */
 void net_lock(struct net_conn *conn);

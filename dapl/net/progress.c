@@ -19,7 +19,7 @@ bool net_poll_link(struct net_ia *ia, bool wait)
 static void poll_conn(struct net_conn *conn, int64_t now)
 {
 	/* Whoever holds the lock completes work for every EVD. */
-	if (conn->ia->waiters || !net_trylock(conn))
+	if (!net_trylock(conn))
 		return;
 	net_delay_expire(conn, NET_AT_POLL, now);
 	if (conn->running)

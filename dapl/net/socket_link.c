@@ -47,7 +47,7 @@ struct cursor {
 };
 
 struct socket_channel {
-	_Alignas(CACHE_LINE) struct dapl_lock lock;
+	_Alignas(CACHE_LINE) struct net_lock lock;
 	struct net_channel channel;
 	struct socket_link *link;
 	struct socket_channel *next_closed;
@@ -318,12 +318,10 @@ static bool socket_poll(struct net_link *link, bool wait)
 	for (long i = 0; i < count; i++) {
 		struct socket_channel *sock = events[i].data.ptr;
 
-		if (wait)
-			dapl_lock(&sock->lock);
-		else if (!dapl_trylock(&sock->lock))
+		if (!net_lock_to_poll(&sock->lock, wait))
 			continue;
 		serve(sock, events[i].events);
-		dapl_unlock(&sock->lock);
+		dapl_unlock(&sock->lock.spin);
 	}
 	return true;
 }
