@@ -16,11 +16,20 @@
 #define STALL_LIMIT (100 * DAPL_MS)
 #define BODY_LIMIT (2 * DAPL_SECOND)
 
-/* Polls the link once. If that finds nothing, the peer may need this core. */
-static void step(struct net_ia *ia)
+/* Polls the link once, with `conn` unlocked. If nothing moves, the peer may need this core. */
+static void step(struct net_conn *conn)
 {
-	if (!net_poll_link(ia, true))
-		sched_yield();
+	unsigned progress = conn->progress;
+
+	net_unlock(conn);
+	bool busy = net_poll_link(conn->ia, true);
+	net_lock(conn);
+
+	if (busy || conn->progress != progress)
+		return;
+	net_unlock(conn);
+	sched_yield();
+	net_lock(conn);
 }
 
 /* Whether the peer has posted something that has not all arrived, as far as we can tell. */
@@ -30,22 +39,30 @@ static bool more_is_coming(const struct net_conn *conn)
 	       (conn->input.in_body || conn->input.partial_size || conn->peer_hints & NET_BATCHING);
 }
 
+/*
+ * A long body would be on its way on a device too, and so would whatever follows it. Only a call
+ * about its own endpoint, or one that revokes its memory, waits for it.
+ */
+static bool is_worth_waiting_for(const struct net_conn *conn, bool own)
+{
+	return own || !conn->input.in_body || net_body_size(&conn->input.header) < NET_LONG_BODY;
+}
+
 /* Taking the lock also waits for a thread that has read a frame and has yet to place it. */
-static void catch_up_with(struct net_conn *conn, int64_t deadline)
+static void catch_up_with(struct net_conn *conn, bool own, int64_t deadline)
 {
 	net_lock(conn);
 	if (conn->pacing.held)
 		net_flush(conn);
-	if (more_is_coming(conn) && dapl_now() >= conn->no_wait_until) {
+	if (more_is_coming(conn) && is_worth_waiting_for(conn, own) &&
+	    dapl_now() >= conn->no_wait_until) {
 		unsigned pongs = conn->pongs;
 
 		net_owe(conn, NET_PING);
 		net_flush(conn);
-		while (conn->running && conn->pongs == pongs && dapl_now() < deadline) {
-			net_unlock(conn);
-			step(conn->ia);
-			net_lock(conn);
-		}
+		while (conn->running && conn->pongs == pongs && is_worth_waiting_for(conn, own) &&
+		       dapl_now() < deadline)
+			step(conn);
 		if (conn->pongs == pongs)
 			conn->no_wait_until = dapl_now() + SLOW_PEER_TIME;
 	}
@@ -69,12 +86,12 @@ void net_catch_up(struct dapl_ia *core, struct dapl_ep *ep)
 	int64_t deadline = dapl_now() + PEER_LIMIT;
 
 	if (one) {
-		catch_up_with(conn, deadline);
+		catch_up_with(conn, true, deadline);
 		return;
 	}
 	net_for_each_conn(each, ia)
 		if (each->running)
-			catch_up_with(each, deadline);
+			catch_up_with(each, false, deadline);
 }
 
 static bool uses(const struct net_conn *conn, uint32_t key)
@@ -115,9 +132,7 @@ static void wait_for_bodies(struct net_conn *conn, uint32_t key, int64_t started
 			take_memory_back(conn, key);
 			return;
 		}
-		net_unlock(conn);
-		step(conn->ia);
-		net_lock(conn);
+		step(conn);
 	}
 }
 

@@ -35,6 +35,8 @@ enum {
 	NET_MIN_EAGER = 4096,  /* the bounds of net_link.eager */
 	NET_MAX_EAGER = 16384,
 	NET_MAX_CHANNEL_NAME = 256, /* bytes */
+	/* A body of this size takes longer at 10 Gb/s than a catch-up would wait for it. */
+	NET_LONG_BODY = 32 << 20,
 };
 
 struct net_conn;
@@ -141,7 +143,7 @@ struct net_link_ops {
 	/*
 	 * Makes progress on every channel, without blocking and for a bounded time.
 	 * It may skip a channel that another thread has locked, unless `wait` is set.
-	 * Returns whether anything happened.
+	 * Returns whether anything happened, which need not count part of a long body's moving.
 	 */
 	bool (*poll)(struct net_link *link, bool wait);
 	/* Optional. The same for one channel, which is locked, where that is cheaper. */

@@ -306,10 +306,23 @@ static bool socket_poll_channel(struct net_channel *channel)
 	return serve(socket_of(channel), EPOLLIN | EPOLLOUT);
 }
 
+static bool is_long(const struct cursor *cursor)
+{
+	return cursor->body && cursor->body->length >= NET_LONG_BODY;
+}
+
+/* Whether `events` can only have moved part of a long body, in one direction or both. */
+static bool only_long_bodies(const struct socket_channel *sock, uint32_t events)
+{
+	return (!(events & EPOLLOUT) || is_long(&sock->tx)) &&
+	       (!(events & ~EPOLLOUT) || is_long(&sock->rx));
+}
+
 static bool socket_poll(struct net_link *link, bool wait)
 {
 	struct epoll_event events[MAX_EVENTS];
 	long count = syscall(SYS_epoll_pwait, link->fd, events, MAX_EVENTS, 0, NULL, 0);
+	bool progress = count == MAX_EVENTS;
 
 	if (count <= 0)
 		return false;
@@ -321,9 +334,10 @@ static bool socket_poll(struct net_link *link, bool wait)
 		if (!net_lock_to_poll(&sock->lock, wait))
 			continue;
 		serve(sock, events[i].events);
+		progress |= !only_long_bodies(sock, events[i].events);
 		dapl_unlock(&sock->lock.spin);
 	}
-	return true;
+	return progress;
 }
 
 static void socket_receive_body(struct net_channel *channel, const struct net_body *body)

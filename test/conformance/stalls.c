@@ -96,6 +96,54 @@ REMOTE_TEST(unrelated_calls_return_during_a_long_transfer)
 			FAIL("transfer %d held up unrelated calls in all %d attempts", i, ATTEMPTS);
 }
 
+/* Times the unrelated calls while a long write stands half done; -1 if it could not be halted. */
+static int64_t delay_behind_a_halted_write(void)
+{
+	a->ep = b->ep = NULL;
+	connect_with(usual_attr(), bulk_size);
+
+	DAT_EVD_HANDLE idle_evd = make_evd(a, 8, DAT_EVD_DTO_FLAG);
+	int64_t delay = -1;
+
+	memset(b->buffer->bytes, 1, bulk_size);
+	memset(a->buffer->bytes, 0, bulk_size);
+	OK(post(b, DAT_DTO_RDMA_WRITE, 0, bulk_size, 1));
+	EVENTUALLY(progress_of(a->buffer->bytes));
+	remote_stop();
+	usleep(50 * MS); /* for what has left the peer to be placed */
+	if (progress_of(a->buffer->bytes) < MARKS) {
+		int64_t start = now_us();
+
+		make_unrelated_calls(a, idle_evd);
+		delay = now_us() - start;
+	}
+	remote_resume();
+	expect_done(b, DAT_DTO_RDMA_WRITE, bulk_size, 1);
+	return delay;
+}
+
+/*
+ * A call that waits for the rest of the write gives up after 20 ms, and then passes that peer over
+ * for a while. So each attempt has a new connection.
+ */
+REMOTE_TEST(unrelated_calls_do_not_wait_for_the_rest_of_a_long_write)
+{
+	int waits = 0;
+
+	if (!is_software_adapter())
+		skip("the device makes the copy");
+	for (int attempt = 0; attempt < 4; attempt++) {
+		int64_t delay = delay_behind_a_halted_write();
+
+		if (delay >= 0 && delay < 20L * MS)
+			return;
+		waits += delay >= 0;
+	}
+	if (!waits)
+		skip("the write finishes without its sender");
+	FAIL("unrelated calls waited for the write in all %d attempts that halted it", waits);
+}
+
 static long wakeups_of(const struct waiter *waiter)
 {
 	return proc_status(waiter->id, "voluntary_ctxt_switches:");
