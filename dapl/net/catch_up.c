@@ -77,6 +77,7 @@ void net_catch_up(struct dapl_ia *core, struct dapl_ep *ep)
 
 	if (!ia->channel_count || (one && !conn) || net_is_reentered(ia))
 		return;
+	soft_establish_wait(core);
 
 	/* Peers that keep sending must not keep us here. */
 	for (int64_t until = dapl_now() + PEER_LIMIT / 4;

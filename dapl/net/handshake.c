@@ -129,11 +129,13 @@ static void establish(struct net_conn *conn)
 	}
 	conn->negotiation = NULL;
 	net_conn_attach(conn, core->ep);
+	soft_establish_begin(conn->ia->core);
 	if (core->datagram)
 		dapl_cm_resolved(core, conn, theirs->qpn, theirs->data, theirs->data_size);
 	else
 		dapl_cm_event(core, DAPL_CM_ESTABLISHED, theirs->data, theirs->data_size);
 	net_conn_start(conn, &theirs->channel);
+	soft_establish_end(conn->ia->core);
 	free(negotiation);
 }
 

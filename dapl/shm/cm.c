@@ -112,11 +112,13 @@ static bool send_bare(struct shm_link *link, enum shm_message message)
 static void establish(struct shm_link *link, const void *data, size_t size)
 {
 	link->state = SHM_ESTABLISHED;
+	soft_establish_begin(link->ia);
 	if (link->datagram)
 		dapl_cm_resolved(link->conn, link, link->peer_id.scope, data, size);
 	else
 		dapl_cm_event(link->conn, DAPL_CM_ESTABLISHED, data, size);
 	shm_progress_start(link);
+	soft_establish_end(link->ia);
 }
 
 static bool take_hello(struct shm_link *link, const struct shm_hello *hello, int file,

@@ -206,6 +206,7 @@ void shm_catch_up(struct dapl_ia *ia, struct dapl_ep *ep)
 	bool unfinished = true;
 
 	(void)ep;
+	soft_establish_wait(ia);
 	for (int i = 0; unfinished && i < CATCH_UP_STEPS; i++) {
 		shm_adapter_lock(adapter);
 		pass(adapter, false);

@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += libdaplsoft.la
 
 libdaplsoft_la_SOURCES = \
 	%D%/datagram.c \
+	%D%/establish.c \
 	%D%/keys.c %D%/keys.h \
 	%D%/recv_queue.c \
 	%D%/responder.c \

@@ -34,6 +34,7 @@ extern const struct soft_ops soft_ops;
 
 struct soft_ia {
 	struct soft_keys keys;
+	_Atomic(pthread_t) establisher; /* see establish.c */
 	struct dapl_lock datagram_lock; /* follows the provider's locks, and precedes an EVD's */
 	struct soft_ep *datagram_eps[SOFT_DATAGRAM_BUCKETS];
 };
@@ -77,6 +78,14 @@ DAPL_INLINE struct soft_ep *soft_ep(struct dapl_ep *ep)
 {
 	return (struct soft_ep *)ep->xport;
 }
+
+/*
+ * Call the first before announcing a connection, and the second once it moves data, in one hold of
+ * the IA's lock. Begin dapl_transport.catch_up with the third.
+ */
+void soft_establish_begin(struct dapl_ia *ia);
+void soft_establish_end(struct dapl_ia *ia);
+void soft_establish_wait(struct dapl_ia *ia);
 
 /* Receive queues: recv_queue.c */
 

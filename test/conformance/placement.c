@@ -163,6 +163,49 @@ SCENARIO(a_posted_send_is_placed_before_its_region_is_freed, false)
 	expect_orderly_end();
 }
 
+/* Spinning, this thread sees the event before the adapter's has finished with the connection. */
+static void send_and_free_once_established(struct buffer *source)
+{
+	DAT_LMR_TRIPLET segment = local_at(source, 0, source->size);
+	int64_t deadline = now_us() + event_timeout;
+	DAT_EVENT event;
+
+	while (dat_evd_dequeue(a->connect_evd, &event) != DAT_SUCCESS)
+		if (now_us() > deadline)
+			FAIL("the connection was not established");
+
+	/* A check can take longer than that, so the checks come last. */
+	DAT_RETURN posted = dat_ep_post_send(a->ep, 1, &segment, cookie_of(COOKIE), 0);
+	DAT_RETURN freed = dat_lmr_free(source->lmr);
+
+	EQUAL(event.event_number, DAT_CONNECTION_EVENT_ESTABLISHED);
+	OK(posted);
+	OK(freed);
+}
+
+REMOTE_TEST(a_send_leaves_before_its_region_is_freed_on_a_new_connection)
+{
+	const size_t length = 4000; /* too long to be inline, which would need no key */
+
+	if (!is_software_adapter())
+		skip("a device may read the region after the post has returned");
+	side_open(a);
+	side_open(b);
+	for (int i = 0; i < scaled(100, 20); i++) {
+		struct buffer *source = make_buffer(a, length, EVERY_RIGHT);
+
+		a->ep = make_ep(a, usual_attr());
+		b->ep = make_ep(b, usual_attr());
+		OK(post(b, DAT_DTO_RECEIVE, 0, length, COOKIE));
+		start_connect(b->ep, a);
+		OK(dat_cr_accept(expect_request(a), a->ep, 0, NULL));
+		send_and_free_once_established(source);
+		expect_done(a, DAT_DTO_SEND, length, COOKIE);
+		expect_connection(b, b->ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+		expect_done(b, DAT_DTO_RECEIVE, length, COOKIE);
+	}
+}
+
 static void disconnect_after_delivery(DAT_CLOSE_FLAGS flags)
 {
 	deliver();
