@@ -183,8 +183,8 @@ struct net_conn {
 	struct net_ia *ia;
 	struct net_conn *next; /* in ia->conns */
 	_Atomic(struct net_lock *) lock;
-	atomic_bool delayed; /* it is in ia->delay.conns */
 	struct net_conn *next_delayed;
+	atomic_bool delayed; /* it is in ia->delay.conns */
 	/* These can be read without the lock. */
 	atomic_bool running;           /* the channel has been started and not stopped */
 	atomic_uint silent;            /* ticks of the watchdog since the peer was heard */
