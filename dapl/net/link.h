@@ -143,7 +143,8 @@ struct net_link_ops {
 	/*
 	 * Makes progress on every channel, without blocking and for a bounded time.
 	 * It may skip a channel that another thread has locked, unless `wait` is set.
-	 * Returns whether anything happened, which need not count part of a long body's moving.
+	 * Returns whether anything happened. It may return false if all it did was move part of a
+	 * body of NET_LONG_BODY bytes or more, so that a catch-up does not stay for the rest.
 	 */
 	bool (*poll)(struct net_link *link, bool wait);
 	/* Optional. The same for one channel, which is locked, where that is cheaper. */

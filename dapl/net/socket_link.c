@@ -322,7 +322,7 @@ static bool socket_poll(struct net_link *link, bool wait)
 {
 	struct epoll_event events[MAX_EVENTS];
 	long count = syscall(SYS_epoll_pwait, link->fd, events, MAX_EVENTS, 0, NULL, 0);
-	bool progress = count == MAX_EVENTS;
+	bool progress = count == MAX_EVENTS; /* more sockets may be ready */
 
 	if (count <= 0)
 		return false;
