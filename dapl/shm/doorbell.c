@@ -22,7 +22,7 @@ void shm_doorbell_wake_armed_peer(struct shm_link *link, uint32_t arming)
 
 static void on_wake_task(struct dapl_task *task)
 {
-	shm_catch_up(container_of(task, struct shm_adapter, wake_task)->ia, NULL);
+	shm_progress_step(container_of(task, struct shm_adapter, wake_task));
 }
 
 void shm_doorbell_wake_self(struct shm_adapter *adapter)

@@ -199,7 +199,32 @@ void xport_poll(struct dapl_evd *evd)
 		dapl_unlock(&adapter->lock);
 }
 
-/* One pass places every send that has completed. The further steps are for a rendezvous. */
+void shm_progress_step(struct shm_adapter *adapter)
+{
+	shm_adapter_lock(adapter);
+	pass(adapter, false);
+	copy_and_unlock(adapter);
+}
+
+/* The first link with a transfer of our own that a catch-up has enough steps to finish. */
+static struct shm_link *find_short_transfer(struct shm_adapter *adapter)
+{
+	dapl_list_for_each(entry, &adapter->polled) {
+		struct shm_link *link = container_of(entry, struct shm_link, polled_entry);
+
+		for (int kind = 0; kind < SHM_TRANSFER_KINDS; kind++)
+			if (shm_transfer_is_ready(link, kind) &&
+			    link->transfers[kind].total <= CATCH_UP_STEPS * SHM_STEP)
+				return link;
+	}
+	return NULL;
+}
+
+/*
+ * One pass places every send that has completed. The further steps are for a rendezvous. A longer
+ * transfer would still be on its way on a device, and the peer can finish its own without help, so
+ * those are left to the threads that poll.
+ */
 void shm_catch_up(struct dapl_ia *ia, struct dapl_ep *ep)
 {
 	struct shm_adapter *adapter = shm_adapter(ia);
@@ -210,6 +235,8 @@ void shm_catch_up(struct dapl_ia *ia, struct dapl_ep *ep)
 	for (int i = 0; unfinished && i < CATCH_UP_STEPS; i++) {
 		shm_adapter_lock(adapter);
 		pass(adapter, false);
+		if (adapter->copier)
+			adapter->copier = find_short_transfer(adapter);
 		unfinished = copy_and_unlock(adapter);
 	}
 }

@@ -169,10 +169,11 @@ enum shm_copy_state {
 /* Between its start and its result, a transfer belongs to whoever holds the copy lock. */
 struct shm_transfer {
 	_Atomic(enum shm_copy_state) state;
-	struct shm_copy copy; /* `iov` and `address` advance a segment at a time */
-	uint32_t length;      /* that is left, counted from there */
-	uint32_t offset;      /* into the current segment */
-	bool unaided;         /* the peer's help has failed */
+	_Atomic(uint32_t) total; /* its whole length, which any thread may read */
+	struct shm_copy copy;    /* `iov` and `address` advance a segment at a time */
+	uint32_t length;         /* that is left, counted from there */
+	uint32_t offset;         /* into the current segment */
+	bool unaided;            /* the peer's help has failed */
 
 	/* Of a split copy. */
 	uint32_t split_length, chunks, claimed;
@@ -306,6 +307,8 @@ void shm_release(struct dapl_conn *conn);
 /* progress.c. These take the adapter's lock, but for the last. */
 extern const struct dapl_channel_ops shm_channel_ops;
 void shm_catch_up(struct dapl_ia *ia, struct dapl_ep *ep);
+/* One pass over the links, and one step of copying. */
+void shm_progress_step(struct shm_adapter *adapter);
 /* From here on the link's doorbell is answered. Its ring is read once it is started. */
 void shm_progress_add(struct shm_link *link);
 void shm_progress_start(struct shm_link *link);

@@ -33,6 +33,7 @@ void shm_transfer_start(struct shm_link *link, enum shm_transfer_kind kind,
 	transfer->copy = *copy;
 	transfer->copy.zone = link->peer_id.zone;
 	transfer->copy.remote_rights = helper_rights(kind, copy->outward);
+	atomic_store_explicit(&transfer->total, length, memory_order_relaxed);
 	transfer->length = length;
 	transfer->offset = 0;
 	transfer->unaided = false;

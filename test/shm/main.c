@@ -148,10 +148,10 @@ int main(void)
 	static const struct {
 		const char *name;
 		void (*add)(TCase *tcase);
-	} topics[] = { { "peers", add_peer_tests },   { "costs", add_cost_tests },
-		       { "paths", add_path_tests },   { "handshake", add_handshake_tests },
-		       { "users", add_user_tests },   { "limits", add_limit_tests },
-		       { "mapped", add_mapped_tests } };
+	} topics[] = { { "peers", add_peer_tests },    { "costs", add_cost_tests },
+		       { "paths", add_path_tests },    { "handshake", add_handshake_tests },
+		       { "users", add_user_tests },    { "limits", add_limit_tests },
+		       { "mapped", add_mapped_tests }, { "bystander", add_bystander_tests } };
 	Suite *suite = suite_create("shm");
 
 	ia_name = "ofa-v2-shm";

@@ -43,5 +43,6 @@ void add_mapped_tests(TCase *tcase);
 void add_peer_tests(TCase *tcase);
 void add_cost_tests(TCase *tcase);
 void add_path_tests(TCase *tcase);
+void add_bystander_tests(TCase *tcase);
 
 #endif
