@@ -123,6 +123,17 @@ void register_buffer(const struct side *side, struct buffer *buffer, DAT_PZ_HAND
 			  NULL, NULL));
 }
 
+void free_and_query(const struct side *side, DAT_EVD_HANDLE evd)
+{
+	static uint8_t bytes[8];
+	struct buffer region = { .bytes = bytes, .size = sizeof(bytes) };
+	DAT_EVD_PARAM param;
+
+	register_buffer(side, &region, side->pz, EVERY_RIGHT);
+	OK(dat_lmr_free(region.lmr));
+	OK(dat_evd_query(evd, DAT_EVD_FIELD_ALL, &param));
+}
+
 struct buffer *make_buffer(struct side *side, size_t size, unsigned rights)
 {
 	struct buffer *buffer = malloc(sizeof(*buffer));

@@ -123,6 +123,8 @@ struct buffer *make_buffer(struct side *side, size_t size, unsigned rights);
 /* Gives a buffer a new LMR, and leaves its old one alone. */
 void register_buffer(const struct side *side, struct buffer *buffer, DAT_PZ_HANDLE pz,
 		     unsigned rights);
+/* Registers and frees a region that nothing uses, and queries the EVD. Nothing is polled. */
+void free_and_query(const struct side *side, DAT_EVD_HANDLE evd);
 /* The address of a byte as the adapter that registered the buffer knows it. */
 DAT_VADDR address_in(const struct buffer *buffer, size_t offset);
 DAT_LMR_TRIPLET local_at(const struct buffer *buffer, size_t offset, size_t length);

@@ -180,14 +180,8 @@ void connect_with(DAT_EP_ATTR attr, size_t buffer_size)
 
 void make_unrelated_calls(const struct side *side, DAT_EVD_HANDLE idle_evd)
 {
-	static uint8_t bytes[8];
-	struct buffer region = { .bytes = bytes, .size = sizeof(bytes) };
-	DAT_EVD_PARAM param;
-
 	expect_empty(idle_evd);
-	register_buffer(side, &region, side->pz, EVERY_RIGHT);
-	OK(dat_lmr_free(region.lmr));
-	OK(dat_evd_query(idle_evd, DAT_EVD_FIELD_ALL, &param));
+	free_and_query(side, idle_evd);
 }
 
 void sleep_on_each_evd(const struct side *side)

@@ -35,25 +35,6 @@ process_vm_writev(pid_t pid, const struct iovec *lvec, unsigned long liovcnt,
 	return count(syscall(SYS_process_vm_writev, pid, lvec, liovcnt, rvec, riovcnt, flags));
 }
 
-static bool has_cross_memory(void)
-{
-	char byte = 0;
-	struct iovec iov = { &byte, 1 };
-
-	return syscall(SYS_process_vm_readv, getpid(), &iov, 1UL, &iov, 1UL, 0UL) == 1;
-}
-
-static void free_and_query(const struct side *side)
-{
-	static uint8_t bytes[8];
-	struct buffer region = { .bytes = bytes, .size = sizeof(bytes) };
-	DAT_EVD_PARAM param;
-
-	register_buffer(side, &region, side->pz, EVERY_RIGHT);
-	OK(dat_lmr_free(region.lmr));
-	OK(dat_evd_query(side->recv_evd, DAT_EVD_FIELD_ALL, &param));
-}
-
 static const int operations[] = { DAT_DTO_SEND, DAT_DTO_RDMA_WRITE, DAT_DTO_RDMA_READ };
 
 /* Nothing polls, so the service threads must also finish what these calls pass over. */
@@ -80,14 +61,14 @@ START_TEST(frees_and_queries_leave_a_long_transfer_to_others)
 	copied_by_this_thread = 0;
 	while (!__atomic_load_n(&sink[length - 1], __ATOMIC_ACQUIRE)) {
 		REQUIRE(now_us() < deadline);
-		free_and_query(a);
-		free_and_query(b);
+		free_and_query(a, a->recv_evd);
+		free_and_query(b, b->recv_evd);
 	}
 	EQUAL(copied_by_this_thread, 0);
 	expect_done(a, operation, length, 2);
 	REQUIRE(!memcmp(source, sink, length));
 	/* Otherwise the copies went uncounted. */
-	REQUIRE(!has_cross_memory() || copied_by_all >= length - SHM_LAST_BYTES);
+	REQUIRE(copied_by_all >= length - SHM_LAST_BYTES || !can_attach_to(getpid()));
 }
 END_TEST
 

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
@@ -72,14 +71,6 @@ static struct buffer *buffer_behind_many_keys(void)
 	for (unsigned i = 0; i < 3 * SHM_FIRST_KEYS; i++)
 		register_buffer(b, b->buffer, b->pz, DAT_MEM_PRIV_LOCAL_READ_FLAG);
 	return make_buffer(b, BUFFER_SIZE, EVERY_RIGHT);
-}
-
-static bool can_attach_to(pid_t pid)
-{
-	static char byte;
-	struct iovec iov = { &byte, 1 };
-
-	return process_vm_readv(pid, &iov, 1, &iov, 1, 0) == 1;
 }
 
 /* Only a direct write can complete, since the target is stopped. */

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -74,6 +75,14 @@ void expect_child_success(pid_t pid)
 
 	EQUAL(waitpid(pid, &status, 0), pid);
 	EQUAL(status, 0);
+}
+
+bool can_attach_to(pid_t pid)
+{
+	static char byte;
+	struct iovec iov = { &byte, 1 };
+
+	return process_vm_readv(pid, &iov, 1, &iov, 1, 0) == 1;
 }
 
 struct target connect_to_target(struct buffer *(*prepare)(void), bool stop)

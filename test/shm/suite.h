@@ -20,6 +20,8 @@ int count_mappings(const char *name, size_t *resident);
 pid_t fork_child(void);
 void end_child(pid_t pid);
 void expect_child_success(pid_t pid);
+/* Whether cross-memory attach works with this process, or with a child that it forked. */
+bool can_attach_to(pid_t pid);
 
 void capture_errors(void);
 /* Whether standard error has had this text since it was captured. */
