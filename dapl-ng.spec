@@ -18,6 +18,7 @@ BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(librdmacm)
+BuildRequires:  pkgconfig(nettle)
 %if %{with fabric}
 BuildRequires:  pkgconfig(libfabric) >= 1.17
 Recommends:     libfabric >= 1.17
