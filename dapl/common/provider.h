@@ -75,7 +75,12 @@
  *   remote, qualifier       The peer's address, whose port means nothing; the listener's qualifier.
  *   active, datagram        Whether this side connects, and whether it is for an address handle.
  *   deadline                When the core will give up on the handshake.
- *   cm, remote_pid (w)      For the connection manager; the peer's process, if it is on this host.
+ *   cm (w)                  For the connection manager.
+ *   remote_pid, remote_host (w)  The peer's process and its host's name, if the wire carries them;
+ *                           otherwise 0 and "". The name is terminated, and printable ASCII.
+ *   remote_is_local (w)     remote_pid is an id in our own pid namespace.
+ *   path (w)                What carries the data: "shm", "tcp" or a fabric's name; NULL on verbs.
+ *                           The string must last as long as the adapter.
  * struct dapl_watch         fd; ready, which is NULL unless it is being watched.
  * struct dapl_pending       sp.
  * struct dapl_private_data  size, bytes (w). A buffer for any handshake's data.

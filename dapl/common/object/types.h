@@ -453,6 +453,9 @@ struct dapl_conn {
 	struct dapl_ep *ep;
 	union dapl_address remote;
 	pid_t remote_pid;
+	bool remote_is_local;
+	char remote_host[65];
+	const char *path;
 	DAT_CONN_QUAL qualifier;
 	bool active;
 	bool datagram;
