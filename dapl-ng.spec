@@ -8,7 +8,7 @@
 %endif
 
 Name:           dapl-ng
-Version:        3.0.0
+Version:        4.0.0
 Release:        1%{?dist}
 Summary:        DAT 2.0 registry and providers for RDMA, shared memory and TCP
 License:        BSD-2-Clause
