@@ -120,16 +120,17 @@ static bool port_is_loose(const struct fields *fields)
 	       !last[strspn(last, DIGITS)];
 }
 
-/* Cuts out the value of the word "fabric=NAME". Other words mean nothing to us. */
-static const char *find_fabric(char *platform)
+/* Words other than "fabric=NAME" and "local=shm" mean nothing to us. */
+static void read_platform(char *platform, struct datr_entry *entry)
 {
 	char *rest = NULL;
 
 	for (char *word = strtok_r(platform, BLANKS, &rest); word;
-	     word = strtok_r(NULL, BLANKS, &rest))
-		if (starts_with(word, DATR_FABRIC_WORD))
-			return word + strlen(DATR_FABRIC_WORD);
-	return NULL;
+	     word = strtok_r(NULL, BLANKS, &rest)) {
+		if (!entry->fabric && starts_with(word, DATR_FABRIC_WORD))
+			entry->fabric = word + strlen(DATR_FABRIC_WORD);
+		entry->local_shm |= strcasecmp(word, DATR_LOCAL_SHM_WORD) == 0;
+	}
 }
 
 /* Returns what is wrong with the fields, or NULL. */
@@ -162,7 +163,8 @@ static const char *interpret(const struct fields *fields, struct datr_entry *ent
 	entry->name = text[NAME];
 	entry->library = text[LIBRARY];
 	entry->params = text[IA_PARAMS];
-	entry->fabric = text[PLATFORM_PARAMS] ? find_fabric(text[PLATFORM_PARAMS]) : NULL;
+	if (text[PLATFORM_PARAMS])
+		read_platform(text[PLATFORM_PARAMS], entry);
 	entry->disabled = kernel || !is_default;
 	return NULL;
 }

@@ -6,6 +6,7 @@
 #include "base/util.h"
 
 #define DATR_FABRIC_WORD "fabric="
+#define DATR_LOCAL_SHM_WORD "local=shm"
 
 /* One line of dat.conf, or one discovered adapter. */
 struct datr_entry {
@@ -18,6 +19,7 @@ struct datr_entry {
 	unsigned line;      /* 0 if discovered */
 	uint32_t major, minor;
 	bool thread_safe;
+	bool local_shm;   /* the platform string has "local=shm" */
 	bool disabled;    /* nondefault, or for the kernel: neither listed nor opened */
 	bool alternate;   /* an earlier entry has the same name, version and thread safety */
 	bool any_address; /* discovery chose the interface, so the adapter answers on all of them */

@@ -147,16 +147,32 @@ bool datr_fabric_present(const char *sysfs, const char *fabric)
 	return false;
 }
 
-/* `fabric` is NULL for plain TCP. A fabric's connections begin on TCP, at the same address. */
-static void offer_network(struct search *search, const char *fabric, const char *interface,
-			  bool chosen)
+/* A fabric's connections begin on TCP, so all of these have the same address. */
+static void offer_network(struct search *search, const char *suffix, struct datr_entry model,
+			  const char *interface)
 {
 	struct datr_entry plain = search->model;
 
-	search->model.fabric = fabric;
-	search->model.any_address = chosen;
-	offer(search, DATR_LIBRARY_OFI, interface, 0, "ofa-v2-%s", fabric ? fabric : "tcp");
+	search->model = model;
+	offer(search, DATR_LIBRARY_OFI, interface, 0, "ofa-v2-%s", suffix);
 	search->model = plain;
+}
+
+/* What dat.conf says of ofa-v2-tcp, such as its interface or that it is hidden, holds for both. */
+static void offer_tcp(struct search *search, struct datr_entry model, const char *interface)
+{
+	const struct datr_entry *line = datr_catalog_find(search->catalog, "ofa-v2-tcp");
+	struct datr_entry both = model;
+	char device[DAT_NAME_MAX_LENGTH];
+
+	both.local_shm = true;
+	both.any_address &= !line;
+	if (!line)
+		offer_network(search, "shm-tcp", both, interface);
+	else if (!line->disabled && datr_library_same(line->library, DATR_LIBRARY_OFI) &&
+		 sscanf(line->params, "%255s", device) == 1)
+		offer_network(search, "shm-tcp", both, device);
+	offer_network(search, "tcp", model, interface);
 }
 
 bool datr_discover(struct datr_catalog *catalog, const struct datr_places *places,
@@ -168,6 +184,7 @@ bool datr_discover(struct datr_catalog *catalog, const struct datr_places *place
 		{ .by_port = offer_ucm },
 	};
 	struct search search = { .catalog = catalog, .places = places, .model.major = 2 };
+	const struct datr_entry network = { .major = 2, .any_address = !tcp_interface };
 	char chosen[INET6_ADDRSTRLEN];
 	const char *interface = tcp_interface ? tcp_interface : chosen;
 
@@ -176,11 +193,15 @@ bool datr_discover(struct datr_catalog *catalog, const struct datr_places *place
 
 	/* Working verbs stay first, even on Omni-Path, since only they can talk to uDAPL 2.1. */
 	name_ports(&search, namings, ARRAY_SIZE(namings), true);
-	for (size_t i = 0; HAVE_FABRIC && i < ARRAY_SIZE(fabrics); i++)
+	for (size_t i = 0; HAVE_FABRIC && i < ARRAY_SIZE(fabrics); i++) {
+		struct datr_entry fabric = network;
+
+		fabric.fabric = fabrics[i].name;
 		if (is_present(places->sysfs, &fabrics[i]))
-			offer_network(&search, fabrics[i].name, interface, !tcp_interface);
+			offer_network(&search, fabric.fabric, fabric, interface);
+	}
 	name_ports(&search, namings, ARRAY_SIZE(namings), false);
-	offer_network(&search, NULL, interface, !tcp_interface);
+	offer_tcp(&search, network, interface);
 	offer(&search, DATR_LIBRARY_SHM, "shm", 0, "ofa-v2-shm");
 	return !search.out_of_memory;
 }

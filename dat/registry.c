@@ -227,12 +227,13 @@ struct lookup {
  */
 static char *params_of(const struct datr_entry *entry)
 {
-	const char *fabric =
-		datr_library_same(entry->library, DATR_LIBRARY_OFI) ? entry->fabric : NULL;
+	bool ofi = datr_library_same(entry->library, DATR_LIBRARY_OFI);
+	const char *fabric = ofi ? entry->fabric : NULL;
 	char *params;
 
-	if (asprintf(&params, "%s%s%s%s", entry->params, fabric ? " " DATR_FABRIC_WORD : "",
-		     fabric ? fabric : "", entry->any_address ? " listen=any" : "") < 0)
+	if (asprintf(&params, "%s%s%s%s%s", entry->params, fabric ? " " DATR_FABRIC_WORD : "",
+		     fabric ? fabric : "", ofi && entry->local_shm ? " " DATR_LOCAL_SHM_WORD : "",
+		     entry->any_address ? " listen=any" : "") < 0)
 		return NULL;
 	return params;
 }

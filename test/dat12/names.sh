@@ -21,15 +21,15 @@ run() {
 }
 
 # What the network provider calls itself.
-tcp=$(run ofa-v2-tcp)
+tcp=$(run ofa-v2-shm-tcp)
 tcp=${tcp#*=}
 [[ $tcp != DAT_* ]] || fail "ofa-v2-tcp does not open: $tcp"
-same "no dat.conf" "$(run)" "ofa-v2-tcp=$tcp ofa-v2-shm=SHM"
+same "no dat.conf" "$(run)" "ofa-v2-shm-tcp=$tcp ofa-v2-shm=SHM"
 cp "$SOURCE/dat/dat.conf" /etc
-same "the sample names an absent device" "$(run && cat errors)" "ofa-v2-tcp=$tcp ofa-v2-shm=SHM"
+same "the sample names an absent device" "$(run && cat errors)" "ofa-v2-shm-tcp=$tcp ofa-v2-shm=SHM"
 
 same "a device that is absent" "$(run OpenIB-cma)" OpenIB-cma=DAT_NAME_NOT_REGISTERED
-like "is explained" "$(<errors)" '"OpenIB-cma"; the names are: ofa-v2-tcp, ofa-v2-shm'
+like "is explained" "$(<errors)" '"OpenIB-cma"; the names are: ofa-v2-shm-tcp, ofa-v2-tcp, ofa-v2-shm'
 same "DAT_ADAPTER" "$(DAT_ADAPTER=ofa-v2-shm run OpenIB-cma)" OpenIB-cma=SHM
 same "is all that is listed" "$(DAT_ADAPTER=ofa-v2-shm run)" ofa-v2-shm=SHM
 
@@ -46,7 +46,7 @@ absent="fail 0x80030003"
 	entry foreign "$MOCK" "" 1.2
 } >/etc/dat.conf
 like "working ones first, each device once" "$(run)" \
-	"^local=SHM ofa-v2-tcp=$tcp( gone[1-6]=DAT_RESOURCE_DEVICE){6}$"
+	"^local=SHM ofa-v2-shm-tcp=$tcp( gone[1-6]=DAT_RESOURCE_DEVICE){6}$"
 same "in silence" "$(<errors)" ""
 same "names that are not listed open" "$(run alias ofa-v2-shm)" "alias=SHM ofa-v2-shm=SHM"
 same "a real DAT 1.2 provider" "$(run foreign)" foreign=DAT_PROVIDER_NOT_FOUND
@@ -58,7 +58,7 @@ for directory in /etc/ofed/compat-dapl /etc/rdma/compat-dapl; do
 	entry "in$directory" libdaplshm.so.2 "shm 0" 1.2 >$directory/dat.conf
 	same "Red Hat's file counts as well" "$(run "in$directory" site)" "in$directory=SHM site=SHM"
 done
-same "but not for DAT 2.0" "$("$LOADER" "$work/lib/libdat2.so.2" list | xargs)" "site ofa-v2-tcp ofa-v2-shm"
+same "but not for DAT 2.0" "$("$LOADER" "$work/lib/libdat2.so.2" list | xargs)" "site ofa-v2-shm-tcp ofa-v2-tcp ofa-v2-shm"
 same "nor with DAT_OVERRIDE" "$(DAT_OVERRIDE=/etc/dat.conf run)" site=SHM
 rm -r /etc/dat.conf /etc/ofed /etc/rdma
 
@@ -70,7 +70,7 @@ for _ in {1..100}; do
 	[[ $(ip -o link show eth0) != *'state UP'* ]] || break
 	sleep 0.1
 done
-same "shm cannot share traffic with other hosts" "$(run)" "ofa-v2-tcp=$tcp"
+same "shm cannot share traffic with other hosts" "$(run)" "ofa-v2-shm-tcp=$tcp"
 
 mkdir -p /sys/class/infiniband/mlx4_0/ports/1
 echo "4: ACTIVE" >/sys/class/infiniband/mlx4_0/ports/1/state

@@ -13,6 +13,7 @@
 
 #define DEVICES "sys/class/infiniband/"
 #define ACTIVE "4: ACTIVE\n"
+#define TCP "shm-tcp=ofi(eth9 0)+shm tcp=ofi(eth9 0)"
 #define DOWN "1: DOWN\n"
 
 /* A build without libfabric discovers no fabric. */
@@ -65,10 +66,10 @@ static void expect_names(struct datr_catalog *catalog, const char *prefix, const
 		size_t used = strlen(found);
 
 		if (strncmp(entry->name, prefix, strlen(prefix)) == 0)
-			snprintf(found + used, sizeof(found) - used, "%s%s=%.*s(%s)%s",
+			snprintf(found + used, sizeof(found) - used, "%s%s=%.*s(%s)%s%s",
 				 used ? " " : "", entry->name + strlen(prefix),
 				 (int)strcspn(library, "."), library, entry->params,
-				 entry->fabric ? entry->fabric : "");
+				 entry->fabric ? entry->fabric : "", entry->local_shm ? "+shm" : "");
 	}
 	datr_catalog_free(catalog);
 	ck_assert_str_eq(found, expected);
@@ -98,7 +99,7 @@ START_TEST(infiniband_with_its_first_port_down)
 	add_interface("ib1");
 	expect("ib1=ofa(ib1 0) mlx4_0-2=oscm(mlx4_0 2) mlx4_0-2s=oscm(mlx4_0 2) mlx4_0-2u=oucm(mlx4_0 2) "
 	       "ib0=ofa(ib0 0) mlx4_0-1=oscm(mlx4_0 1) mlx4_0-1s=oscm(mlx4_0 1) mlx4_0-1u=oucm(mlx4_0 1) "
-	       "tcp=ofi(eth9 0) shm=shm(shm 0)");
+	       TCP " shm=shm(shm 0)");
 	expect_1_2(
 		"cma-1=ofa(ib1 0) cma=ofa(ib0 0) mlx4_0-2=oscm(mlx4_0 2) mlx4_0-1=oscm(mlx4_0 1)");
 }
@@ -143,12 +144,12 @@ START_TEST(devices_without_rc_get_no_verbs_entry)
 	write_file(DEVICES "usnic_0/ports/1/state", ACTIVE);
 	write_file(DEVICES "usnic_0/device/net/eth4/dev_port", "0\n");
 	add_interface("eth4");
-	expect("tcp=ofi(eth9 0)");
+	expect(TCP);
 
 	write_file(DEVICES "rdmap0s6/node_type", "7: unspecified\n");
 	write_file(DEVICES "rdmap0s6/ports/1/state", ACTIVE);
 	add_driver("rdmap0s6", "../../../bus/pci/drivers/efa");
-	expect(FABRICS("efa=ofi(eth9 0)efa ") "tcp=ofi(eth9 0)");
+	expect(FABRICS("efa=ofi(eth9 0)efa ") TCP);
 	expect_1_2("");
 }
 END_TEST
@@ -159,13 +160,13 @@ START_TEST(fabrics_come_between_working_verbs_and_tcp)
 	write_file("lib/" DATR_LIBRARY_OFI, "-");
 	write_file(DEVICES "hfi1_0/ports/1/state", DOWN);
 	write_file("sys/class/cxi/cxi0/dev", "237:0\n");
-	expect(FABRICS("cxi=ofi(eth9 0)cxi ") "hfi1_0-1u=oucm(hfi1_0 1) tcp=ofi(eth9 0)");
+	expect(FABRICS("cxi=ofi(eth9 0)cxi ") "hfi1_0-1u=oucm(hfi1_0 1) " TCP);
 	ck_assert(datr_fabric_present("sys", "cxi") && !datr_fabric_present("sys", "opx"));
 
 	write_file(DEVICES "opap129s0/ports/1/state", ACTIVE);
 	add_driver("opap129s0", "../../../bus/pci/drivers/hfi1");
 	expect("opap129s0-1u=oucm(opap129s0 1) " FABRICS(
-		"cxi=ofi(eth9 0)cxi psm2=ofi(eth9 0)psm2 opx=ofi(eth9 0)opx ") "hfi1_0-1u=oucm(hfi1_0 1) tcp=ofi(eth9 0)");
+		"cxi=ofi(eth9 0)cxi psm2=ofi(eth9 0)psm2 opx=ofi(eth9 0)opx ") "hfi1_0-1u=oucm(hfi1_0 1) " TCP);
 }
 END_TEST
 
@@ -198,12 +199,23 @@ START_TEST(explicit_entries_win)
 	write_file("lib/" DATR_LIBRARY_OFI, "-");
 	write_file("lib/" DATR_LIBRARY_SHM, "-");
 	add_line("ofa-v2-shm u2.0 nonthreadsafe default", "libdaplmine.so", "x");
-	expect("shm=mine(x) tcp=ofi(eth9 0)");
+	expect("shm=mine(x) " TCP);
 	settings.discover = false;
 	expect("shm=mine(x)");
 	settings.discover = true;
 	settings.override = "dat.conf";
 	expect("shm=mine(x)");
+}
+END_TEST
+
+START_TEST(a_line_for_tcp_holds_for_shm_tcp)
+{
+	write_file("lib/" DATR_LIBRARY_OFI, "-");
+	add_line("ofa-v2-tcp u2.0 nonthreadsafe default", DATR_LIBRARY_OFI, "eth1 0");
+	expect("tcp=ofi(eth1 0) shm-tcp=ofi(eth1 0)+shm");
+	ck_assert_int_eq(unlink("dat.conf"), 0);
+	add_line("ofa-v2-tcp u2.0 nonthreadsafe nondefault", DATR_LIBRARY_OFI, "eth1 0");
+	expect("tcp=ofi(eth1 0)");
 }
 END_TEST
 
@@ -219,5 +231,6 @@ TCase *discovery_tests(void)
 	tcase_add_test(tests, dat_1_2_lines_get_the_libraries_of_today);
 	tcase_add_test(tests, devices_come_in_natural_order);
 	tcase_add_test(tests, explicit_entries_win);
+	tcase_add_test(tests, a_line_for_tcp_holds_for_shm_tcp);
 	return tests;
 }

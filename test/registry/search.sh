@@ -22,7 +22,7 @@ for directory in /usr/local "$sysconfdir" /etc; do
 	[[ $BUILD != /usr/local/* ]] || skip "the build is in the way"
 	[[ ! -d $directory ]] || mount -t tmpfs none "$directory"
 done
-same "no dat.conf" "$(run list maps)" "ofa-v2-tcp ofa-v2-shm"
+same "no dat.conf" "$(run list maps)" "ofa-v2-shm-tcp ofa-v2-tcp ofa-v2-shm"
 same "a discovered entry" "$(run open=ofa-v2-shm)" ok
 same "DAT_DISCOVER=0" "$(DAT_DISCOVER=0 run list)" ""
 
@@ -33,13 +33,13 @@ for directory in "${places[@]}"; do
 	entry "in$directory" "$MOCK" "" >"$directory/dat.conf"
 	expected=$directory
 	[[ ! -f $sysconfdir/dat.conf ]] || expected=$sysconfdir
-	same "with $directory" "$(run list)" "in$expected ofa-v2-tcp ofa-v2-shm"
+	same "with $directory" "$(run list)" "in$expected ofa-v2-shm-tcp ofa-v2-tcp ofa-v2-shm"
 done
 for directory in "${places[@]}"; do
 	for other in "${places[@]}"; do cp "$SOURCE/dat/dat.conf" "$other"; done
-	same "only samples" "$(run list)" "ofa-v2-ib0 ofa-v2-tcp ofa-v2-shm"
+	same "only samples" "$(run list)" "ofa-v2-ib0 ofa-v2-shm-tcp ofa-v2-tcp ofa-v2-shm"
 	entry site "$MOCK" "" >>"$directory/dat.conf"
-	same "samples hide no file in $directory" "$(run list)" "ofa-v2-ib0 site ofa-v2-tcp ofa-v2-shm"
+	same "samples hide no file in $directory" "$(run list)" "ofa-v2-ib0 site ofa-v2-shm-tcp ofa-v2-tcp ofa-v2-shm"
 done
 same "DAT_OVERRIDE" "$(DAT_OVERRIDE=/dev/null run list)" ""
 
@@ -90,6 +90,7 @@ ip address add 198.51.100.1/24 dev show
 tcp_interface 198.51.100.1
 ip address del 169.254.4.1/16 dev show
 same "a chosen interface" "$(run open=ofa-v2-tcp)" "[show 0 listen=any] ok"
+same "with shared memory" "$(run open=ofa-v2-shm-tcp)" "[show 0 local=shm listen=any] ok"
 ip route replace default dev br0
 tcp_interface br0
 

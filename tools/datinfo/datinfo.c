@@ -81,8 +81,10 @@ static bool print_conf(void)
 		printf(" u%u.%u nonthreadsafe default %s dapl.2.0 ", entry->major, entry->minor,
 		       entry->library);
 		print_field(entry->params);
-		printf(" \"%s%s\"\n", entry->fabric ? DATR_FABRIC_WORD : "",
-		       entry->fabric ? entry->fabric : "");
+		if (entry->fabric)
+			printf(" \"%s%s\"\n", DATR_FABRIC_WORD, entry->fabric);
+		else
+			printf(" \"%s\"\n", entry->local_shm ? DATR_LOCAL_SHM_WORD : "");
 	}
 	datr_catalog_free(catalog);
 	if (!any)
