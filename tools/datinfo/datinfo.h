@@ -161,6 +161,8 @@ void report_notes(const struct report *report);
 /* environment.c */
 /* False if a value is bad or a name unknown. */
 bool report_environment(bool json);
+/* NAME=VALUE as it may be printed: of a secret, only that it is set. Lasts until the next call. */
+const char *shown_variable(const char *variable);
 /* The first provider setting with a bad value, or null. */
 const struct dapl_setting *find_bad_setting(const char *provider);
 

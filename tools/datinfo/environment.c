@@ -50,6 +50,24 @@ const struct dapl_setting *find_bad_setting(const char *provider)
 	return NULL;
 }
 
+/* A misspelt name, such as DAPL_SECRETS or dapl_secret, holds the secret too. */
+static const char *shown_value(const char *name, const char *value)
+{
+	return value && *value && strcasestr(name, "SECRET") ? "(set)" : value;
+}
+
+const char *shown_variable(const char *variable)
+{
+	static char text[2 * WORD_SIZE];
+	size_t length = strcspn(variable, "=");
+	char name[WORD_SIZE];
+
+	snprintf(name, sizeof(name), "%.*s", (int)length, variable);
+	snprintf(text, sizeof(text), "%s=%s", name,
+		 shown_value(name, variable + length + (variable[length] == '=')));
+	return text;
+}
+
 static void print_cell(const char *text, int width)
 {
 	print_text(text ? text : "-", width);
@@ -86,7 +104,7 @@ static bool put_setting(const struct dapl_setting *setting, bool json)
 	bool numeric = setting->type == DAPL_SETTING_TUNING || setting->type == DAPL_SETTING_CHOICE;
 	struct row row = {
 		.name = setting->name,
-		.value = value_of(setting),
+		.value = shown_value(setting->name, value_of(setting)),
 		.preset = numeric ? preset : NULL,
 		.readers = *setting->readers ? setting->readers : NULL,
 		.meaning = setting->meaning,
@@ -118,7 +136,7 @@ static bool put_if_unknown(const char *variable, bool json)
 	if (!variable[length] || !is_unknown(name))
 		return false;
 	put_row(&(struct row){ .name = name,
-			       .value = variable + length + 1,
+			       .value = shown_value(name, variable + length + 1),
 			       .problem = "UNKNOWN: nothing reads this name; check its spelling" },
 		json);
 	return true;

@@ -59,6 +59,13 @@ DAPL_RNR_RETRY=10 diagnoses ofa-v2-shm ok null
 DAPL_RNR_RETRIES=3 exits 1 --env
 like "an unknown name" "$out" "DAPL_RNR_RETRIES +3 [- ]+UNKNOWN"
 
+for arguments in --env "--env --json" "--check ofa-v2-shm --quick" "--json --test"; do
+	# shellcheck disable=SC2086
+	out=$(DAPL_SECRET=hunter2 DAPL_SECRETS=hunter2 datinfo $arguments 2>&1) || true
+	[[ $out != *hunter2* ]] || fail "datinfo $arguments shows the secret"
+	[[ $arguments == *--test ]] || like "datinfo $arguments" "$out" 'DAPL_SECRET[^S(]*\(set\)'
+done
+
 exits 0 --help
 exits 2 --nonsense
 like "an unknown option" "$err" "--nonsense"

@@ -152,7 +152,7 @@ static void add_host(char text[TEXT_SIZE])
 
 	for (char **variable = environ; *variable; variable++)
 		if (strncmp(*variable, "DAPL_", strlen("DAPL_")) == 0)
-			add(text, "setting: %s", *variable);
+			add(text, "setting: %s", shown_variable(*variable));
 }
 
 void describe_system(char text[TEXT_SIZE], const struct datr_entry *entry,
