@@ -19,14 +19,19 @@ check_PROGRAMS += %D%/conformance
 	%D%/fault.c \
 	%D%/features.c \
 	%D%/handles.c \
+	%D%/hold.c \
+	%D%/ledger.c \
 	%D%/limits.c \
 	%D%/listen.c \
 	%D%/main.c \
 	%D%/memory.c \
 	%D%/model.c \
+	%D%/network.c \
 	%D%/observe.c \
 	%D%/order.c \
+	%D%/patience.c \
 	%D%/placement.c \
+	%D%/relay.c \
 	%D%/revoke.c \
 	%D%/rlimits.c \
 	%D%/rnr.c \
@@ -35,9 +40,11 @@ check_PROGRAMS += %D%/conformance
 	%D%/suite.c \
 	%D%/threads.c \
 	%D%/transfer.c \
+	%D%/truth.c \
 	%D%/wait.c \
 	%D%/wakeup.c \
 	%D%/window.c \
+	%D%/hold.h \
 	%D%/suite.h \
 	%D%/remote/calls.c \
 	%D%/remote/marshal.c \

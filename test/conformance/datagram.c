@@ -112,28 +112,23 @@ TEST(every_size_up_to_the_mtu)
 
 TEST(a_datagram_with_no_receive_is_dropped)
 {
-	DAT_EVENT event;
-	DAT_COUNT more = 0;
-
 	need(DATAGRAMS);
-	connect_datagram_pair(a, b);
-	send_datagram(a, b, 8);
+	side_open(a);
+	side_listen(b);
 
-	/* Nothing says when it has arrived. If the receive came first, try again with a longer
-	 * pause. */
-	for (DAT_TIMEOUT pause = QUIET_PERIOD;; pause *= 2) {
-		REQUIRE(pause < event_timeout);
-		OK(post(a, DAT_IB_DTO_SEND_UD, 0, 10, 1));
-		expect_done(a, DAT_IB_DTO_SEND_UD, 10, 1);
-		usleep(pause);
-		OK(post(b, DAT_DTO_RECEIVE, 0, 1000, 2));
-		if (dat_evd_wait(b->recv_evd, pause, 1, &event, &more) != DAT_SUCCESS)
-			break;
-	}
+	struct side near = *a;
+	struct side far = *b;
+
+	connect_datagram_pair(a, b);
+	connect_datagram_pair(&near, &far);
+	send_datagram(a, b, 8);
+	OK(post(a, DAT_IB_DTO_SEND_UD, 0, 10, 1));
+	expect_done(a, DAT_IB_DTO_SEND_UD, 10, 1);
+	/* It has arrived once a later one, between the same adapters, has. */
+	send_datagram(&near, &far, 8);
+	expect_silence(b->recv_evd);
+	send_datagram(a, b, 20);
 	expect_empty(a->connect_evd);
-	OK(post(a, DAT_IB_DTO_SEND_UD, 0, 20, 3));
-	expect_done(a, DAT_IB_DTO_SEND_UD, 20, 3);
-	expect_status(b->recv_evd, DAT_DTO_SUCCESS, 2);
 }
 
 TEST(one_endpoint_serves_many_peers)

@@ -18,22 +18,6 @@ static void strike(enum fate fate)
 		remote_kill();
 }
 
-/* On ucm only a request that fails shows that the peer has died. This makes it fail within 2 s. */
-static void connect_with_short_retries(size_t buffer_size)
-{
-	if (!is_software_adapter())
-		setenv("DAPL_ACK_TIMER", "16", 1);
-	connect_with(usual_attr(), buffer_size);
-}
-
-static void expect_failure(DAT_EVD_HANDLE evd, uint64_t cookie)
-{
-	DAT_EVENT event = next_event(evd);
-
-	EQUAL(DTO(event).user_cookie.as_64, cookie);
-	REQUIRE(DTO(event).status != DAT_DTO_SUCCESS);
-}
-
 static void expect_death_noticed(void)
 {
 	if (!is_software_adapter()) {
@@ -156,19 +140,6 @@ REMOTE_TEST_EACH(a_connection_can_be_ended_without_the_peer, ENDINGS *FATES)
 	}
 }
 
-/*
- * A tcp peer that dies between reading a send and refusing it has left no refusal, and the send
- * counts as delivered. The response to b's first read follows a's send, so b has read that too. The
- * second read follows the refusal.
- */
-static void await_refusal(void)
-{
-	for (int i = 0; i < 2; i++) {
-		OK(post(b, DAT_DTO_RDMA_READ, 6000, 8, i));
-		expect_done(b, DAT_DTO_RDMA_READ, 8, i);
-	}
-}
-
 REMOTE_TEST_EACH(a_send_waits_for_a_receive_while_the_peer_lives, FATES)
 {
 	need(RNR_RETRY);
@@ -176,7 +147,6 @@ REMOTE_TEST_EACH(a_send_waits_for_a_receive_while_the_peer_lives, FATES)
 	fill(a->buffer->bytes, 5000, 1);
 	OK(post(a, DAT_DTO_RECEIVE, 8000, 8, 1));
 	OK(post(a, DAT_DTO_SEND, 0, 5000, 2));
-	await_refusal();
 	remote_stop();
 	usleep(10 * QUIET_PERIOD);
 	expect_empty(a->request_evd);
@@ -195,11 +165,9 @@ REMOTE_TEST_EACH(a_send_waits_for_a_receive_while_the_peer_lives, FATES)
 	REQUIRE(holds(b->buffer->bytes, 5000, 1));
 }
 
-/* A stopped tcp peer cannot say that it has no receive, so there the silence ends the wait. */
 REMOTE_TEST_EACH(limited_retries_run_out_without_the_peer, FATES)
 {
 	setenv("DAPL_RNR_RETRY", "1", 1);
-	setenv("DAPL_TCP_TIMEOUT_MS", "500", 1);
 	connect_with_short_retries(BUFFER_SIZE);
 	strike(_i);
 	post_stuck_sends();

@@ -5,21 +5,12 @@
 #include <arpa/inet.h>
 #include <limits.h>
 
-static int count_lines(const char *text)
-{
-	int lines = 0;
-
-	for (; *text; text++)
-		lines += *text == '\n';
-	return lines;
-}
-
 static void expect_lines(int count)
 {
 	if (count)
-		EVENTUALLY(count_lines(captured_stderr()) >= count);
+		EVENTUALLY(captured_lines() >= count);
 	usleep(QUIET_PERIOD);
-	if (count_lines(captured_stderr()) != count)
+	if (captured_lines() != count)
 		FAIL("expected %d lines: \"%s\"", count, captured_stderr());
 }
 
@@ -134,7 +125,7 @@ REMOTE_TEST(a_storm_of_failures_is_summarised)
 	}
 	side_close(a);
 
-	int lines = count_lines(captured_stderr());
+	int lines = captured_lines();
 
 	if (lines < 2 || lines > 40)
 		FAIL("%d failures gave %d lines", failures, lines);
@@ -158,6 +149,33 @@ REMOTE_TEST_EACH(flushes_and_orderly_ends_print_nothing, 3)
 	expect_lines(0);
 }
 
+REMOTE_TEST_EACH(a_killed_peer_is_named_and_one_that_exits_is_not, 4)
+{
+	char host[HOST_NAME_MAX + 1] = "";
+	char pid[16];
+
+	if (!is_software_adapter())
+		skip("the wire does not say how a peer ended");
+	gethostname(host, sizeof(host) - 1);
+	host[strcspn(host, ".")] = 0;
+	snprintf(pid, sizeof(pid), " %d", remote_pid());
+	capture_stderr();
+	connect_pair(_i % 2 ? a : b, _i % 2 ? b : a);
+	exchange(a, b, 1000);
+	if (_i < 2)
+		remote_kill();
+	else
+		remote_exit();
+	expect_connection(a, a->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+	expect_lines(_i < 2);
+	if (_i < 2) {
+		expect_mention(pid);
+		expect_mention(host);
+		/* Every line names its own host first. */
+		REQUIRE(strcasestr(strcasestr(captured_stderr(), host) + 1, host));
+	}
+}
+
 /* Values from old job scripts, which uDAPL 2.1 passed on without a look. */
 static const struct {
 	const char *name, *value;
@@ -178,7 +196,7 @@ REMOTE_TEST_EACH(a_tuning_value_out_of_range_is_clamped_with_one_warning, COUNT_
 	connect_pair(a, b);
 	exchange(a, b, 1000);
 	if (excesses[_i].verbs_only && is_software_adapter()) {
-		REQUIRE(count_lines(captured_stderr()) <= 1);
+		REQUIRE(captured_lines() <= 1);
 		return;
 	}
 	expect_lines(1);

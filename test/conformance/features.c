@@ -2,6 +2,7 @@
 /* What the adapter says it has, and where the two software RDMA devices differ from hardware. */
 #include "suite.h"
 
+#include <arpa/inet.h>
 #include <limits.h>
 
 static const char *const feature_names[FEATURE_COUNT] = {
@@ -16,7 +17,7 @@ static const char *const feature_names[FEATURE_COUNT] = {
 };
 
 static bool features[FEATURE_COUNT];
-static bool software_adapter;
+static bool software_adapter, loopback;
 
 enum device {
 	OTHER_DEVICE,
@@ -80,6 +81,7 @@ static bool uses_verbs(const DAT_PROVIDER_ATTR *provider)
 
 void learn_adapter(const DAT_IA_ATTR *adapter, const DAT_PROVIDER_ATTR *provider)
 {
+	const struct sockaddr_in *address = (const void *)adapter->ia_address_ptr;
 	DAT_RMR_SCOPE scope = provider->rmr_scope_supported;
 
 	features[ATOMICS] = !is_denied(provider, DAT_IB_ATTR_FETCH_AND_ADD);
@@ -91,6 +93,8 @@ void learn_adapter(const DAT_IA_ATTR *adapter, const DAT_PROVIDER_ATTR *provider
 	features[RNR_RETRY] = !is_denied(provider, DAT_NG_ATTR_RNR_RETRY);
 	features[REMOTE_ERRORS] = !is_denied(provider, DAT_NG_ATTR_REMOTE_ERRORS);
 	software_adapter = !uses_verbs(provider);
+	loopback = address->sin_family == AF_INET &&
+		   address->sin_addr.s_addr == htonl(INADDR_LOOPBACK);
 
 	if (is_described_as(adapter->adapter_name, "rxe\n"))
 		device = SOFT_ROCE;
@@ -144,6 +148,11 @@ void need_operation(int operation)
 bool is_software_adapter(void)
 {
 	return software_adapter;
+}
+
+bool uses_loopback(void)
+{
+	return loopback;
 }
 
 bool has_quirk(enum quirk quirk)

@@ -18,6 +18,7 @@ static const char usage[] =
 	"  --light            use lower counts and sizes, for an emulated machine\n"
 	"  --open-late        open nothing before forking a test, for an adapter that only the\n"
 	"                     first process to open it can use\n"
+	"  --tcp              add the tests for an adapter whose connections are TCP sockets\n"
 	"  --verbose          list each test with its time\n"
 	"  --timeout SECONDS  how long to wait for an event (20)\n"
 	"A topic is the name of a source file. A test that needs two processes runs when it is\n"
@@ -38,7 +39,7 @@ static struct entry {
 	char topic[32];
 } entries[MAX_TESTS];
 static int entry_count;
-static int light_run, verbose, two_processes, open_late;
+static int light_run, verbose, two_processes, open_late, tcp;
 static int checks, failures, skips;
 
 int scaled(int full, int light)
@@ -49,6 +50,11 @@ int scaled(int full, int light)
 int scaled_calls(int full, int light)
 {
 	return scaled(b->host ? full / 10 : full, light);
+}
+
+bool uses_tcp(void)
+{
+	return tcp;
 }
 
 void skip(const char *format, ...)
@@ -214,6 +220,7 @@ static bool parse_options(int argc, char **argv)
 		{ "except", required_argument, NULL, 'e' },
 		{ "light", no_argument, &light_run, 1 },
 		{ "open-late", no_argument, &open_late, 1 },
+		{ "tcp", no_argument, &tcp, 1 },
 		{ "verbose", no_argument, &verbose, 1 },
 		{ "timeout", required_argument, NULL, 't' },
 		{ 0 },

@@ -131,7 +131,7 @@ TEST_EACH(each_right_is_enforced, COUNT_OF(accesses))
 		need(REMOTE_ERRORS);
 	connect_pair(a, b);
 	if (!accesses[_i].remote && provider_attr(a).rdma_write_for_rdma_read_req)
-		return;
+		skip("on this adapter local memory needs a remote right");
 	for (int n = 0; n < 32; n++) {
 		int rights = legal_rights(n);
 		/* Every denial costs a connection, so a light run makes only the nearest miss. */

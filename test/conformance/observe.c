@@ -28,6 +28,31 @@ const char *captured_stderr(void)
 	return text;
 }
 
+int captured_lines(void)
+{
+	int lines = 0;
+
+	for (const char *text = captured_stderr(); *text; text++)
+		lines += *text == '\n';
+	return lines;
+}
+
+bool thread_sleeps(pid_t thread)
+{
+	char path[64];
+	char state = 0;
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", thread, thread);
+
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return false;
+
+	int fields = fscanf(file, "%*s (%*[^)]) %c", &state);
+	fclose(file);
+	return fields == 1 && state == 'S';
+}
+
 long proc_status(pid_t thread, const char *field)
 {
 	char line[256];

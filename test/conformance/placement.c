@@ -106,17 +106,24 @@ static void expect_orderly_end(void)
 	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
+enum kind {
+	ANY,
+	SHARED, /* those that take a receive, from an SRQ */
+	SENDS,
+};
+
 /* Runs a scenario on a new adapter for each transfer. The race is narrow, so it does so twice. */
-static void for_each_transfer(void (*scenario)(void), bool shared_queue)
+static void for_each_transfer(void (*scenario)(void), enum kind kind)
 {
 	/* Without this, a completion says only that the data has left the sender. */
 	need(REMOTE_ERRORS);
 	for (int i = 0; i < 2 * COUNT_OF(transfers); i += scaled(1, 4)) {
 		transfer = &transfers[i % COUNT_OF(transfers)];
-		if (!has_operation(transfer->operation) || (shared_queue && !takes_a_receive()))
+		if (!has_operation(transfer->operation) || (kind == SHARED && !takes_a_receive()) ||
+		    (kind == SENDS && transfer->operation != DAT_DTO_SEND))
 			continue;
 		side_open(a);
-		if (shared_queue) {
+		if (kind == SHARED) {
 			DAT_EP_ATTR attr = usual_attr();
 
 			srq = make_srq(a, 4, 0);
@@ -130,16 +137,16 @@ static void for_each_transfer(void (*scenario)(void), bool shared_queue)
 	}
 }
 
-#define SCENARIO(name, shared_queue)                                                               \
+#define SCENARIO(name, kind)                                                                       \
 	static void name##_once(void);                                                             \
 	REMOTE_TEST(name)                                                                          \
 	{                                                                                          \
-		for_each_transfer(name##_once, shared_queue);                                      \
+		for_each_transfer(name##_once, kind);                                              \
 	}                                                                                          \
 	static void name##_once(void)
 
 /* This is the order in which an MPI library shuts down. */
-SCENARIO(data_is_placed_before_its_region_is_freed, false)
+SCENARIO(data_is_placed_before_its_region_is_freed, ANY)
 {
 	deliver();
 	OK(dat_lmr_free(a->buffer->lmr));
@@ -148,19 +155,24 @@ SCENARIO(data_is_placed_before_its_region_is_freed, false)
 	expect_orderly_end();
 }
 
-/* On one host a post reaches the peer's ring or socket before it returns. */
-SCENARIO(a_posted_send_is_placed_before_its_region_is_freed, false)
+/* The transfer may fail. If it succeeds it came before the free, and nothing comes after. */
+SCENARIO(an_outstanding_transfer_comes_before_a_free_or_not_at_all, ANY)
 {
-	if (!is_software_adapter())
-		skip("a device gives no sign that a posted send has arrived");
-	if (transfer->length > 5000)
-		return;
 	start_transfer();
 	OK(dat_lmr_free(a->buffer->lmr));
-	expect_data();
-	expect_received();
-	expect_sent();
-	expect_orderly_end();
+
+	bool placed = holds(a->buffer->bytes, transfer->length, seed);
+
+	memset(a->buffer->bytes, 0, transfer->length);
+	if (DTO(next_event(b->request_evd)).status == DAT_DTO_SUCCESS) {
+		REQUIRE(placed);
+		expect_received();
+		expect_orderly_end();
+	} else {
+		expect_end(b);
+		expect_end(a);
+	}
+	REQUIRE(is_zero(a->buffer->bytes, transfer->length));
 }
 
 /* Spinning, this thread sees the event before the adapter's has finished with the connection. */
@@ -178,31 +190,41 @@ static void send_and_free_once_established(struct buffer *source)
 	DAT_RETURN posted = dat_ep_post_send(a->ep, 1, &segment, cookie_of(COOKIE), 0);
 	DAT_RETURN freed = dat_lmr_free(source->lmr);
 
+	memset(source->bytes, 0, source->size);
 	EQUAL(event.event_number, DAT_CONNECTION_EVENT_ESTABLISHED);
 	OK(posted);
 	OK(freed);
 }
 
-REMOTE_TEST(a_send_leaves_before_its_region_is_freed_on_a_new_connection)
+/* The send may fail, as it does on a device that reads the region after the post has returned. */
+REMOTE_TEST(a_send_on_a_new_connection_carries_nothing_stored_after_a_free)
 {
 	const size_t length = 4000; /* too long to be inline, which would need no key */
 
-	if (!is_software_adapter())
-		skip("a device may read the region after the post has returned");
-	side_open(a);
-	side_open(b);
-	for (int i = 0; i < scaled(100, 20); i++) {
+	for (int i = 0; i < scaled(100, 5); i++) {
+		side_open(a);
+		side_open(b);
+
 		struct buffer *source = make_buffer(a, length, EVERY_RIGHT);
 
+		fill(source->bytes, length, i);
 		a->ep = make_ep(a, usual_attr());
 		b->ep = make_ep(b, usual_attr());
 		OK(post(b, DAT_DTO_RECEIVE, 0, length, COOKIE));
 		start_connect(b->ep, a);
 		OK(dat_cr_accept(expect_request(a), a->ep, 0, NULL));
 		send_and_free_once_established(source);
-		expect_done(a, DAT_DTO_SEND, length, COOKIE);
-		expect_connection(b, b->ep, DAT_CONNECTION_EVENT_ESTABLISHED);
-		expect_done(b, DAT_DTO_RECEIVE, length, COOKIE);
+
+		bool sent = DTO(next_event(a->request_evd)).status == DAT_DTO_SUCCESS;
+		bool received = DTO(next_event(b->recv_evd)).status == DAT_DTO_SUCCESS;
+
+		REQUIRE(received ? holds(b->buffer->bytes, length, i) : !sent);
+		if (sent) {
+			expect_connection(b, b->ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+		} else {
+			side_close(a);
+			side_close(b);
+		}
 	}
 }
 
@@ -216,17 +238,17 @@ static void disconnect_after_delivery(DAT_CLOSE_FLAGS flags)
 	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
-SCENARIO(data_is_placed_before_an_abrupt_disconnect, false)
+SCENARIO(data_is_placed_before_an_abrupt_disconnect, ANY)
 {
 	disconnect_after_delivery(DAT_CLOSE_ABRUPT_FLAG);
 }
 
-SCENARIO(data_is_placed_before_a_graceful_disconnect, false)
+SCENARIO(data_is_placed_before_a_graceful_disconnect, ANY)
 {
 	disconnect_after_delivery(DAT_CLOSE_GRACEFUL_FLAG);
 }
 
-SCENARIO(data_is_placed_before_the_sender_disconnects, false)
+SCENARIO(data_is_placed_before_the_sender_disconnects, ANY)
 {
 	deliver();
 	OK(dat_ep_disconnect(b->ep, DAT_CLOSE_ABRUPT_FLAG));
@@ -235,7 +257,7 @@ SCENARIO(data_is_placed_before_the_sender_disconnects, false)
 	expect_received();
 }
 
-SCENARIO(data_is_placed_before_its_endpoint_is_freed, false)
+SCENARIO(data_is_placed_before_its_endpoint_is_freed, ANY)
 {
 	deliver();
 	OK(dat_ep_free(a->ep));
@@ -243,7 +265,7 @@ SCENARIO(data_is_placed_before_its_endpoint_is_freed, false)
 	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
-SCENARIO(data_is_placed_before_the_adapter_is_closed, false)
+SCENARIO(data_is_placed_before_the_adapter_is_closed, ANY)
 {
 	deliver();
 	OK(dat_ia_close(a->ia, DAT_CLOSE_ABRUPT_FLAG));
@@ -252,7 +274,7 @@ SCENARIO(data_is_placed_before_the_adapter_is_closed, false)
 	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
-SCENARIO(data_is_placed_before_a_fork, false)
+SCENARIO(data_is_placed_before_a_fork, ANY)
 {
 	int status = -1;
 
@@ -267,7 +289,7 @@ SCENARIO(data_is_placed_before_a_fork, false)
 	expect_received();
 }
 
-SCENARIO(data_is_placed_before_a_sync, false)
+SCENARIO(data_is_placed_before_a_sync, ANY)
 {
 	DAT_LMR_TRIPLET segment = local_at(a->buffer, 0, transfer->length);
 
@@ -276,13 +298,13 @@ SCENARIO(data_is_placed_before_a_sync, false)
 	expect_data();
 }
 
-SCENARIO(one_dequeue_finds_what_was_delivered, false)
+SCENARIO(one_dequeue_finds_what_was_delivered, ANY)
 {
 	deliver();
 	expect_received();
 }
 
-SCENARIO(the_status_counts_what_was_delivered, false)
+SCENARIO(the_status_counts_what_was_delivered, ANY)
 {
 	DAT_BOOLEAN recv_idle = DAT_FALSE;
 
@@ -302,7 +324,7 @@ static void connect_second(struct side *near, struct side *far)
 	connect_pair(near, far);
 }
 
-SCENARIO(data_is_placed_before_a_later_message_on_another_connection, false)
+SCENARIO(data_is_placed_before_a_later_message_on_another_connection, ANY)
 {
 	struct side near;
 	struct side far;
@@ -315,7 +337,7 @@ SCENARIO(data_is_placed_before_a_later_message_on_another_connection, false)
 	expect_data();
 }
 
-SCENARIO(data_is_placed_before_it_is_read_back, false)
+SCENARIO(data_is_placed_before_it_is_read_back, ANY)
 {
 	deliver();
 	memset(b->buffer->bytes, 0, transfer->length);
@@ -324,7 +346,7 @@ SCENARIO(data_is_placed_before_it_is_read_back, false)
 	REQUIRE(holds(b->buffer->bytes, transfer->length, seed));
 }
 
-SCENARIO(a_shared_queue_is_resized_after_delivery, true)
+SCENARIO(a_shared_queue_is_resized_after_delivery, SHARED)
 {
 	skip_on_quirk(FIXED_SRQ);
 	deliver();
@@ -334,7 +356,7 @@ SCENARIO(a_shared_queue_is_resized_after_delivery, true)
 	expect_orderly_end();
 }
 
-SCENARIO(a_shared_queue_is_freed_after_delivery, true)
+SCENARIO(a_shared_queue_is_freed_after_delivery, SHARED)
 {
 	deliver();
 	OK(dat_ep_free(a->ep));
@@ -342,7 +364,7 @@ SCENARIO(a_shared_queue_is_freed_after_delivery, true)
 	expect_data();
 }
 
-SCENARIO(a_shared_buffers_region_is_freed_after_delivery, true)
+SCENARIO(a_shared_buffers_region_is_freed_after_delivery, SHARED)
 {
 	deliver();
 	OK(dat_lmr_free(a->buffer->lmr));
@@ -351,7 +373,7 @@ SCENARIO(a_shared_buffers_region_is_freed_after_delivery, true)
 	expect_orderly_end();
 }
 
-SCENARIO(a_shared_queue_counts_what_was_delivered, true)
+SCENARIO(a_shared_queue_counts_what_was_delivered, SHARED)
 {
 	DAT_SRQ_PARAM param;
 
@@ -390,33 +412,31 @@ static void expect_window_was_open(void)
 	expect_orderly_end();
 }
 
-SCENARIO(data_is_placed_before_its_window_is_rebound, false)
+SCENARIO(data_is_placed_before_its_window_is_rebound, ANY)
 {
 	bind_window(deliver_through_a_window(), 1);
 	expect_window_was_open();
 }
 
-SCENARIO(data_is_placed_before_its_window_is_unbound, false)
+SCENARIO(data_is_placed_before_its_window_is_unbound, ANY)
 {
 	bind_window(deliver_through_a_window(), 0);
 	expect_window_was_open();
 }
 
-SCENARIO(data_is_placed_before_its_window_is_freed, false)
+SCENARIO(data_is_placed_before_its_window_is_freed, ANY)
 {
 	OK(dat_rmr_free(deliver_through_a_window()));
 	expect_window_was_open();
 }
 
 /* A bound window holds its region, so the free succeeds only if the invalidation has happened. */
-SCENARIO(a_window_is_invalid_once_the_send_has_completed, false)
+SCENARIO(a_window_is_invalid_once_the_send_has_completed, SENDS)
 {
 	DAT_LMR_TRIPLET segment = local_at(b->buffer, 0, transfer->length);
 	DAT_RMR_HANDLE rmr = NULL;
 
 	need(ENDPOINT_WINDOWS);
-	if (transfer->operation != DAT_DTO_SEND)
-		return;
 	OK(dat_rmr_create_for_ep(a->pz, &rmr));
 
 	DAT_RMR_CONTEXT key = bind_window(rmr, BUFFER_SIZE);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Taking memory back from a peer that is stopped or killed in the middle of writing to it. */
-#include "suite.h"
+/* Taking memory back while it is in use, from peers that run, are stopped or are killed. */
+#include "hold.h"
+
+#include <sys/mman.h>
 
 /* The first byte of b's buffer is set when its stream of writes has ended. */
 struct stream {
@@ -76,12 +78,6 @@ static void connect_for(enum way way)
 	/* A write that a device has begun goes on without its process. */
 	if (!is_software_adapter())
 		skip("the device makes the copy");
-	a->ep = b->ep = NULL;
-	side_open(a);
-	drain(a->connect_evd);
-	side_open(b);
-	drain(b->connect_evd);
-	a->buffer = make_buffer(a, region_size(), EVERY_RIGHT);
 	connect_with(usual_attr(), region_size());
 	if (way == REBIND_WINDOW || way == FREE_WINDOW) {
 		rmr = make_rmr(a);
@@ -151,64 +147,120 @@ REMOTE_TEST_EACH(access_is_revoked_from_a_killed_peer, WAYS)
 	revoke_in_time(_i);
 }
 
-static _Atomic int64_t revocation_us;
+static enum way errand_way;
 
-static void *time_revocation(void *way)
+static void revoke_as_errand(void)
 {
-	int64_t start = now_us();
-
-	revoke_access(*(enum way *)way);
-	revocation_us = now_us() - start + 1;
-	return NULL;
+	revoke_access(errand_way);
 }
 
-/* Whether the revocation waited for the peer, and an unrelated call for most of that time. */
-static bool holds_up_others(enum way way)
+/* If the revocation waits for the peer at all, it does so until the other calls have returned. */
+REMOTE_TEST_EACH(waiting_for_a_stopped_peer_holds_up_no_other_call, CLOSE_ADAPTER)
 {
-	int64_t longest = 0;
-	pthread_t thread;
+	struct errand revocation;
 
-	connect_for(way);
+	connect_for(errand_way = _i);
 
 	DAT_EVD_HANDLE idle_evd = make_evd(a, 8, DAT_EVD_DTO_FLAG);
 
 	start_stream();
 	remote_stop();
-	revocation_us = 0;
-	EQUAL(pthread_create(&thread, NULL, time_revocation, &way), 0);
-	for (; !revocation_us; usleep(MS)) {
-		int64_t start = now_us();
-
-		make_unrelated_calls(a, idle_evd);
-		longest = MAX(longest, now_us() - start);
-	}
-	EQUAL(pthread_join(thread, NULL), 0);
+	start_errand(&revocation, revoke_as_errand);
+	EVENTUALLY(errand_has_settled(&revocation));
+	make_unrelated_calls(a, idle_evd);
+	revocation.hurried = true;
+	finish_errand(&revocation);
 	resume_until_refused();
 	expect_end(b);
-	if (way != DISCONNECT && way != FREE_ENDPOINT)
+	if (_i != DISCONNECT && _i != FREE_ENDPOINT)
 		expect_end(a);
-	return revocation_us > 200L * MS && longest > revocation_us / 4 * 3;
 }
 
-/* The scheduler may delay this thread once, but a lock does so every time. */
-REMOTE_TEST_EACH(waiting_for_a_stopped_peer_holds_up_no_other_call, CLOSE_ADAPTER)
+static const struct copy {
+	int operation;
+	bool ours; /* side a posts it; otherwise b does */
+} copies[] = {
+	{ DAT_DTO_SEND, true },  { DAT_DTO_RDMA_WRITE, true },  { DAT_DTO_RDMA_READ, true },
+	{ DAT_DTO_SEND, false }, { DAT_DTO_RDMA_WRITE, false }, { DAT_DTO_RDMA_READ, false },
+};
+static const size_t copy_lengths[] = { 2000, 8192, MIB };
+static size_t copy_length;
+
+static void *post_copy(void *argument)
 {
-	for (int attempt = 0; attempt < 3; attempt++)
-		if (!holds_up_others(_i))
-			return;
-	FAIL("way %d: unrelated calls waited for the stopped peer too", _i);
+	const struct copy *copy = argument;
+	struct side *poster = copy->ours ? a : b;
+
+	if (copy->operation == DAT_DTO_SEND)
+		OK(post(poster->peer, DAT_DTO_RECEIVE, 0, copy_length, 1));
+	OK(post(poster, copy->operation, 0, copy_length, 2));
+	EQUAL(DTO(next_event(poster->request_evd)).user_cookie.as_64, 2);
+	return NULL;
+}
+
+/* The copy that is held in a trap would go on after the free, whoever makes it. */
+REMOTE_TEST_EACH(a_free_waits_for_a_copy_that_has_begun, COUNT_OF(copies) * COUNT_OF(copy_lengths))
+{
+	struct errand revocation;
+	pthread_t thread;
+
+	copy_length = copy_lengths[_i / COUNT_OF(copies)];
+	side_open(a);
+	a->buffer = make_trap_buffer(a, MIB);
+	connect_with(usual_attr(), MIB);
+	set_trap(a->buffer, 0);
+	EQUAL(pthread_create(&thread, NULL, post_copy, (void *)&copies[_i % COUNT_OF(copies)]), 0);
+	await_trap(a->buffer);
+	errand_way = FREE_REGION;
+	start_errand(&revocation, revoke_as_errand);
+	revocation.hurried = true;
+	EVENTUALLY(revocation.id);
+	usleep(2 * QUIET_PERIOD);
+	REQUIRE(!revocation.done);
+	release_trap(a->buffer, 0);
+	finish_errand(&revocation);
+	EQUAL(pthread_join(thread, NULL), 0);
+}
+
+/* The invalidation lets go of the window, but the read before it still has to use the region. */
+REMOTE_TEST(a_read_through_an_invalidated_window_ends_before_its_region_is_freed)
+{
+	size_t size = scaled(32768, 64) * KIB;
+	DAT_RMR_CONTEXT key = 0;
+
+	need(ENDPOINT_WINDOWS);
+	connect_with(usual_attr(), size);
+
+	DAT_LMR_TRIPLET range = local_at(a->buffer, 0, size);
+
+	memset(a->buffer->bytes, 'o', size);
+	OK(dat_rmr_create_for_ep(a->pz, &rmr));
+	OK(dat_rmr_bind(rmr, a->buffer->lmr, &range, DAT_MEM_PRIV_REMOTE_READ_FLAG, DAT_VA_TYPE_VA,
+			a->ep, cookie_of(1), 0, &key));
+	expect_event(a->request_evd, DAT_RMR_BIND_COMPLETION_EVENT);
+	a->buffer->remote_key = key;
+	OK(post(a, DAT_DTO_RECEIVE, 0, 0, 2));
+	OK(post(b, DAT_DTO_RDMA_READ, 0, size, 3));
+	OK(dat_ep_post_send_with_invalidate(b->ep, 0, NULL, cookie_of(4), 0, DAT_TRUE, key));
+	expect_done(a, DAT_DTO_RECEIVE_WITH_INVALIDATE, 0, 2);
+	OK(dat_lmr_free(a->buffer->lmr));
+	for (size_t end = size; end; end -= 4 * KIB)
+		memset(a->buffer->bytes + end - 4 * KIB, 'x', 4 * KIB);
+	if (DTO(next_event(b->request_evd)).status == DAT_DTO_SUCCESS)
+		REQUIRE(!memchr(b->buffer->bytes, 0, size));
+	REQUIRE(!memchr(b->buffer->bytes, 'x', size));
 }
 
 /* The least processor time that any of a few batches of registrations takes. */
 static int64_t cost_of_regions(void)
 {
-	struct buffer region = { .bytes = a->buffer->bytes, .size = 64 };
+	struct buffer region = { .bytes = a->buffer->bytes, .size = a->buffer->size };
 	int64_t least = INT64_MAX;
 
 	for (int round = 0; round < 10; round++) {
 		int64_t start = thread_time_ns();
 
-		for (int i = 0; i < 200; i++) {
+		for (int i = 0; i < 50; i++) {
 			register_buffer(a, &region, a->pz, EVERY_RIGHT);
 			OK(dat_lmr_free(region.lmr));
 		}
@@ -217,26 +269,38 @@ static int64_t cost_of_regions(void)
 	return least;
 }
 
-/* A copy that is thought to be still in progress would make each free look at every connection. */
-REMOTE_TEST(a_peer_killed_in_mid_copy_does_not_make_later_frees_slow)
+enum burden {
+	CONNECTIONS,
+	MAPPINGS,
+	COPY_OF_A_KILLED_PEER, /* which might be thought to go on, on any of the connections */
+	BURDENS
+};
+
+/* A cost that followed any of these would grow far more than the fourfold that noise is allowed. */
+REMOTE_TEST_EACH(registering_and_freeing_cost_the_same_in_a_large_process, BURDENS)
 {
 	struct side idle = { 0 };
 
 	connect_for(FREE_REGION);
 	side_open(&idle);
-	for (int i = 0; i < 150; i++)
-		connect_eps(a, make_ep(a, usual_attr()), &idle, make_ep(&idle, usual_attr()));
 
 	int64_t before = cost_of_regions();
 
-	start_stream();
-	remote_kill();
-	expect_end(a);
-	OK(dat_ep_free(a->ep));
+	for (int i = 0; _i != MAPPINGS && i < scaled(300, 100); i++)
+		connect_eps(a, make_ep(a, usual_attr()), &idle, make_ep(&idle, usual_attr()));
+	for (int i = 0; _i == MAPPINGS && i < 2000; i++)
+		REQUIRE(mmap(NULL, MIB, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS,
+			     -1, 0) != MAP_FAILED);
+	if (_i == COPY_OF_A_KILLED_PEER) {
+		start_stream();
+		remote_kill();
+		expect_end(a);
+		OK(dat_ep_free(a->ep));
+	}
 
 	int64_t after = cost_of_regions();
 
-	if (after > 8 * before)
+	if (after > 4 * before)
 		FAIL("a batch took %lld ns before, and %lld ns after", (long long)before,
 		     (long long)after);
 	side_close(&idle);

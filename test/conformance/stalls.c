@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Work on one connection does not hold up, or wake, threads that have nothing to do with it. */
-#include "suite.h"
+#include "hold.h"
+
+#include <signal.h>
 
 enum {
-	MARKS = 64,
-	ENOUGH_STEPS = 4,
-	ATTEMPTS = 20,
+	TRAPS = 64,
 };
 
 static const struct bulk {
@@ -16,8 +16,8 @@ static const struct bulk {
 	{ DAT_DTO_RDMA_READ, true }, { DAT_DTO_RDMA_WRITE, false },
 };
 
-static const size_t bulk_size = 64 * MIB;
-static atomic_bool bulk_done;
+static size_t bulk_size = 64 * MIB;
+static DAT_EVD_HANDLE idle_evd;
 
 static void *move_bulk(void *argument)
 {
@@ -31,117 +31,108 @@ static void *move_bulk(void *argument)
 		expect_done(poster->peer, DAT_DTO_RECEIVE, bulk_size, 1);
 	expect_done(poster, bulk->operation, bulk_size, 2);
 	exchange(poster, poster->peer, 0);
-	bulk_done = true;
 	return NULL;
 }
 
-/* How far a transfer has come, from 0 to MARKS, in whatever order it fills its sink. */
-static int progress_of(const uint8_t *sink)
+static void connect_for_bulk(void)
 {
-	int arrived = 0;
-
-	for (size_t i = 0; i < MARKS; i++)
-		arrived += __atomic_load_n(&sink[i * (bulk_size / MARKS)], __ATOMIC_RELAXED) != 0;
-	return arrived;
-}
-
-/* Counts the stages of one transfer at which a round of unrelated calls both began and ended. */
-static int count_steps(const struct bulk *bulk, uint8_t *sink, DAT_EVD_HANDLE idle_evd)
-{
-	pthread_t thread;
-	int steps = 0;
-
-	for (size_t i = 0; i < MARKS; i++)
-		sink[i * (bulk_size / MARKS)] = 0;
-	bulk_done = false;
-	EQUAL(pthread_create(&thread, NULL, move_bulk, (void *)bulk), 0);
-	for (int last = 0; !bulk_done; usleep(100)) {
-		int before = progress_of(sink);
-
-		make_unrelated_calls(a, idle_evd);
-
-		int after = progress_of(sink);
-
-		if (before > last && after < MARKS) {
-			steps++;
-			last = after;
-		}
-	}
-	EQUAL(pthread_join(thread, NULL), 0);
-	return steps;
-}
-
-/* The scheduler may keep this thread away for a whole transfer, but a lock does so every time. */
-static bool lets_others_run(const struct bulk *bulk, DAT_EVD_HANDLE idle_evd)
-{
-	bool inward = bulk->ours == (bulk->operation == DAT_DTO_RDMA_READ);
-
-	memset((inward ? b : a)->buffer->bytes, 1, bulk_size);
-	for (int i = 0; i < ATTEMPTS; i++)
-		if (count_steps(bulk, (inward ? a : b)->buffer->bytes, idle_evd) >= ENOUGH_STEPS)
-			return true;
-	return false;
-}
-
-REMOTE_TEST(unrelated_calls_return_during_a_long_transfer)
-{
-	if (!is_software_adapter())
-		skip("the device makes the copy");
+	side_open(a);
+	a->buffer = make_trap_buffer(a, bulk_size);
 	connect_with(usual_attr(), bulk_size);
-
-	DAT_EVD_HANDLE idle_evd = make_evd(a, 8, DAT_EVD_DTO_FLAG);
-
-	for (int i = 0; i < COUNT_OF(bulks); i++)
-		if (!lets_others_run(&bulks[i], idle_evd))
-			FAIL("transfer %d held up unrelated calls in all %d attempts", i, ATTEMPTS);
+	idle_evd = make_evd(a, 8, DAT_EVD_DTO_FLAG);
 }
 
-/* Times the unrelated calls while a long write stands half done; -1 if it could not be halted. */
-static int64_t delay_behind_a_halted_write(void)
+static void call_unrelated(void)
 {
-	a->ep = b->ep = NULL;
-	connect_with(usual_attr(), bulk_size);
-
-	DAT_EVD_HANDLE idle_evd = make_evd(a, 8, DAT_EVD_DTO_FLAG);
-	int64_t delay = -1;
-
-	memset(b->buffer->bytes, 1, bulk_size);
-	memset(a->buffer->bytes, 0, bulk_size);
-	OK(post(b, DAT_DTO_RDMA_WRITE, 0, bulk_size, 1));
-	EVENTUALLY(progress_of(a->buffer->bytes));
-	remote_stop();
-	usleep(50 * MS); /* for what has left the peer to be placed */
-	if (progress_of(a->buffer->bytes) < MARKS) {
-		int64_t start = now_us();
-
-		make_unrelated_calls(a, idle_evd);
-		delay = now_us() - start;
-	}
-	remote_resume();
-	expect_done(b, DAT_DTO_RDMA_WRITE, bulk_size, 1);
-	return delay;
+	make_unrelated_calls(a, idle_evd);
 }
 
 /*
- * A call that waits for the rest of the write gives up after 20 ms, and then passes that peer over
- * for a while. So each attempt has a new connection.
+ * The calls begin when the copy meets its first trap, and must end while the last still holds it.
+ * They may need a lock that the copy has, so the traps between let it go on, a step at a time.
  */
-REMOTE_TEST(unrelated_calls_do_not_wait_for_the_rest_of_a_long_write)
+REMOTE_TEST_EACH(unrelated_calls_return_during_a_long_transfer, COUNT_OF(bulks))
 {
-	int waits = 0;
+	struct errand calls;
+	pthread_t thread;
 
-	if (!is_software_adapter())
-		skip("the device makes the copy");
-	for (int attempt = 0; attempt < 4; attempt++) {
-		int64_t delay = delay_behind_a_halted_write();
+	connect_for_bulk();
+	for (size_t i = 0; i < TRAPS; i++)
+		set_trap(a->buffer, i * (bulk_size / TRAPS));
+	EQUAL(pthread_create(&thread, NULL, move_bulk, (void *)&bulks[_i]), 0);
+	for (int i = 0; i < TRAPS; i++) {
+		size_t caught = await_trap(a->buffer);
 
-		if (delay >= 0 && delay < 20L * MS)
-			return;
-		waits += delay >= 0;
+		if (i == 0) {
+			start_errand(&calls, call_unrelated);
+			calls.hurried = true;
+		}
+		if (i == TRAPS - 1)
+			finish_errand(&calls);
+		else if (!calls.done)
+			usleep(QUIET_PERIOD);
+		release_trap(a->buffer, caught);
 	}
-	if (!waits)
-		skip("the write finishes without its sender");
-	FAIL("unrelated calls waited for the write in all %d attempts that halted it", waits);
+	EQUAL(pthread_join(thread, NULL), 0);
+}
+
+static void call_everything_local(void)
+{
+	DAT_EVD_HANDLE software_evd = make_evd(a, 8, DAT_EVD_DTO_FLAG | DAT_EVD_SOFTWARE_FLAG);
+	DAT_CNO_HANDLE cno = NULL;
+	DAT_EVENT event;
+	DAT_COUNT more;
+
+	call_unrelated();
+	OK(dat_cno_create(a->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+	FAILS(dat_cno_wait(cno, 0, &event.evd_handle), QUEUE_EMPTY);
+	FAILS(dat_evd_wait(idle_evd, 0, 1, &event, &more), TIMEOUT_EXPIRED);
+	OK(post_software(software_evd, 1));
+	OK(dat_ep_get_status(a->ep, NULL, NULL, NULL));
+}
+
+static void disconnect_abruptly(void)
+{
+	OK(dat_ep_disconnect(a->ep, DAT_CLOSE_ABRUPT_FLAG));
+}
+
+/* The peer is told to stop while its write is held near the start. */
+REMOTE_TEST_EACH(local_calls_do_not_wait_for_the_rest_of_a_long_write, 2)
+{
+	pthread_t thread;
+
+	bulk_size = _i ? bulk_size : 24 * MIB;
+	connect_for_bulk();
+	set_trap(a->buffer, MIB);
+	EQUAL(pthread_create(&thread, NULL, move_bulk, (void *)&bulks[COUNT_OF(bulks) - 1]), 0);
+	await_trap(a->buffer);
+	EQUAL(kill(remote_pid(), SIGSTOP), 0);
+	release_trap(a->buffer, MIB);
+	remote_stop();
+	run_errand(call_everything_local);
+	remote_resume();
+	EQUAL(pthread_join(thread, NULL), 0);
+}
+
+static DAT_RETURN send_burst(void *ep)
+{
+	for (int i = 0; i < DEPTH; i++)
+		OK(dat_ep_post_send(*(DAT_EP_HANDLE *)ep, 0, NULL, cookie_of(i), 0));
+	return DAT_SUCCESS;
+}
+
+/* After a burst, more might be on its way. */
+REMOTE_TEST_EACH(local_calls_do_not_wait_for_a_stopped_peer, 2)
+{
+	connect_pair(a, b);
+	idle_evd = make_evd(a, 8, DAT_EVD_DTO_FLAG);
+	for (int i = 0; i < DEPTH; i++)
+		OK(post(a, DAT_DTO_RECEIVE, 0, 8, i));
+	remote_spawn(send_burst, &(DAT_EP_HANDLE){ unwrap_handle(b->ep) }, sizeof(DAT_EP_HANDLE));
+	for (int i = 0; i < DEPTH; i++)
+		expect_done(a, DAT_DTO_RECEIVE, 0, i);
+	remote_stop();
+	run_errand(_i ? disconnect_abruptly : call_everything_local);
 }
 
 static long wakeups_of(const struct waiter *waiter)

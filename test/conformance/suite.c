@@ -24,20 +24,8 @@ static void *run_waiter(void *argument)
 
 static bool sleeps(const struct waiter *waiter)
 {
-	char path[64];
-	char state = 0;
-	pid_t thread = is_remote(waiter->handle) ? remote_thread_of(waiter->id) : waiter->id;
-
 	REQUIRE(!waiter->done);
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", thread, thread);
-
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return false;
-
-	int fields = fscanf(file, "%*s (%*[^)]) %c", &state);
-	fclose(file);
-	return fields == 1 && state == 'S';
+	return thread_sleeps(is_remote(waiter->handle) ? remote_thread_of(waiter->id) : waiter->id);
 }
 
 void launch_waiter(struct waiter *waiter, DAT_HANDLE handle, DAT_COUNT threshold)
@@ -196,4 +184,19 @@ void sleep_on_each_evd(const struct side *side)
 		FAILS(finish_waiter(&waiter), INVALID_STATE);
 		OK(dat_evd_clear_unwaitable(evds[i]));
 	}
+}
+
+void connect_with_short_retries(size_t buffer_size)
+{
+	if (!is_software_adapter())
+		setenv("DAPL_ACK_TIMER", "16", 1);
+	connect_with(usual_attr(), buffer_size);
+}
+
+void expect_failure(DAT_EVD_HANDLE evd, uint64_t cookie)
+{
+	DAT_EVENT event = next_event(evd);
+
+	EQUAL(DTO(event).user_cookie.as_64, cookie);
+	REQUIRE(DTO(event).status != DAT_DTO_SUCCESS);
 }

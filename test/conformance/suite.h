@@ -47,6 +47,9 @@ void need(enum feature feature);
 void need_operation(int operation);
 /* Whether the library itself moves the data, as on shm and tcp. */
 bool is_software_adapter(void);
+/* Whether each connection between the two sides is a TCP socket of the library's. */
+bool uses_tcp(void);
+bool uses_loopback(void);
 
 /* Known faults of Soft-RoCE and Soft-iWARP, which features.c describes. No other device has one. */
 enum quirk {
@@ -101,6 +104,9 @@ DAT_RETURN connect_to(DAT_EP_HANDLE ep, const struct side *server, DAT_CONN_QUAL
 uint64_t counter_of(DAT_HANDLE handle, int counter);
 /* Opens both sides, gives each a buffer of this size, and connects endpoints with `attr`. */
 void connect_with(DAT_EP_ATTR attr, size_t buffer_size);
+/* On ucm only a request that fails shows that the peer has died. This makes it fail within 2 s. */
+void connect_with_short_retries(size_t buffer_size);
+void expect_failure(DAT_EVD_HANDLE evd, uint64_t cookie);
 
 /* An EVD makes a descriptor when it first sleeps. Call this before counting descriptors. */
 void sleep_on_each_evd(const struct side *side);
@@ -110,10 +116,17 @@ void make_unrelated_calls(const struct side *side, DAT_EVD_HANDLE idle_evd);
 /* From now on, what this process writes to standard error is kept for captured_stderr(). */
 void capture_stderr(void);
 const char *captured_stderr(void);
+int captured_lines(void);
+/* Whether a thread of any process is asleep. */
+bool thread_sleeps(pid_t thread);
 /* A number from the /proc status file of one of this process's threads, such as "VmSize:". */
 long proc_status(pid_t thread, const char *field);
 /* The processor time of the calling thread, which other load on the machine does not add to. */
 int64_t thread_time_ns(void);
+
+/* Moves this process, before it opens an adapter, to a network that has only loopback. */
+void enter_own_network(void);
+size_t loopback_bytes(void);
 
 enum processes {
 	ONE_OR_TWO,

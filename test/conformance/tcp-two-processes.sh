@@ -2,4 +2,4 @@
 # The conformance suite on TCP over loopback, between two processes.
 # shellcheck source=test/conformance/run.bash
 . "$SOURCE/test/conformance/run.bash"
-exec "${conformance[@]}" --two-processes tcp
+exec "${conformance[@]}" --tcp --two-processes tcp

@@ -17,6 +17,6 @@ check_PROGRAMS += %D%/reliability %D%/soak %D%/outage %D%/reload
 %C%_reload_CFLAGS = $(AM_CFLAGS)
 
 RELIABILITY_TESTS = %D%/faults.sh %D%/storms.sh %D%/exhaustion.sh %D%/races.sh %D%/guest.sh \
-	%D%/reload.sh %D%/soak.sh %D%/model.sh
+	%D%/reload.sh %D%/soak.sh %D%/model.sh %D%/allocator.sh
 TESTS += $(RELIABILITY_TESTS)
 EXTRA_DIST += $(RELIABILITY_TESTS) %D%/native.bash %D%/soak-job.sh %D%/dat.conf %D%/source.pml %D%/tsan.supp

@@ -314,6 +314,18 @@ void remote_await_exit(void)
 		FAIL("the second process ended with status %#x", status);
 }
 
+static DAT_RETURN exit_now(void *unused)
+{
+	(void)unused;
+	exit(0);
+}
+
+void remote_exit(void)
+{
+	remote_spawn(exit_now, "", 0);
+	remote_await_exit();
+}
+
 void remote_finish(void)
 {
 	/* Closing would not do if the test has forked, since its child has copies. */

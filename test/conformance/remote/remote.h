@@ -26,6 +26,8 @@ void remote_finish(void);
 void remote_stop(void);
 void remote_resume(void);
 void remote_kill(void);
+/* The child calls exit(), with its adapter open. */
+void remote_exit(void);
 /* Waits for a child that was told to exit, and requires a status of 0. */
 void remote_await_exit(void);
 /* The process id of the child, or 0 once it has ended. */
