@@ -18,10 +18,14 @@ EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md autogen.sh doc scri
 pkgconfig_DATA = dat2.pc
 
 # A test is a program or a .sh file. It finds the tools on its PATH, and exits 77 to skip.
+# It has a home folder of its own, since the providers keep their secret there.
 TEST_EXTENSIONS = .sh
 SH_LOG_COMPILER = bash
 AM_TESTS_ENVIRONMENT = \
-	export BUILD='$(abs_builddir)' SOURCE='$(abs_srcdir)' PATH='$(abs_builddir)':"$$PATH" CC='$(CC)';
+	export BUILD='$(abs_builddir)' SOURCE='$(abs_srcdir)' PATH='$(abs_builddir)':"$$PATH" CC='$(CC)'; \
+	export XDG_CACHE_HOME="$${XDG_CACHE_HOME:-$$HOME/.cache}" HOME='$(abs_builddir)/test/home'; \
+	mkdir -p "$$HOME";
+CLEANFILES += test/home/.dapl-secret
 
 include base/automake.mk
 include dat/automake.mk
