@@ -79,7 +79,7 @@
  *   remote_pid, remote_host (w)  The peer's process and its host's name, if the wire carries them;
  *                           otherwise 0 and "". The name is terminated, and printable ASCII.
  *   remote_is_local (w)     remote_pid is an id in our own pid namespace.
- *   path (w)                What carries the data: "shm", "tcp" or a fabric's name; NULL on verbs.
+ *   path (w)                The name of the data path, as users know it; NULL on verbs.
  *                           The string must last as long as the adapter.
  * struct dapl_watch         fd; ready, which is NULL unless it is being watched.
  * struct dapl_pending       sp.
