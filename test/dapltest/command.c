@@ -222,6 +222,8 @@ static int parse_type(int argc, char **argv)
 		puts(overview);
 		exit(EXIT_SUCCESS);
 	}
+	if (!strcmp(argv[1], "--version"))
+		tool_version();
 	if (strncmp(argv[1], "-T", 2) != 0)
 		tool_refuse("-T TYPE must come first, not '%s'", argv[1]);
 	return choose("-T", argv[1][2] ? argv[1] + 2 : argv[2], "S|T|P|Q|L|F");

@@ -7,6 +7,10 @@ for tool in dtest dtestx dtestcm dtestsrq dapltest; do
 	run 0 $tool --help
 	says client "^Usage: $tool"
 done
+for tool in dtest dtestx dtestcm dtestsrq dapltest datinfo datperf; do
+	run 0 $tool --version
+	says client "^$tool \(dapl-ng\) $(sed -n 's/^VERSION = //p' "$BUILD/Makefile")$"
+done
 run 0 dapltest -T P --help
 says client '-p DEPTH'
 run 244 dtest -U

@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "support/options.h"
 
+#ifdef HAVE_CONFIG_H
+#include "config.h"
+#endif
+
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
@@ -11,6 +15,7 @@
 enum {
 	MAX_OPTIONS = 40,
 	HELP_KEY = TOOL_TIMEOUT_KEY + 1,
+	VERSION_KEY,
 };
 
 static const struct tool_syntax *current;
@@ -84,8 +89,15 @@ void tool_help(const struct tool_syntax *syntax)
 		printf("%*s%s\n", MAX(22 - width, 1), "", option->help);
 	}
 	printf("  %-20sshow this text\n", "--help");
+	printf("  %-20sshow the version\n", "--version");
 	if (syntax->epilogue)
 		printf("\n%s\n", syntax->epilogue);
+}
+
+void tool_version(void)
+{
+	printf("%s (dapl-ng) %s\n", program_invocation_short_name, PACKAGE_VERSION);
+	exit(fflush(stdout) || ferror(stdout) ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
 static void store(struct tool_option *option, int place)
@@ -105,6 +117,7 @@ static void store(struct tool_option *option, int place)
 static void describe_to_getopt(char *letters, struct option *names)
 {
 	*names++ = (struct option){ "help", no_argument, NULL, HELP_KEY };
+	*names++ = (struct option){ "version", no_argument, NULL, VERSION_KEY };
 	for (int i = 0; i < MAX_OPTIONS && current->options[i].key; i++) {
 		const struct tool_option *option = &current->options[i];
 
@@ -122,7 +135,7 @@ static void describe_to_getopt(char *letters, struct option *names)
 int tool_parse(const struct tool_syntax *syntax, int argc, char **argv)
 {
 	char letters[2 * MAX_OPTIONS + 3] = "+:";
-	struct option names[MAX_OPTIONS + 2] = { 0 };
+	struct option names[MAX_OPTIONS + 3] = { 0 };
 	int key;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
@@ -135,6 +148,8 @@ int tool_parse(const struct tool_syntax *syntax, int argc, char **argv)
 			tool_help(syntax);
 			exit(EXIT_SUCCESS);
 		}
+		if (key == VERSION_KEY)
+			tool_version();
 		if (key == ':')
 			tool_refuse("%s needs a value", spelling(find(optopt)));
 		if (key == '?' && optopt > 0 && optopt < TOOL_LONG_ONLY && isgraph(optopt))

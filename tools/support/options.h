@@ -46,6 +46,7 @@ struct tool_syntax {
 /* Also makes standard output line-buffered. Returns the index of the first operand. */
 int tool_parse(const struct tool_syntax *syntax, int argc, char **argv);
 void tool_help(const struct tool_syntax *syntax);
+_Noreturn void tool_version(void);
 
 /* These refer to the syntax last parsed. A refusal ends the process. */
 int tool_given(int key);
