@@ -41,9 +41,10 @@ void dapl_address_set_port(union dapl_address *address, uint16_t port);
 uint16_t dapl_qualifier_port(DAT_CONN_QUAL qualifier);
 
 /*
- * Finds the local address that the first word of `params` names: an interface, a numeric address
- * or this host's name. Only that last case may consult a name service. Fails with one of the
- * DAPL_OPEN_* codes.
+ * Finds the local address that the first word of `params` names: an interface, a numeric address,
+ * a subnet such as 10.1.0.0/16, or a name of this host. Of several that commas separate, the first
+ * that is usable counts. Only a name that begins with the host's own goes to a name service; others
+ * must be in /etc/hosts. Fails with one of the DAPL_OPEN_* codes.
  */
 DAT_RETURN dapl_address_of_params(union dapl_address *address, const char *params);
 

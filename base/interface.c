@@ -7,6 +7,7 @@
 #include <fnmatch.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
+#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <stdio.h>
@@ -22,9 +23,11 @@ enum rank {
 	IPV6,       /* comes after IPv4, since programs pass on only 16 bytes of an address */
 	VIRTUAL, /* a tunnel, some other bridge, an alias of loopback, or a guest's NAT address */
 	ORDINARY,
-	DEFAULT_ROUTE,
+	ROUTED,       /* on the interface of the default route */
+	ROUTE_SOURCE, /* what that route sends from */
 };
 
+#define DUMMY_ADDRESS 0xc0000008U /* 192.0.0.8 is no host's, so only a default route covers it */
 #define LINK_LOCAL_NETWORK 0xa9fe0000U /* 169.254.0.0 */
 #define GUEST_NAT_ADDRESS 0x0a00020fU  /* 10.0.2.15, which QEMU and VirtualBox give every guest */
 
@@ -33,21 +36,50 @@ static const char *const host_only_names[] = {
 	"incusbr*", "vboxnet*",        "vmnet*", "flannel*", "cilium_*", "kube-*", "nodelocaldns",
 };
 
-/* The kernel lists the route with the lowest metric first. */
-static void find_default_route(char interface[IF_NAMESIZE])
-{
-	FILE *routes = fopen("/proc/net/route", "re");
-	char line[256];
-	char mask[16];
-	bool found = false;
+struct route {
+	char interface[IF_NAMESIZE];
+	struct in_addr source;
+};
 
-	while (routes && !found && fgets(line, sizeof(line), routes))
-		found = sscanf(line, "%15s %*s %*s %*s %*s %*s %*s %15s", interface, mask) == 2 &&
-			strcmp(mask, "00000000") == 0;
-	if (routes)
-		fclose(routes);
-	if (!found)
-		interface[0] = '\0';
+/* Asks the kernel as `ip route get` does, so policy rules and a route's "src" count. */
+static struct route find_default_route(void)
+{
+	const struct {
+		struct nlmsghdr header;
+		struct rtmsg message;
+		struct rtattr attribute;
+		uint32_t destination;
+	} request = {
+		{ .nlmsg_len = sizeof(request), RTM_GETROUTE, NLM_F_REQUEST },
+		{ .rtm_family = AF_INET, .rtm_dst_len = 32 },
+		{ RTA_LENGTH(sizeof(request.destination)), RTA_DST },
+		htonl(DUMMY_ADDRESS),
+	};
+	union {
+		struct nlmsghdr header;
+		char bytes[1024];
+	} reply;
+	struct route route = { .interface = "" };
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
+
+	if (fd < 0)
+		return route;
+
+	ssize_t size =
+		send(fd, &request, sizeof(request), 0) > 0 ? recv(fd, &reply, sizeof(reply), 0) : 0;
+
+	close(fd);
+	size -= (ssize_t)NLMSG_SPACE(sizeof(struct rtmsg));
+	if (size <= 0 || reply.header.nlmsg_type != RTM_NEWROUTE)
+		return route;
+	for (struct rtattr *attribute = RTM_RTA(NLMSG_DATA(&reply.header)); RTA_OK(attribute, size);
+	     attribute = RTA_NEXT(attribute, size)) {
+		if (attribute->rta_type == RTA_PREFSRC)
+			memcpy(&route.source, RTA_DATA(attribute), sizeof(route.source));
+		else if (attribute->rta_type == RTA_OIF)
+			if_indextoname(*(unsigned *)RTA_DATA(attribute), route.interface);
+	}
+	return route;
 }
 
 bool dapl_interface_is_host_only(const char *name)
@@ -73,10 +105,10 @@ static bool is_bridge(const char *name)
 	return strcmp(info.driver, "bridge") == 0;
 }
 
-static enum rank rank_of(const struct ifaddrs *interface, const char *default_route)
+static enum rank rank_of(const struct ifaddrs *interface, const struct route *route)
 {
 	const unsigned running = IFF_UP | IFF_RUNNING;
-	bool routed = strcmp(interface->ifa_name, default_route) == 0;
+	bool routed = strcmp(interface->ifa_name, route->interface) == 0;
 	union dapl_address address;
 
 	if ((interface->ifa_flags & running) != running || !interface->ifa_addr ||
@@ -97,10 +129,14 @@ static enum rank rank_of(const struct ifaddrs *interface, const char *default_ro
 
 	if ((number & IN_CLASSB_NET) == LINK_LOCAL_NETWORK)
 		return LINK_LOCAL;
-	if (number == GUEST_NAT_ADDRESS || interface->ifa_flags & IFF_LOOPBACK)
+	if (number == GUEST_NAT_ADDRESS)
+		return VIRTUAL;
+	if (address.in.sin_addr.s_addr == route->source.s_addr)
+		return ROUTE_SOURCE;
+	if (interface->ifa_flags & IFF_LOOPBACK)
 		return VIRTUAL;
 	if (routed)
-		return DEFAULT_ROUTE;
+		return ROUTED;
 	return interface->ifa_flags & IFF_POINTOPOINT || is_bridge(interface->ifa_name) ? VIRTUAL
 											: ORDINARY;
 }
@@ -124,14 +160,15 @@ void dapl_choose_interface(char chosen[INET6_ADDRSTRLEN])
 	const struct ifaddrs *best = NULL;
 	enum rank best_rank = UNUSABLE;
 	struct ifaddrs *all = NULL;
-	char default_route[IF_NAMESIZE];
 
 	snprintf(chosen, INET6_ADDRSTRLEN, "lo");
 	if (getifaddrs(&all))
 		return;
-	find_default_route(default_route);
+
+	const struct route route = find_default_route();
+
 	for (const struct ifaddrs *interface = all; interface; interface = interface->ifa_next) {
-		enum rank rank = rank_of(interface, default_route);
+		enum rank rank = rank_of(interface, &route);
 
 		if (rank > best_rank) {
 			best = interface;
@@ -140,5 +177,26 @@ void dapl_choose_interface(char chosen[INET6_ADDRSTRLEN])
 	}
 	if (best)
 		name_address(best, chosen);
+	freeifaddrs(all);
+}
+
+void dapl_describe_interfaces(char *text, size_t size)
+{
+	const struct route no_route = { .interface = "" };
+	struct ifaddrs *all = NULL;
+	size_t used = 0;
+
+	snprintf(text, size, "only lo");
+	if (getifaddrs(&all))
+		return;
+	for (const struct ifaddrs *i = all; i && used < size; i = i->ifa_next) {
+		char number[INET6_ADDRSTRLEN];
+		union dapl_address address;
+
+		if (rank_of(i, &no_route) > HOST_ONLY && dapl_address_copy(&address, i->ifa_addr))
+			used += (size_t)snprintf(text + used, size - used, "%s%s (%s)",
+						 used ? ", " : "", i->ifa_name,
+						 dapl_address_text(&address, number));
+	}
 	freeifaddrs(all);
 }

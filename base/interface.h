@@ -15,4 +15,7 @@ bool dapl_interface_is_host_only(const char *name);
  */
 void dapl_choose_interface(char chosen[INET6_ADDRSTRLEN]);
 
+/* For a message: the running interfaces that other hosts might reach, with their addresses. */
+void dapl_describe_interfaces(char *text, size_t size);
+
 #endif

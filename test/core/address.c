@@ -12,8 +12,23 @@ START_TEST(qualifiers_fold_as_udapl_does)
 }
 END_TEST
 
-static const char *const loopback[] = { "lo 0",      "lo",      "127.0.0.1 0",
-					"127.0.0.1", "\tlo\t0", "localhost 0" };
+static const char *const loopback[] = {
+	"lo 0",        "lo",          "127.0.0.1 0",  "127.0.0.1",    "\tlo\t0",
+	"localhost 0", "127.0.0.0/8", "127.0.0.1/32", "127.0.0.0/31", "no-such-if,240.0.0.0/4,lo 0",
+};
+
+static const char *const nothing[] = {
+	"",
+	",",
+	"no-such-if 0",
+	"255.255.255.254 0",
+	"127.0.0.2/31",
+	"127.0.0.1/33",
+	"127.0.0.1/",
+	"127.0.0.1/8x",
+	"/8",
+	"lo/8",
+};
 
 START_TEST(params_name_loopback_in_any_form)
 {
@@ -30,10 +45,7 @@ START_TEST(params_must_name_something_of_this_host)
 {
 	union dapl_address address;
 
-	ck_assert_uint_eq(dapl_address_of_params(&address, ""), DAPL_OPEN_NO_INTERFACE);
-	ck_assert_uint_eq(dapl_address_of_params(&address, "no-such-if 0"), DAPL_OPEN_NO_INTERFACE);
-	ck_assert_uint_eq(dapl_address_of_params(&address, "255.255.255.254 0"),
-			  DAPL_OPEN_NO_INTERFACE);
+	ck_assert_uint_eq(dapl_address_of_params(&address, nothing[_i]), DAPL_OPEN_NO_INTERFACE);
 }
 END_TEST
 
@@ -75,7 +87,7 @@ TCase *address_tests(void)
 
 	tcase_add_test(tests, qualifiers_fold_as_udapl_does);
 	tcase_add_loop_test(tests, params_name_loopback_in_any_form, 0, ARRAY_SIZE(loopback));
-	tcase_add_test(tests, params_must_name_something_of_this_host);
+	tcase_add_loop_test(tests, params_must_name_something_of_this_host, 0, ARRAY_SIZE(nothing));
 	tcase_add_test(tests, only_loopback_and_zero_mean_this_host);
 	tcase_add_test(tests, bounds_checks_do_not_wrap);
 	return tests;

@@ -91,7 +91,14 @@ tcp_interface 198.51.100.1
 ip address del 169.254.4.1/16 dev show
 same "a chosen interface" "$(run open=ofa-v2-tcp)" "[show 0 listen=any] ok"
 same "with shared memory" "$(run open=ofa-v2-shm-tcp)" "[show 0 local=shm listen=any] ok"
+ip address add 198.51.100.2/24 dev show
+ip route replace default dev show src 198.51.100.2
+tcp_interface 198.51.100.2
+ip address add 203.0.113.77/32 dev lo
+ip route replace default dev show src 203.0.113.77
+tcp_interface 203.0.113.77
 ip route replace default dev br0
+ip address del 203.0.113.77/32 dev lo
 tcp_interface br0
 
 for interface in docker0 bmc six br0 nat first show; do ip link set "$interface" down 2>/dev/null || true; done
