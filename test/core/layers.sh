@@ -8,13 +8,15 @@ cd "$SOURCE"
 rooms='
 dat/include
 base
+dat/calls.def
+dat/calls_2_0.def
 dapl/common/object/settings.h	base
 dapl/common/object/types.h	base dapl/common/object/settings.h
 dapl/common/provider.h		base dapl/common/object/types.h
 dapl/common/object		base dapl/common/object/settings.h dapl/common/provider.h
 dapl/common/queue		base dapl/common/object
 dapl/common/conn		base dapl/common/queue
-dapl/common/api			base dapl/common/queue dapl/common/conn
+dapl/common/api			base dapl/common/queue dapl/common/conn dat/calls.def dat/calls_2_0.def
 dapl/soft			base dapl/common/provider.h
 dapl/shm			base dapl/common/provider.h dapl/soft
 dapl/net			base dapl/common/provider.h dapl/soft
@@ -22,8 +24,8 @@ dapl/openib_common		base dapl/common/provider.h
 dapl/openib_cma			base dapl/common/provider.h dapl/openib_common
 dapl/openib_scm			base dapl/common/provider.h dapl/openib_common
 dapl/openib_ucm			base dapl/common/provider.h dapl/openib_common
-dat				base
-dat/compat			base dat
+dat				base dat/calls.def dat/calls_2_0.def
+dat/compat			base dat dat/calls.def dat/calls_2_0.def
 tools/support
 tools/datperf			tools/support
 tools/datinfo			tools/support base dat dat/compat dapl/common/object/settings.h dapl/shm dapl/net dapl/openib_common

@@ -11,6 +11,12 @@
 
 const struct dapl_entry *dapl_entry_find(const char *name);
 
+/* handle.c */
+
+/* The table for handles that are not valid. It does as `calls` does, and explains a fork. */
+const DAT_PROVIDER *dapl_stale_table(const DAT_PROVIDER *calls);
+void dapl_handles_inherited(void);
+
 /* ia.c: an open for dat_ia_query() alone */
 
 DAT_RETURN dapl_ia_open_query(const char *name, DAT_IA_HANDLE *out);

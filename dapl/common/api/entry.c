@@ -54,10 +54,18 @@ static void unlock_entries(void)
 	dapl_unlock(&entries_lock);
 }
 
+/* The registry keeps an entry here only while one of its adapters is open. */
+static void after_fork_in_child(void)
+{
+	if (!dapl_list_empty(&entries))
+		dapl_handles_inherited();
+	unlock_entries();
+}
+
 static __attribute__((constructor)) void on_load(void)
 {
-	dapl_objects_init(&calls);
-	pthread_atfork(lock_entries, unlock_entries, unlock_entries);
+	dapl_objects_init(dapl_stale_table(&calls));
+	pthread_atfork(lock_entries, unlock_entries, after_fork_in_child);
 	dapl_fork_install_handlers();
 }
 

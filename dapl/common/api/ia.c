@@ -14,6 +14,20 @@ static void free_adapter(struct dapl_ia *ia)
 	dapl_object_free(&ia->obj);
 }
 
+/* Unlike an absent device, this is not routine, and the return code does not suggest the cause. */
+static void explain_denial(const struct dapl_ia *ia, DAT_RETURN ret)
+{
+	static atomic_flag said = ATOMIC_FLAG_INIT;
+
+	if ((ret == DAPL_OPEN_NO_PERMISSION || ret == DAPL_UNSUPPORTED) &&
+	    !atomic_flag_test_and_set(&said))
+		dapl_warn(
+			ia,
+			"cannot open: %s a system call that it needs; DAPL_DBG_TYPE=0x23 shows which",
+			ret == DAPL_UNSUPPORTED ? "the kernel lacks, or a sandbox denies,"
+						: "a sandbox, a limit or a file's mode denies");
+}
+
 /* Returns with the IA locked. */
 static DAT_RETURN open_adapter(const char *name, bool query_only, struct dapl_ia **out)
 {
@@ -62,6 +76,7 @@ static DAT_RETURN open_adapter(const char *name, bool query_only, struct dapl_ia
 		dapl_service_fini(ia);
 	}
 	dapl_log(DAPL_LOG_UTIL, "%s: cannot open \"%s\": status %#x", name, entry->params, ret);
+	explain_denial(ia, ret);
 	free_adapter(ia);
 	return ret;
 }
@@ -139,6 +154,7 @@ DAT_RETURN dapl_ia_open(char *name, DAT_COUNT async_length, DAT_EVD_HANDLE *asyn
 	if (ret == DAT_SUCCESS)
 		ret = dapl_service_start(ia);
 	if (ret != DAT_SUCCESS) {
+		explain_denial(ia, ret);
 		close_adapter(ia);
 		return ret;
 	}
