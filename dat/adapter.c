@@ -72,11 +72,12 @@ DAT_RETURN datr_open(const struct datr_request *request, DAT_COUNT async_event_q
 
 	DAT_RETURN ret = datr_provider_get(request, &provider);
 
-	if (ret != DAT_SUCCESS)
-		return ret;
-	ret = open_ia(provider, async_event_qlen, async_event_handle, ia_handle);
-	if (ret != DAT_SUCCESS)
+	if (ret == DAT_SUCCESS)
+		ret = open_ia(provider, async_event_qlen, async_event_handle, ia_handle);
+	if (ret != DAT_SUCCESS && provider)
 		datr_provider_put(provider);
+	if (!request->probing)
+		datr_note_open(request, ret);
 	return ret;
 }
 
@@ -145,6 +146,7 @@ static DAT_RETURN open_query(DAT_EXTENDED_OP op, va_list args)
 		datr_provider_leave_query(provider);
 	else
 		datr_provider_put(provider);
+	datr_note_open(&request, ret);
 	return ret;
 }
 

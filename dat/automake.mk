@@ -31,12 +31,14 @@ libdat2_la_SOURCES = \
 	%D%/adapter.c \
 	%D%/calls.def %D%/calls_2_0.def %D%/dispatch.c \
 	%D%/handles.c %D%/handles.h \
+	%D%/history.c %D%/history.h \
 	%D%/list_1_2.c \
 	%D%/listing.c %D%/listing.h \
 	%D%/private.h \
 	%D%/registry.c %D%/registry.h \
 	%D%/report.c %D%/report.h \
-	%D%/strerror.c
+	%D%/strerror.c \
+	%D%/wishes.c %D%/wishes.h
 libdat2_la_CFLAGS = $(LIBRARY_CFLAGS)
 libdat2_la_LIBADD = libdatcatalog.la
 libdat2_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,now -Wl,--version-script=$(srcdir)/%D%/libdat2.map

@@ -73,7 +73,8 @@ const struct datr_entry *datr_catalog_find(const struct datr_catalog *catalog, c
 
 bool datr_catalog_offer(struct datr_catalog *catalog, const struct datr_entry *entry)
 {
-	if (datr_catalog_find(catalog, entry->name))
+	if ((catalog->only && strcmp(entry->name, catalog->only) != 0) ||
+	    datr_catalog_find(catalog, entry->name))
 		return true;
 
 	struct datr_entry copy = *entry;
@@ -291,7 +292,7 @@ static struct datr_catalog *read_catalog(const struct datr_settings *settings,
 {
 	char providers[PATH_MAX];
 	const struct datr_places real = { search_path, "/sys", providers, search_path_1_2 };
-	bool discover = !settings->override && settings->discover;
+	bool discover = settings->discover && (!settings->override || settings->adapter);
 
 	if (!places) {
 		datr_library_directory(providers);
@@ -302,6 +303,9 @@ static struct datr_catalog *read_catalog(const struct datr_settings *settings,
 		read_file(settings->override ? settings->override : find_conf(places->search));
 	bool complete = catalog;
 
+	/* DAT_OVERRIDE's file is the whole list, but for the adapter that DAT_ADAPTER asks for. */
+	if (complete && settings->override)
+		catalog->only = settings->adapter;
 	if (complete && for_1_2) {
 		if (!settings->override && places->search_1_2)
 			complete = add_second_file(catalog, places->search_1_2);
@@ -324,6 +328,17 @@ struct datr_catalog *datr_catalog_read_1_2(const struct datr_settings *settings,
 					   const struct datr_places *places)
 {
 	return read_catalog(settings, places, true);
+}
+
+struct datr_catalog *datr_catalog_of_devices(const char *tcp_interface)
+{
+	static const char *const nowhere[] = { NULL };
+	const struct datr_settings settings = { .discover = true, .tcp_interface = tcp_interface };
+	char providers[PATH_MAX];
+
+	datr_library_directory(providers);
+	return read_catalog(&settings, &(struct datr_places){ nowhere, "/sys", providers, NULL },
+			    false);
 }
 
 static void free_one(struct datr_catalog *catalog)

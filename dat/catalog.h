@@ -27,6 +27,7 @@ struct datr_catalog {
 	char path[PATH_MAX];              /* empty if there is no dat.conf */
 	char fault[128];                  /* why that file gave no entries, or empty */
 	struct datr_catalog *second_file; /* holds the text, path and fault of DAT 1.2's own file */
+	const char *only;                 /* during discovery: the one name to take, or NULL */
 };
 
 /* Returns NULL if memory runs out, and prints nothing. `places` is NULL for the real ones. */
@@ -39,6 +40,9 @@ struct datr_catalog *datr_catalog_read(const struct datr_settings *settings,
  */
 struct datr_catalog *datr_catalog_read_1_2(const struct datr_settings *settings,
 					   const struct datr_places *places);
+
+/* What discovery finds, whatever dat.conf and DAT_OVERRIDE say. `tcp_interface` may be NULL. */
+struct datr_catalog *datr_catalog_of_devices(const char *tcp_interface);
 
 void datr_catalog_free(struct datr_catalog *catalog);
 

@@ -23,6 +23,8 @@ struct datr_entry {
 	bool disabled;    /* nondefault, or for the kernel: neither listed nor opened */
 	bool alternate;   /* an earlier entry has the same name, version and thread safety */
 	bool any_address; /* discovery chose the interface, so the adapter answers on all of them */
+	bool by_setting;  /* DAPL_TCP_INTERFACE chose it */
+	bool port_down;   /* discovered on a port that was not active */
 };
 
 struct datr_conf_reader {

@@ -28,7 +28,6 @@ struct search {
 	const struct datr_places *places;
 	struct datr_entry model; /* what offer() copies into each entry */
 	const struct naming *naming;
-	bool active; /* whether the active ports are being named, or the others */
 	bool out_of_memory;
 };
 
@@ -73,7 +72,7 @@ static void name_port(void *context, const struct datr_port *port)
 {
 	struct search *search = context;
 
-	if (!port->reliable || port->active != search->active)
+	if (!port->reliable || port->active == search->model.port_down)
 		return;
 	/* Names by port are those of scm and ucm. iWARP connects only through the RDMA CM. */
 	if (search->naming->by_interface)
@@ -85,15 +84,17 @@ static void name_port(void *context, const struct datr_port *port)
 static void name_ports(struct search *search, const struct naming *namings, size_t count,
 		       bool active)
 {
-	search->active = active;
+	search->model.port_down = !active;
 	for (search->naming = namings; search->naming < namings + count; search->naming++)
 		datr_each_port(search->places->sysfs, name_port, search);
+	search->model.port_down = false;
 }
 
 static void offer_cma(void *search, const struct datr_port *port, const char *interface)
 {
-	(void)port;
 	offer(search, DATR_LIBRARY_CMA, interface, 0, "ofa-v2-%s", interface);
+	if (port->ethernet && !port->iwarp)
+		offer(search, DATR_LIBRARY_CMA, interface, 0, "ofa-v2-cma-roe-%s", interface);
 }
 
 static void offer_scm(struct search *search, const struct datr_port *port)
@@ -167,12 +168,29 @@ static void offer_tcp(struct search *search, struct datr_entry model, const char
 
 	both.local_shm = true;
 	both.any_address &= !line;
+	both.by_setting &= !line;
 	if (!line)
 		offer_network(search, "shm-tcp", both, interface);
 	else if (!line->disabled && datr_library_same(line->library, DATR_LIBRARY_OFI) &&
 		 sscanf(line->params, "%255s", device) == 1)
 		offer_network(search, "shm-tcp", both, device);
 	offer_network(search, "tcp", model, interface);
+}
+
+/* A list must be one word of the IA parameters, though people also write "a, b" and "a b". */
+static void join_list(char word[DAT_NAME_MAX_LENGTH], const char *list)
+{
+	static const char separators[] = ", \t\r\n";
+	size_t used = 0;
+
+	*word = '\0';
+	while (*(list += strspn(list, separators)) && used < DAT_NAME_MAX_LENGTH) {
+		size_t length = strcspn(list, separators);
+
+		used += (size_t)snprintf(word + used, DAT_NAME_MAX_LENGTH - used, "%s%.*s",
+					 used ? "," : "", (int)length, list);
+		list += length;
+	}
 }
 
 bool datr_discover(struct datr_catalog *catalog, const struct datr_places *places,
@@ -184,12 +202,15 @@ bool datr_discover(struct datr_catalog *catalog, const struct datr_places *place
 		{ .by_port = offer_ucm },
 	};
 	struct search search = { .catalog = catalog, .places = places, .model.major = 2 };
-	const struct datr_entry network = { .major = 2, .any_address = !tcp_interface };
-	char chosen[INET6_ADDRSTRLEN];
-	const char *interface = tcp_interface ? tcp_interface : chosen;
+	const struct datr_entry network = { .major = 2,
+					    .any_address = !tcp_interface,
+					    .by_setting = tcp_interface };
+	char interface[DAT_NAME_MAX_LENGTH];
 
-	if (!tcp_interface)
-		dapl_choose_interface(chosen);
+	if (tcp_interface)
+		join_list(interface, tcp_interface);
+	else
+		dapl_choose_interface(interface);
 
 	/* Working verbs stay first, even on Omni-Path, since only they can talk to uDAPL 2.1. */
 	name_ports(&search, namings, ARRAY_SIZE(namings), true);

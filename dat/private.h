@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What libdat2 exports for libdat.so.1 alone. These take and return what the DAT 2.0 calls of like
- * name do, but they see the names that a DAT 1.2 program should see.
+ * What libdat2 exports for libdat.so.1 and datinfo alone. The first two take and return what the
+ * DAT 2.0 calls of like name do, but they see the names that a DAT 1.2 program should see.
  */
 #ifndef DAT_PRIVATE_H
 #define DAT_PRIVATE_H
@@ -15,5 +15,8 @@ DAT_RETURN dapl_open_for_1_2(const DAT_NAME_PTR name, DAT_COUNT async_event_qlen
 
 DAT_RETURN dapl_list_for_1_2(DAT_COUNT max_to_return, DAT_COUNT *entries_returned,
 			     DAT_PROVIDER_INFO *provider_list[]);
+
+/* From now on each name opens its own adapter, whatever DAT_ADAPTER says. */
+void dapl_ignore_adapter_override(void);
 
 #endif

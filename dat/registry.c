@@ -9,6 +9,8 @@
 #include "registry.h"
 
 #include "base/log.h"
+#include "history.h"
+#include "private.h"
 #include "report.h"
 
 #include <errno.h>
@@ -33,6 +35,8 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct datr_provider *providers;
 static struct datr_catalog *catalogs[2]; /* for DAT 2.0 and for DAT 1.2 */
 static atomic_uint catalog_holders;
+static struct datr_catalog *devices; /* read when a failure first has to be explained */
+static bool may_discover, have_override;
 static char adapter_override[DAT_NAME_MAX_LENGTH];
 
 static void renew_lock(void)
@@ -52,6 +56,9 @@ __attribute__((destructor)) static void drop_catalogs(void)
 {
 	if (pthread_mutex_trylock(&lock))
 		return;
+	datr_history_end(devices);
+	datr_catalog_free(devices);
+	devices = NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(catalogs) && !catalog_holders; i++) {
 		struct datr_catalog *old = catalogs[i];
 
@@ -79,7 +86,6 @@ static void leave(int cancel)
 
 static const struct datr_catalog *catalog_of(bool for_1_2)
 {
-	static bool have_override;
 	struct datr_catalog *catalog = catalogs[for_1_2];
 	struct datr_settings settings;
 
@@ -90,6 +96,7 @@ static const struct datr_catalog *catalog_of(bool for_1_2)
 	if (settings.adapter && !have_override)
 		snprintf(adapter_override, sizeof(adapter_override), "%s", settings.adapter);
 	have_override = true;
+	may_discover = settings.discover;
 
 	catalog = for_1_2 ? datr_catalog_read_1_2(&settings, NULL)
 			  : datr_catalog_read(&settings, NULL);
@@ -97,6 +104,14 @@ static const struct datr_catalog *catalog_of(bool for_1_2)
 	if (catalog)
 		datr_report_catalog(catalog);
 	return catalog;
+}
+
+/* Only the names matter, so no interface need be chosen. May be NULL. */
+static const struct datr_catalog *devices_present(void)
+{
+	if (!devices && may_discover)
+		devices = datr_catalog_of_devices("lo");
+	return devices;
 }
 
 const struct datr_catalog *datr_catalog_hold(bool for_1_2)
@@ -118,6 +133,30 @@ void datr_catalog_release(void)
 const char *datr_adapter_override(void)
 {
 	return *adapter_override ? adapter_override : NULL;
+}
+
+DAPL_EXPORT void dapl_ignore_adapter_override(void)
+{
+	int cancel = enter();
+
+	have_override = true;
+	adapter_override[0] = '\0';
+	leave(cancel);
+}
+
+void datr_note_open(const struct datr_request *request, DAT_RETURN ret)
+{
+	int cancel = enter();
+	const struct datr_catalog *catalog = catalogs[request->for_1_2];
+	struct datr_attempt attempt = {
+		.name = *adapter_override ? adapter_override : request->key.ia_name,
+		.ret = ret,
+		.probing = request->probing,
+	};
+
+	attempt.entry = catalog ? datr_catalog_find(catalog, attempt.name) : NULL;
+	datr_history_add(&attempt, ret == DAT_SUCCESS ? NULL : devices_present());
+	leave(cancel);
 }
 
 static enum fit fit(const DAT_PROVIDER_INFO *key, const DAT_PROVIDER_INFO *wanted)
@@ -377,8 +416,8 @@ static DAT_RETURN look_up(const struct datr_request *request, struct datr_provid
 	DAT_RETURN ret = request->for_1_2 ? get_for_1_2(&lookup, out) : get(&lookup, out);
 
 	if (ret == NOT_FOUND(DAT_NAME_NOT_REGISTERED))
-		datr_report_unknown(lookup.catalog, name, *adapter_override,
-				    request->for_1_2 ? 1 : 2);
+		datr_report_unknown(lookup.catalog, *adapter_override ? devices_present() : NULL,
+				    name, *adapter_override, request->for_1_2 ? 1 : 2);
 	return ret;
 }
 

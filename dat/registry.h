@@ -39,6 +39,9 @@ const char *datr_adapter_override(void);
 DAT_RETURN datr_open(const struct datr_request *request, DAT_COUNT async_event_qlen,
 		     DAT_EVD_HANDLE *async_event_handle, DAT_IA_HANDLE *ia_handle);
 
+/* Records how an open ended. datr_open() does so itself, unless the request is a probe. */
+void datr_note_open(const struct datr_request *request, DAT_RETURN ret);
+
 /* Finds the best provider for a request, loading it if need be, and counts a use. */
 DAT_RETURN datr_provider_get(const struct datr_request *request, struct datr_provider **provider);
 

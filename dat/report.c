@@ -15,6 +15,7 @@ enum {
 };
 
 static unsigned log_mask, log_destinations;
+static bool said_failure, said_unknown;
 
 void datr_report_configure(unsigned mask, unsigned destinations)
 {
@@ -74,15 +75,15 @@ void datr_report_catalog(const struct datr_catalog *catalog)
 
 void datr_report_failure(const struct datr_entry *entry, const char *cause, bool expected)
 {
-	static bool said;
-	unsigned when = said || expected ? DATR_LOG_LOADING : DATR_LOG_LOADING | DATR_LOG_FAULTS;
+	unsigned when =
+		said_failure || expected ? DATR_LOG_LOADING : DATR_LOG_LOADING | DATR_LOG_FAULTS;
 
 	if (entry->line)
 		dapl_log(when, "%s:%u: %s: %s; run datinfo for the remedy", entry->path,
 			 entry->line, entry->name, cause);
 	else
 		dapl_log(when, "%s: %s; run datinfo for the remedy", entry->name, cause);
-	said |= !expected;
+	said_failure |= !expected;
 }
 
 struct name_list {
@@ -119,19 +120,20 @@ static void add_names(struct name_list *list, const struct datr_catalog *catalog
 	}
 }
 
-void datr_report_unknown(const struct datr_catalog *catalog, const char *name, bool substituted,
-			 unsigned lowest_major)
+void datr_report_unknown(const struct datr_catalog *catalog, const struct datr_catalog *devices,
+			 const char *name, bool substituted, unsigned lowest_major)
 {
-	static bool said;
 	struct name_list list = { .length = 0 };
 	char more[32] = "";
 
-	if (said)
+	if (said_unknown)
 		return;
-	said = true;
+	said_unknown = true;
 
 	/* Discovered names come first, since their devices are known to be present. */
 	add_names(&list, catalog, true, lowest_major);
+	if (devices)
+		add_names(&list, devices, true, lowest_major);
 	add_names(&list, catalog, false, lowest_major);
 	if (list.left_out)
 		snprintf(more, sizeof(more), " and %u more", list.left_out);
@@ -141,4 +143,9 @@ void datr_report_unknown(const struct datr_catalog *catalog, const char *name, b
 		     substituted
 			     ? "datinfo shows which work"
 			     : "DAT_ADAPTER=NAME opens one in its place; datinfo shows which work");
+}
+
+bool datr_report_has_explained(void)
+{
+	return said_failure || said_unknown;
 }

@@ -26,9 +26,13 @@ void datr_report_failure(const struct datr_entry *entry, const char *cause, bool
 
 /*
  * Says that a name is not registered, and lists those that are. Only the first call in a process
- * prints. `lowest_major` leaves out the entries that the program could not open.
+ * prints. `lowest_major` leaves out the entries that the program could not open. `devices` has
+ * more names to list, or is NULL.
  */
-void datr_report_unknown(const struct datr_catalog *catalog, const char *name, bool substituted,
-			 unsigned lowest_major);
+void datr_report_unknown(const struct datr_catalog *catalog, const struct datr_catalog *devices,
+			 const char *name, bool substituted, unsigned lowest_major);
+
+/* Whether either of those two has said why an open failed. */
+bool datr_report_has_explained(void);
 
 #endif

@@ -17,6 +17,7 @@ const struct dapl_setting datr_setting_table[] = {
 	{ "DAT_DBG_DEST", DAPL_SETTING_TUNING, FIELD(registry_log_to), "registry",
 	  "Where the registry logs: 1 standard error, 2 syslog, 3 both", 1, 0, 3 },
 	{ "DAPL_TCP_INTERFACE", DAPL_SETTING_TEXT, FIELD(tcp_interface), "registry",
-	  "The interface or address of the discovered ofa-v2-tcp", 0, 0, 0 },
+	  "The interface, address or subnet of the discovered TCP adapters, or a list of them", 0,
+	  0, 0 },
 	{ 0 },
 };

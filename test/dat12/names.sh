@@ -32,6 +32,10 @@ same "a device that is absent" "$(run OpenIB-cma)" OpenIB-cma=DAT_NAME_NOT_REGIS
 like "is explained" "$(<errors)" '"OpenIB-cma"; the names are: ofa-v2-shm-tcp, ofa-v2-tcp, ofa-v2-shm'
 same "DAT_ADAPTER" "$(DAT_ADAPTER=ofa-v2-shm run OpenIB-cma)" OpenIB-cma=SHM
 same "is all that is listed" "$(DAT_ADAPTER=ofa-v2-shm run)" ofa-v2-shm=SHM
+same "unless the user names another" "$(DAT_ADAPTER=ofa-v2-shm OMPI_MCA_btl_udapl_if_include=OpenIB-cma run)" \
+	"OpenIB-cma=SHM ofa-v2-shm=SHM"
+same "a misspelt DAT_ADAPTER" "$(DAT_ADAPTER=ofa-v2-tpc run)" ""
+like "is explained, in one line" "$(<errors)" $'^[^\n]*"ofa-v2-tpc", which DAT_ADAPTER asks for[^\n]*$'
 
 # The mock stands in for the verbs providers. It calls the registry without a symbol version.
 cp "$MOCK" lib/libdaplofa.so.2
@@ -45,9 +49,15 @@ absent="fail 0x80030003"
 	entry local libdaplofi.so.2 "lo 0"
 	entry foreign "$MOCK" "" 1.2
 } >/etc/dat.conf
-like "working ones first, each device once" "$(run)" \
-	"^local=SHM ofa-v2-shm-tcp=$tcp( gone[1-6]=DAT_RESOURCE_DEVICE){6}$"
+same "only working ones, each device once" "$(run)" "local=SHM ofa-v2-shm-tcp=$tcp"
 same "in silence" "$(<errors)" ""
+same "a dead line that the user names" "$(run --listed gone1)" ""
+like "is explained" "$(<errors)" "no adapter could be opened; tried gone1 \(no such device\)"
+same "an alias that the user names" "$(run --listed alias)" alias=SHM
+same "DAT_ADAPTER stands in for a line" "$(DAT_ADAPTER=ofa-v2-shm run --listed gone1)" gone1=SHM
+head -n 9 /etc/dat.conf >dead.conf
+same "nothing but dead lines" "$(DAT_OVERRIDE=dead.conf run)" ""
+like "are explained" "$(<errors)" "tried gone1 .* and 5 more; set DAT_ADAPTER to one that is present: ofa-v2-shm-tcp,"
 same "names that are not listed open" "$(run alias ofa-v2-shm)" "alias=SHM ofa-v2-shm=SHM"
 same "a real DAT 1.2 provider" "$(run foreign)" foreign=DAT_PROVIDER_NOT_FOUND
 like "is explained" "$(<errors)" "/etc/dat.conf:14: foreign: a provider built for DAT 1.2"
@@ -71,7 +81,17 @@ for _ in {1..100}; do
 	sleep 0.1
 done
 same "shm cannot share traffic with other hosts" "$(run)" "ofa-v2-shm-tcp=$tcp"
+same "but can be named" "$(run --listed ofa-v2-shm)" ofa-v2-shm=SHM
+same "as to Open MPI" "$(OMPI_MCA_btl_udapl_if_include=ofa-v2-tcp,ofa-v2-shm run)" \
+	"ofa-v2-tcp=$tcp ofa-v2-shm=SHM ofa-v2-shm-tcp=$tcp"
 
 mkdir -p /sys/class/infiniband/mlx4_0/ports/1
 echo "4: ACTIVE" >/sys/class/infiniband/mlx4_0/ports/1/state
 same "nor does tcp slow an RDMA device" "$(run)" OpenIB-mlx4_0-1=ok
+same "in silence" "$(<errors)" ""
+
+entry OpenIB-mlx4_0-1 libdaplscm.so.1 down 1.2 >/etc/dat.conf
+entry ofa-v2-mlx4_0-1 libdaploscm.so.2 down >>/etc/dat.conf
+entry ofa-v2-mlx4_0-1s libdaploscm.so.2 down >>/etc/dat.conf
+same "a device that is unusable" "$(run)" "ofa-v2-shm-tcp=$tcp"
+like "is named, once" "$(<errors)" $'^[^\n]*using ofa-v2-shm-tcp, [^\n]* ofa-v2-mlx4_0-1 is present but unusable \\(link down\\)[^\n]*$'

@@ -24,8 +24,10 @@ check_PROGRAMS += %D%/suite %D%/loader %D%/fuzz_conf
 
 registry_scripts = \
 	%D%/abi.sh \
+	%D%/failures.sh \
 	%D%/install.sh \
 	%D%/loading.sh \
+	%D%/plugin.sh \
 	%D%/reference.sh \
 	%D%/search.sh \
 	%D%/setuid.sh

@@ -69,7 +69,8 @@ static void expect_names(struct datr_catalog *catalog, const char *prefix, const
 			snprintf(found + used, sizeof(found) - used, "%s%s=%.*s(%s)%s%s",
 				 used ? " " : "", entry->name + strlen(prefix),
 				 (int)strcspn(library, "."), library, entry->params,
-				 entry->fabric ? entry->fabric : "", entry->local_shm ? "+shm" : "");
+				 entry->fabric ? entry->fabric : "",
+				 entry->local_shm ? "+shm" : "");
 	}
 	datr_catalog_free(catalog);
 	ck_assert_str_eq(found, expected);
@@ -98,8 +99,8 @@ START_TEST(infiniband_with_its_first_port_down)
 	add_interface("ib0");
 	add_interface("ib1");
 	expect("ib1=ofa(ib1 0) mlx4_0-2=oscm(mlx4_0 2) mlx4_0-2s=oscm(mlx4_0 2) mlx4_0-2u=oucm(mlx4_0 2) "
-	       "ib0=ofa(ib0 0) mlx4_0-1=oscm(mlx4_0 1) mlx4_0-1s=oscm(mlx4_0 1) mlx4_0-1u=oucm(mlx4_0 1) "
-	       TCP " shm=shm(shm 0)");
+	       "ib0=ofa(ib0 0) mlx4_0-1=oscm(mlx4_0 1) mlx4_0-1s=oscm(mlx4_0 1) mlx4_0-1u=oucm(mlx4_0 1) " TCP
+	       " shm=shm(shm 0)");
 	expect_1_2(
 		"cma-1=ofa(ib1 0) cma=ofa(ib0 0) mlx4_0-2=oscm(mlx4_0 2) mlx4_0-1=oscm(mlx4_0 1)");
 }
@@ -116,7 +117,8 @@ START_TEST(roce_with_a_vlan_and_an_interface_in_another_namespace)
 	add_interface("eth2");
 	write_file(DEVICES "mlx5_0/ports/1/link_layer", "Ethernet\n");
 	add_interface("eth2.7");
-	expect("eth2=ofa(eth2 0) eth2.7=ofa(eth2.7 0)");
+	expect("eth2=ofa(eth2 0) cma-roe-eth2=ofa(eth2 0) eth2.7=ofa(eth2.7 0) "
+	       "cma-roe-eth2.7=ofa(eth2.7 0)");
 	write_file("lib/" DATR_LIBRARY_SCM, "-");
 	expect_1_2(
 		"cma=ofa(eth2 0) cma-roe-eth2=ofa(eth2 0) cma-1=ofa(eth2.7 0) cma-roe-eth2.7=ofa(eth2.7 0) "
@@ -205,6 +207,10 @@ START_TEST(explicit_entries_win)
 	settings.discover = true;
 	settings.override = "dat.conf";
 	expect("shm=mine(x)");
+	settings.adapter = "ofa-v2-tcp";
+	expect("shm=mine(x) tcp=ofi(eth9 0)");
+	settings.tcp_interface = " eth1, 10.0.0.0/8 eth2\r";
+	expect("shm=mine(x) tcp=ofi(eth1,10.0.0.0/8,eth2 0)");
 }
 END_TEST
 

@@ -6,6 +6,9 @@
  *
  *   list        prints the names of the entries
  *   open=NAME   opens, queries and closes an IA, and prints "ok" or the error
+ *   fork=NAME   opens an IA, and uses it in a child and then in the parent
+ *   tidy=NAME   the same, but the child only frees and closes
+ *   deny        makes epoll_create1() fail with ENOSYS, as a sandbox might
  *   cd=PATH     changes directory
  *   reload      unloads the registry and loads it again, in local scope as at first
  *   global      puts it in global scope
@@ -15,10 +18,18 @@
 #include <dat2/udat.h>
 #include <dlfcn.h>
 #include <err.h>
+#include <errno.h>
 #include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define CALL(function, ...) ((__typeof__(function) *)dlsym(registry, #function))(__VA_ARGS__)
@@ -75,6 +86,40 @@ static void open_and_close(char *name)
 	printf("%s%s%s\n", ret ? type : "ok", *subtype ? " " : "", subtype);
 }
 
+static void open_and_fork(char *name, bool only_tidy)
+{
+	DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+	DAT_EVENT event;
+	int status = -1;
+
+	if (CALL(dat_ia_openv, name, 8, &evd, &ia, 2, 0, DAT_FALSE))
+		errx(1, "%s does not open", name);
+	if (fork() == 0) {
+		for (int i = 0; i < 2 && !only_tidy; i++)
+			if (DAT_GET_TYPE(CALL(dat_evd_dequeue, evd, &event)) != DAT_INVALID_HANDLE)
+				_exit(1);
+		_exit(!CALL(dat_evd_free, evd) || !CALL(dat_ia_close, ia, DAT_CLOSE_ABRUPT_FLAG));
+	}
+	wait(&status);
+	puts(status || use(ia) ? "failed" : "ok");
+}
+
+static void deny_epoll(void)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_epoll_create1, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	const struct sock_fprog program = { sizeof(code) / sizeof(*code), code };
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
+		err(1, "seccomp");
+}
+
 static int print_provider(struct dl_phdr_info *object, size_t size, void *unused)
 {
 	(void)size;
@@ -90,6 +135,10 @@ static void take(char *step, const char *path)
 		list();
 	} else if (strncmp(step, "open=", 5) == 0) {
 		open_and_close(step + 5);
+	} else if (strncmp(step, "fork=", 5) == 0 || strncmp(step, "tidy=", 5) == 0) {
+		open_and_fork(step + 5, *step == 't');
+	} else if (strcmp(step, "deny") == 0) {
+		deny_epoll();
 	} else if (strcmp(step, "reload") == 0) {
 		dlclose(registry);
 		load(path, RTLD_LOCAL);

@@ -35,6 +35,18 @@ cp "$MOCK" moved/libdaplshm.so.2
 entry a libdaplshm.so.2 "" >dat.conf
 same "beside a moved registry" "$(LD_LIBRARY_PATH=moved "$LOADER" libdat2.so.2 cd=/ open=a)" ok
 
+for ours in libdapl{ofa,oscm,oucm}.so.2; do cp "$MOCK" "moved/$ours"; done
+for pair in libdapl.so.1:ofa libdaplcma.so.1:ofa /gone/libdaplcma.so:ofa /gone/libdaplofa.so.2:ofa \
+	libdaplofa.so.1:ofa libdaplscm.so.2:oscm /gone/libdaploscm.so.2:oscm fifo/libdaploucm.so.2:oucm; do
+	entry a "${pair%:*}" "" >dat.conf
+	like "${pair%:*}" "$(LD_DEBUG=files "$LOADER" moved/libdat2.so.2 open=a 2>&1 | grep -E '^ok|calling init.*/libdapl' | xargs)" \
+		"moved/libdapl${pair#*:}.so.2 ok$"
+done
+cp "$MOCK" libdaploscm.so.2
+rm moved/libdaploscm.so.2
+entry a "$work/libdaploscm.so.2" "" >dat.conf
+same "a full path that exists" "$("$LOADER" moved/libdat2.so.2 open=a)" ok
+
 cp "$MOCK" libelsewhere.so
 entry a libelsewhere.so "" >dat.conf
 same "on the linker's path" "$(LD_LIBRARY_PATH=$work run open=a)" ok
@@ -66,7 +78,8 @@ same "in one line" "$(wc -l <errors)" 1
 same "DAT_ADAPTER" "$(DAT_ADAPTER=a run open=other open=gone open= list && cat errors)" "ok ok ok phi gone a"
 same "DAT_ADAPTER, empty" "$(DAT_ADAPTER='' run open=a)" ok
 same "DAT_ADAPTER, unknown" "$(DAT_ADAPTER=b run open=a)" "DAT_PROVIDER_NOT_FOUND DAT_NAME_NOT_REGISTERED"
-like "is named" "$(<errors)" '"b", which DAT_ADAPTER asks for; the names are: gone, a '
+like "is named" "$(<errors)" '"b", which DAT_ADAPTER asks for; the names are: .*ofa-v2-shm, gone, a '
+same "DAT_ADAPTER, discovered" "$(DAT_ADAPTER=ofa-v2-shm run open=gone list && cat errors)" "ok phi gone a ofa-v2-shm"
 
 for i in {1..1000}; do entry "name$i" "$MOCK" ""; done >dat.conf
 run open=other >/dev/null

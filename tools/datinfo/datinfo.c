@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "datinfo.h"
 
-#include "dat/library.h"
+#include "dat/private.h"
 #include "support/channel.h"
 #include "support/options.h"
 
@@ -36,22 +36,14 @@ struct tally {
 
 static struct datr_catalog *read_catalog(enum catalog_kind kind)
 {
-	char providers[PATH_MAX];
-	const struct datr_places no_file = { (const char *const[]){ NULL }, "/sys", providers,
-					     NULL };
 	struct datr_settings settings;
 
 	dapl_settings_read(datr_setting_table, "registry", &settings);
-	if (kind == DISCOVERY_ONLY) {
-		datr_library_directory(providers);
-		settings.override = NULL;
-		settings.discover = true;
-	}
 
-	struct datr_catalog *catalog =
-		kind == FOR_DAT_1_2
-			? datr_catalog_read_1_2(&settings, NULL)
-			: datr_catalog_read(&settings, kind == DISCOVERY_ONLY ? &no_file : NULL);
+	struct datr_catalog *catalog = kind == FOR_DAT_2 ? datr_catalog_read(&settings, NULL)
+				       : kind == FOR_DAT_1_2
+					       ? datr_catalog_read_1_2(&settings, NULL)
+					       : datr_catalog_of_devices(settings.tcp_interface);
 
 	if (!catalog)
 		tool_fail("no memory for the list of IAs");
@@ -180,13 +172,13 @@ static char *prepare_registry(void)
 {
 	const char *forced = getenv("DAT_ADAPTER");
 	char *copy = forced && *forced ? strdup(forced) : NULL;
-	DAT_COUNT count;
 
-	/* Each entry is to be judged as itself, and the report covers what the registry would
-	 * print. */
-	unsetenv("DAT_ADAPTER");
+	/*
+	 * Each entry is to be judged as itself, and the report covers what the registry would
+	 * print. DAT_ADAPTER stays set, since it adds its name to those of DAT_OVERRIDE's file.
+	 */
 	setenv("DAT_DBG_TYPE", "0", false);
-	dat_registry_list_providers(0, &count, NULL);
+	dapl_ignore_adapter_override();
 	return copy;
 }
 

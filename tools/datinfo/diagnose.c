@@ -96,12 +96,12 @@ static const struct provider {
 
 static struct provider identify(const struct datr_entry *entry)
 {
-	const char *file = basename(entry->library);
+	const char *ours = datr_library_ours(entry->library);
 
-	for (size_t i = 0; i < ARRAY_SIZE(providers); i++)
-		if (strcmp(file, providers[i].library) == 0)
+	for (size_t i = 0; ours && i < ARRAY_SIZE(providers); i++)
+		if (strcmp(ours, providers[i].library) == 0)
 			return providers[i];
-	return (struct provider){ .name = file };
+	return (struct provider){ .name = basename(entry->library) };
 }
 
 const char *provider_of(const struct datr_entry *entry)
@@ -142,15 +142,6 @@ bool check_line(struct finding *finding, const struct datr_entry *entry, bool da
 	return finding->status == STATUS_OK;
 }
 
-/* The dynamic linker's message starts with the file at fault, which may be a dependency. */
-static bool is_absent(const char *library, const char *error)
-{
-	size_t length = strlen(library);
-
-	return strncmp(error, library, length) == 0 && error[length] == ':' &&
-	       strstr(error + length, strerror(ENOENT));
-}
-
 bool check_library(struct finding *finding, const struct datr_catalog *catalog,
 		   const struct datr_entry *entry)
 {
@@ -167,10 +158,10 @@ bool check_library(struct finding *finding, const struct datr_catalog *catalog,
 
 	const char *error = datr_library_load(&library, entry->library);
 
-	if (error && is_absent(entry->library, error) && datr_library_retired(entry->library))
+	if (error && library.absent && datr_library_retired(entry->library))
 		conclude(finding, STATUS_RETIRED, "%s is no longer supplied",
 			 datr_library_retired(entry->library));
-	else if (error && is_absent(entry->library, error))
+	else if (error && library.absent)
 		conclude(finding, STATUS_NO_LIBRARY, "%s is not installed", entry->library);
 	else if (error)
 		conclude(finding, STATUS_BAD_LIBRARY, "%s", error);

@@ -15,7 +15,7 @@ old_entry() { echo "$1 u1.2 nonthreadsafe default $2 dapl.1.2 \"$3\" \"\""; }
 
 exits 0
 like "a 2.0 program's view" "$out" $'\nOpenIB-local [^\n]*not DAT 2: [^\n]*--dat-1.2'
-like "the list, with working names first" "$out" "lists adapters sees: OpenIB-local tcp OpenIB-cma vendor$"
+like "the list, of working names" "$out" "lists adapters sees: OpenIB-local tcp$"
 exits 0 --dat-1.2 --test
 like "a 1.2 program's view" "$out" $'\nOpenIB-local +shm [^\n]*ok \\(RC and UD passed\\)\nvendor [^\n]*retired[^\n]*\ntcp [^\n]* ok '
 [[ ! -e $LIBS/libdaplofa.so.2 ]] || diagnoses OpenIB-cma no-device absent0 --dat-1.2
