@@ -109,7 +109,7 @@ double run_pass(struct end *end, long count)
 
 	end->delivered = count;
 	if (test->server) {
-		lane_prepare(end, ++seed);
+		lane_prepare(end, count, ++seed);
 		send_message(end, (struct message){ PASS, { count, seed } });
 		receive_message(end);
 	}
@@ -130,7 +130,7 @@ double run_pass(struct end *end, long count)
 static void serve_pass(struct end *end, long count, unsigned seed)
 {
 	end->delivered = count;
-	lane_prepare(end, seed);
+	lane_prepare(end, count, seed);
 	send_message(end, (struct message){ .opcode = REPLY });
 	end->workload.test->server(end, count);
 	receive_message(end);
@@ -164,14 +164,25 @@ static struct workload workload_from(const uint64_t *words)
 				     bounded(words[2], 1, MAX_WINDOW),
 				     bounded(words[3], 0, LOOP_ALL) };
 
-	if (!workload.test->server || (workload.test->one_size && workload.size != 8))
+	if (!workload.test->server || (workload.test->one_size && workload.size != 8) ||
+	    workload.flags & ~flags_of(workload.test))
 		tool_fail("the client asked for a test that cannot be served");
 	return workload;
 }
 
-void serve(struct end *end)
+static struct message next_command(struct end *end, double grace)
 {
-	for (struct message command; (command = receive_message(end)).opcode != QUIT;) {
+	end->control.waiter.grace = grace;
+
+	struct message command = receive_message(end);
+
+	end->control.waiter.grace = 0;
+	return command;
+}
+
+void serve(struct end *end, double grace)
+{
+	for (struct message command; (command = next_command(end, grace)).opcode != QUIT;) {
 		if (command.opcode == BUILD) {
 			lane_close(end);
 			end->workload = workload_from(command.words);
@@ -195,5 +206,7 @@ void close_end(struct end *end)
 	if (end->control.ep)
 		tool_disconnect(&end->control, end->client);
 	lane_close(end);
+	if (end->idle_ia.ia)
+		tool_close(&end->idle_ia);
 	tool_shut_down(&end->scope);
 }

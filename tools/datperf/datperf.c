@@ -16,29 +16,54 @@ enum {
 	IDLE_KEY = TOOL_LONG_ONLY,
 	AFTER_WAITS_KEY,
 	CSV_KEY,
-	YIELD_KEY,
-	OVERLAP_KEY,
-	BURST_KEY,
+	BIND_KEY,
+	SERVER_IA_KEY,
+	IDLE_IA_KEY,
+	/* Each loop flag but LOOP_WAIT has this key, plus its value. */
+	LOOP_KEY = TOOL_TIMEOUT_KEY + 100,
+	MAX_WORDS = 32, /* on a line of a batch */
 };
 
+/* What holds for the whole process. */
 static struct {
-	const char *ia, *host;
-	long qualifier, size, max_size, count, milliseconds, window, idle, waits;
-	bool server, wait, yield, overlap, burst, csv;
-} chosen = {
-	.qualifier = 15829, .size = 8, .max_size = 1 << 20, .milliseconds = 200, .window = 128
-};
+	const char *ia, *server_ia, *idle_ia, *host;
+	long qualifier;
+	bool server, bind, csv;
+} process = { .qualifier = 15829 };
+
+/* What each line of a batch chooses anew. */
+static struct choice {
+	long size, max_size, count, milliseconds, window, idle, waits;
+	unsigned flags;
+} chosen;
 
 static float samples[MAX_COUNT];
 static struct end end = { .cpus = { -1, -1 }, .samples = samples };
 
+#define LOOP_OPTION(flag, name, help)                                                              \
+	{                                                                                          \
+		LOOP_KEY + (flag), NULL, help, .long_name = (name)                                 \
+	}
+
+/* The options from -b on belong to one test. */
 static struct tool_option options[] = {
-	{ 's', NULL, "serve one client", .flag = &chosen.server },
+	{ 's', NULL, "serve one client", .flag = &process.server },
 	{ 'h', "HOST", "be a client of that server; otherwise a server is started here",
-	  .text = &chosen.host },
-	{ 'P', "IA", "the adapter (the first that opens)", .text = &chosen.ia },
-	{ 'q', "QUALIFIER", "where the server listens (15829)", .number = &chosen.qualifier,
+	  .text = &process.host },
+	{ 'P', "IA", "the adapter (the first that opens)", .text = &process.ia },
+	{ SERVER_IA_KEY, "IA", "another adapter for the server that is started here",
+	  .text = &process.server_ia, .long_name = "server-ia" },
+	{ IDLE_IA_KEY, "IA", "each end makes its idle connections itself, from this adapter",
+	  .text = &process.idle_ia, .long_name = "idle-ia" },
+	{ 'q', "QUALIFIER", "where the server listens (15829)", .number = &process.qualifier,
 	  .min = 1, .max = INT32_MAX },
+	{ 'c', "CPU", "pin the client", .number = &end.cpus[0], .max = CPU_SETSIZE - 1 },
+	{ 'C', "CPU", "pin the server", .number = &end.cpus[1], .max = CPU_SETSIZE - 1 },
+	{ BIND_KEY, NULL, "pin the provider's threads too", .flag = &process.bind,
+	  .long_name = "bind" },
+	{ CSV_KEY, NULL, "write comma-separated values", .flag = &process.csv, .long_name = "csv" },
+	TOOL_TIMEOUT_OPTION,
+
 	{ 'b', "BYTES", "this size only; with -B, the first size (8)", .number = &chosen.size,
 	  .min = 1, .max = MAX_SIZE },
 	{ 'B', "BYTES", "double the size up to this (1048576)", .number = &chosen.max_size,
@@ -49,33 +74,47 @@ static struct tool_option options[] = {
 	  .max = MAX_COUNT },
 	{ 'W', "COUNT", "requests outstanding in a stream (128)", .number = &chosen.window,
 	  .min = 1, .max = MAX_WINDOW },
-	{ 'w', NULL, "wait for completions, rather than poll", .flag = &chosen.wait },
-	{ YIELD_KEY, NULL, "call sched_yield after each empty poll", .flag = &chosen.yield,
-	  .long_name = "yield" },
-	{ OVERLAP_KEY, NULL, "in a ping-pong, reap and repost while the next message travels",
-	  .flag = &chosen.overlap, .long_name = "overlap" },
-	{ BURST_KEY, NULL, "in a stream, post a whole window and then reap all of it",
-	  .flag = &chosen.burst, .long_name = "burst" },
-	{ 'c', "CPU", "pin the client", .number = &end.cpus[0], .max = CPU_SETSIZE - 1 },
-	{ 'C', "CPU", "pin the server", .number = &end.cpus[1], .max = CPU_SETSIZE - 1 },
+	{ 'w', NULL, .help = "wait for completions, rather than poll" },
+	LOOP_OPTION(LOOP_CNO, "cno", "wait for completions on a CNO"),
+	LOOP_OPTION(LOOP_YIELD, "yield", "call sched_yield after each empty poll"),
+	LOOP_OPTION(LOOP_SRQ, "srq", "post receives to a shared receive queue"),
+	LOOP_OPTION(LOOP_SPLIT, "split", "post each buffer as two segments"),
+	LOOP_OPTION(LOOP_SUPPRESS, "suppress", "ask for one completion in 16"),
+	LOOP_OPTION(LOOP_TARGET_POLLS, "target-polls",
+		    "the target of RDMA or atomics polls an EVD"),
+	LOOP_OPTION(LOOP_DRAIN, "drain", "in write_lat, dequeue until empty and then spin"),
+	LOOP_OPTION(LOOP_OVERLAP, "overlap",
+		    "in a ping-pong, reap and repost while the next message travels"),
+	LOOP_OPTION(LOOP_BURST, "burst",
+		    "in a stream, post a whole window and then reap all of it"),
+	LOOP_OPTION(LOOP_REAPER, "reaper", "in a stream, one thread posts and another reaps"),
+	LOOP_OPTION(LOOP_SLEEPER, "sleeper", "a second thread at each end waits on an idle EVD"),
 	{ IDLE_KEY, "COUNT", "measure again with this many idle connections on the EVDs",
 	  .number = &chosen.idle, .min = 1, .max = MAX_CONNECTIONS, .long_name = "idle" },
 	{ AFTER_WAITS_KEY, "COUNT", "measure sends again after each end has slept this many times",
 	  .number = &chosen.waits, .min = 1, .max = 100000, .long_name = "after-waits" },
-	{ CSV_KEY, NULL, "write comma-separated values", .flag = &chosen.csv, .long_name = "csv" },
-	TOOL_TIMEOUT_OPTION,
 	{ 0 },
 };
 
-static const struct tool_syntax syntax = {
+static struct tool_syntax syntax = {
 	.synopsis = "usage: datperf [-h HOST] [OPTION]... TEST\n       datperf -s [OPTION]...",
 	.epilogue =
-		"TEST is send, write, read, fadd, cswap or ud, followed by _lat or _bw;\n"
-		"or connect, register, scale, or one of the machine's limits: cacheline, memcpy.",
+		"TEST is send, write, read, immed, fadd, cswap or ud, followed by _lat or _bw;\n"
+		"or connect, register, scale, or one of the machine's limits: cacheline, memcpy.\n"
+		"If TEST is -, each line of standard input has a test, after any options from -b on.",
 	.options = options,
 	.takes_operands = true,
 	.refusal_status = 2,
 };
+
+static struct tool_option *test_options(void)
+{
+	struct tool_option *option = options;
+
+	while (option->key != 'b')
+		option++;
+	return option;
+}
 
 static const struct test *find_test(const char *name)
 {
@@ -85,40 +124,53 @@ static const struct test *find_test(const char *name)
 	tool_refuse("there is no test '%s'", name);
 }
 
-static unsigned loop_flags(void)
+static int parse_options(int argc, char **argv)
 {
-	return (chosen.wait ? LOOP_WAIT : 0) | (chosen.yield ? LOOP_YIELD : 0) |
-	       (chosen.overlap ? LOOP_OVERLAP : 0) | (chosen.burst ? LOOP_BURST : 0);
+	chosen = (struct choice){
+		.size = 8, .max_size = 1 << 20, .milliseconds = 200, .window = 128
+	};
+	for (struct tool_option *option = test_options(); option->key; option++)
+		option->place = 0;
+	return tool_parse(&syntax, argc, argv);
 }
 
-static void check_loop_flags(const struct test *test)
+static void choose_flags(const struct test *test)
 {
-	if (chosen.wait && chosen.yield)
-		tool_refuse("-w and --yield contradict each other");
-	if (chosen.yield && (!test->server || test->operation == CONNECT))
-		tool_refuse("--yield goes with the tests that end in _lat or _bw");
-	if (chosen.overlap && (!test->server || test->legs != 2))
-		tool_refuse("--overlap goes with send_lat, write_lat and ud_lat");
-	if (chosen.burst && (!test->server || !test->streams))
-		tool_refuse("--burst goes with the tests that end in _bw");
+	static const struct {
+		unsigned flags;
+		const char *names;
+	} exclusive[] = {
+		{ LOOP_WAIT | LOOP_CNO | LOOP_YIELD, "-w, --cno and --yield" },
+		{ LOOP_SRQ | LOOP_SPLIT, "--srq and --split" },
+		{ LOOP_DRAIN | LOOP_OVERLAP, "--drain and --overlap" },
+		{ LOOP_BURST | LOOP_REAPER, "--burst and --reaper" },
+	};
+
+	chosen.flags = tool_given('w') ? LOOP_WAIT : 0;
+	for (const struct tool_option *option = test_options(); option->key; option++) {
+		if (option->key < LOOP_KEY || !option->place)
+			continue;
+		chosen.flags |= option->key - LOOP_KEY;
+		if (chosen.flags & ~flags_of(test))
+			tool_refuse("--%s does not go with %s", option->long_name, test->name);
+	}
+	for (size_t i = 0; i < TOOL_COUNT(exclusive); i++)
+		if (__builtin_popcount(chosen.flags & exclusive[i].flags) > 1)
+			tool_refuse("%s contradict each other", exclusive[i].names);
+	if (chosen.flags & LOOP_SUPPRESS && chosen.window < SIGNAL_INTERVAL)
+		tool_refuse("--suppress needs a window of at least %d", SIGNAL_INTERVAL);
+	if (chosen.flags & LOOP_SPLIT && chosen.size < 2)
+		tool_refuse("--split needs at least 2 bytes");
 }
 
-/* Returns the test, or null for a server. */
-static const struct test *parse(int argc, char **argv)
+/* Checks the options just parsed against the test that these operands name. */
+static const struct test *choose_test(int count, char **operands)
 {
-	int first = tool_parse(&syntax, argc, argv);
-
-	tool_exclude('s', "hbBtnWwc");
-	tool_exclude('t', "n");
-	if (chosen.server &&
-	    (first < argc || chosen.idle || chosen.waits || chosen.csv || loop_flags()))
-		tool_refuse("the client chooses the test, and reports it");
-	if (chosen.server)
-		return NULL;
-	if (first != argc - 1)
+	if (count != 1)
 		tool_refuse("name one test");
+	tool_exclude('t', "n");
 
-	const struct test *test = find_test(argv[first]);
+	const struct test *test = find_test(operands[0]);
 	if (test->one_size && (tool_given('b') || tool_given('B')))
 		tool_refuse("%s has no sizes to choose from", test->name);
 	if (test->one_size || (tool_given('b') && !tool_given('B')))
@@ -129,17 +181,49 @@ static const struct test *parse(int argc, char **argv)
 		tool_refuse("--idle and --after-waits go with send_lat and send_bw");
 	if (!test->client && chosen.count > MAX_CONNECTIONS)
 		tool_refuse("scale makes at most %d of each", MAX_CONNECTIONS);
-	if (chosen.host && !test->server)
+	if (process.host && !test->server)
 		tool_refuse("%s has no server", test->name);
-	check_loop_flags(test);
+	choose_flags(test);
 	return test;
 }
 
-/* The thread is pinned after the open, so that the provider's own stays free to move. */
+static bool has_test_options(void)
+{
+	for (const struct tool_option *option = test_options(); option->key; option++)
+		if (option->place)
+			return true;
+	return false;
+}
+
+/* Returns the test, or null for a server or a batch. */
+static const struct test *parse(int argc, char **argv)
+{
+	int first = parse_options(argc, argv);
+
+	tool_exclude('s', "hc");
+	if ((process.server || process.host) && (process.server_ia || process.idle_ia))
+		tool_refuse("--server-ia and --idle-ia go with neither -s nor -h");
+	if (process.server && (first < argc || process.csv || has_test_options()))
+		tool_refuse("the client chooses the test, and reports it");
+	if (process.server)
+		return NULL;
+	if (first != argc - 1 || strcmp(argv[first], "-") != 0)
+		return choose_test(argc - first, argv + first);
+	if (has_test_options())
+		tool_refuse("in a batch, the options of a test go on its line");
+	return NULL;
+}
+
+/* The provider's threads start in the open, and inherit the CPUs that this one has then. */
 static void open_end(bool client)
 {
 	end.client = client;
-	tool_open(&end.adapter, chosen.ia, NULL);
+	if (process.bind)
+		pin_thread(end.cpus[!client]);
+	tool_open(&end.adapter, !client && process.server_ia ? process.server_ia : process.ia,
+		  NULL);
+	if (process.idle_ia)
+		tool_open(&end.idle_ia, process.idle_ia, NULL);
 	tool_scope_open(&end.scope, &end.adapter);
 	if (!client)
 		end.requests = tool_evd(&end.scope, 16, DAT_EVD_CR_FLAG);
@@ -149,7 +233,9 @@ static void open_end(bool client)
 static void run_server(void)
 {
 	open_control(&end);
-	serve(&end);
+	/* A batch may be slow in coming, and a server that was started here dies with its client.
+	 */
+	serve(&end, process.server ? 0 : TOOL_FOREVER);
 	close_end(&end);
 }
 
@@ -229,7 +315,7 @@ static void measure(const char *suffix)
 
 static void run_size(const struct test *test, long size)
 {
-	build_lane(&end, (struct workload){ test, size, chosen.window, loop_flags() });
+	build_lane(&end, (struct workload){ test, size, chosen.window, chosen.flags });
 	if (!test->client) {
 		measure_scaling(&end, chosen.count ? chosen.count : 10000);
 		return;
@@ -245,10 +331,8 @@ static void run_size(const struct test *test, long size)
 	}
 }
 
-static void run_client(const struct test *test)
+static void run_test(const struct test *test)
 {
-	open_end(true);
-
 	long limit = test->operation == DATAGRAM ? tool_mtu(&end.adapter)
 						 : end.adapter.attr.max_message_size;
 	if (!tool_given('B') && !tool_given('b'))
@@ -256,11 +340,50 @@ static void run_client(const struct test *test)
 	if (chosen.max_size > limit)
 		tool_fail("%s on %s takes at most %ld bytes", test->name, end.adapter.name, limit);
 
-	if (test->server)
-		open_control(&end);
-	report_open(chosen.csv);
 	for (long size = chosen.size; size <= chosen.max_size; size *= 2)
 		run_size(test, size);
+}
+
+static void run_batch(void)
+{
+	char *line = NULL;
+	size_t room = 0;
+
+	syntax.options = test_options();
+	while (getline(&line, &room, stdin) >= 0) {
+		char *words[MAX_WORDS + 2] = { program_invocation_short_name };
+		char *rest = NULL;
+		int count = 1;
+
+		while ((words[count] = strtok_r(count == 1 ? line : NULL, " \t\r\n", &rest)))
+			if (count++ > MAX_WORDS)
+				tool_refuse("a line has more than %d words", MAX_WORDS);
+		if (count == 1)
+			continue;
+
+		int first = parse_options(count, words);
+		run_test(choose_test(count - first, words + first));
+	}
+	if (ferror(stdin))
+		tool_fail("reading standard input: %s", strerror(errno));
+	free(line);
+}
+
+/* Runs the test, or a batch if that is null. */
+static void run_client(const struct test *test)
+{
+	open_end(true);
+	if (!test || test->server)
+		open_control(&end);
+
+	/* The registry opens this one, whatever name it is asked for. */
+	const char *forced = getenv("DAT_ADAPTER");
+
+	report_open(process.csv, forced && *forced ? forced : end.adapter.name);
+	if (test)
+		run_test(test);
+	else
+		run_batch();
 	close_end(&end);
 }
 
@@ -271,17 +394,17 @@ int main(int argc, char **argv)
 	int status = 0;
 
 	tool_raise_descriptor_limit();
-	if (!test) {
+	if (process.server) {
 		open_end(false);
-		tool_listen(&end.scope, chosen.qualifier, end.requests, NULL);
+		tool_listen(&end.scope, process.qualifier, end.requests, NULL);
 		tool_announce(&end.adapter, false);
 		run_server();
 		return EXIT_SUCCESS;
 	}
-	if (chosen.host)
-		end.dest = (struct tool_dest){ .address = tool_resolve(chosen.host),
-					       .qualifier = chosen.qualifier };
-	else if (test->server)
+	if (process.host)
+		end.dest = (struct tool_dest){ .address = tool_resolve(process.host),
+					       .qualifier = process.qualifier };
+	else if (!test || test->server)
 		child = start_child_server();
 	run_client(test);
 	return child && (waitpid(child, &status, 0) != child || status) ? EXIT_FAILURE

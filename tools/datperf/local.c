@@ -3,7 +3,6 @@
 #include "datperf.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -19,6 +18,16 @@ void pin_thread(long cpu)
 	CPU_SET(cpu, &set);
 	if (sched_setaffinity(0, sizeof(set), &set))
 		tool_fail("cannot run on CPU %ld: %s", cpu, strerror(errno));
+}
+
+pthread_t start_thread(void *(*body)(void *), void *argument)
+{
+	pthread_t thread;
+	int error = pthread_create(&thread, NULL, body, argument);
+
+	if (error)
+		tool_fail("pthread_create: %s", strerror(error));
+	return thread;
 }
 
 static DAT_LMR_HANDLE register_buffer(struct end *end)
@@ -81,11 +90,8 @@ void cache_line_pass(struct end *end, long count)
 {
 	struct pingpong pingpong = { .count = count, .cpu = end->cpus[1] };
 	double last = 0;
-	pthread_t thread;
-	int error = pthread_create(&thread, NULL, return_pings, &pingpong);
+	pthread_t thread = start_thread(return_pings, &pingpong);
 
-	if (error)
-		tool_fail("pthread_create: %s", strerror(error));
 	for (long i = 0; i < count; i++) {
 		atomic_store_explicit(&pingpong.ping, i + 1, memory_order_release);
 		take_sample(end, i - 1, &last);

@@ -21,7 +21,7 @@ struct spin {
  */
 static void keep_spinning(const struct lane *lane, struct spin *spin, const char *what)
 {
-	if (lane->yield)
+	if (lane->flags & (LOOP_YIELD | LOOP_REAPER))
 		sched_yield();
 	if (++spin->polls % POLLS_PER_CLOCK_READ)
 		return;
@@ -34,19 +34,28 @@ static void keep_spinning(const struct lane *lane, struct spin *spin, const char
 		tool_fail("%s did not arrive in %ld s", what, tool_timeout);
 }
 
+static bool dequeue(DAT_EVD_HANDLE evd, DAT_EVENT *event)
+{
+	DAT_RETURN ret = dat_evd_dequeue(evd, event);
+
+	if (ret != DAT_SUCCESS && DAT_GET_TYPE(ret) != DAT_QUEUE_EMPTY)
+		tool_check(ret, "dat_evd_dequeue");
+	return ret == DAT_SUCCESS;
+}
+
 static void take(struct lane *lane, DAT_EVD_HANDLE evd, DAT_EVENT *event)
 {
 	struct spin spin = { 0 };
-	DAT_RETURN ret;
+	DAT_COUNT more;
 
-	if (!lane->link.waiter.poll) {
+	if (lane->link.waiter.poll) {
+		while (!dequeue(evd, event))
+			keep_spinning(lane, &spin, "a completion");
+	} else if (lane->link.waiter.cno) {
 		*event = tool_wait(&lane->link.waiter, evd, "a completion");
-		return;
-	}
-	while ((ret = dat_evd_dequeue(evd, event)) != DAT_SUCCESS) {
-		if (DAT_GET_TYPE(ret) != DAT_QUEUE_EMPTY)
-			tool_check(ret, "dat_evd_dequeue");
-		keep_spinning(lane, &spin, "a completion");
+	} else {
+		/* Not tool_wait(), whose reading of the clock would be timed too. */
+		TOOL_CALL(dat_evd_wait, evd, (DAT_TIMEOUT)tool_timeout * 1000000, 1, event, &more);
 	}
 }
 
@@ -62,45 +71,70 @@ static void check(const DAT_EVENT *event, uint64_t cookie, size_t size)
 		  done->user_cookie.as_64, done->transfered_length, cookie, size);
 }
 
-static DAT_RETURN start(struct lane *lane, enum operation operation, DAT_DTO_COOKIE cookie)
+static DAT_RETURN start(struct lane *lane, enum operation operation, DAT_DTO_COOKIE cookie,
+			DAT_COMPLETION_FLAGS flags)
 {
 	DAT_EP_HANDLE ep = lane->link.ep;
+	DAT_COUNT n = lane->segments;
 
 	switch (operation) {
 	case SEND:
-		return dat_ep_post_send(ep, 1, &lane->source, cookie, 0);
+		return dat_ep_post_send(ep, n, lane->source, cookie, flags);
 	case WRITE:
-		return dat_ep_post_rdma_write(ep, 1, &lane->source, cookie, &lane->peer_in, 0);
+		return dat_ep_post_rdma_write(ep, n, lane->source, cookie, &lane->peer_in, flags);
 	case READ:
-		return dat_ep_post_rdma_read(ep, 1, &lane->sink, cookie, &lane->peer_out, 0);
+		return dat_ep_post_rdma_read(ep, n, lane->sink, cookie, &lane->peer_out, flags);
+	case IMMEDIATE:
+		return dat_ib_post_rdma_write_immed(ep, n, lane->source, cookie, &lane->peer_in,
+						    cookie.as_64, flags);
 	case FETCH_ADD:
-		return dat_ib_post_fetch_and_add(ep, 1, &lane->sink, cookie, &lane->peer_in, 0);
+		return dat_ib_post_fetch_and_add(ep, 1, lane->sink, cookie, &lane->peer_in, flags);
 	case COMPARE_SWAP:
 		lane->word++;
-		return dat_ib_post_cmp_and_swap(ep, lane->word - 1, lane->word, &lane->sink, cookie,
-						&lane->peer_in, 0);
+		return dat_ib_post_cmp_and_swap(ep, lane->word - 1, lane->word, lane->sink, cookie,
+						&lane->peer_in, flags);
 	default:
-		return dat_ib_post_send_ud(ep, 1, &lane->source, &lane->peer_ah, cookie, 0);
+		return dat_ib_post_send_ud(ep, n, lane->source, &lane->peer_ah, cookie, flags);
 	}
+}
+
+/* The first request, from this one on, that makes a completion. The last of a pass always does. */
+static uint64_t next_signalled(const struct lane *lane, uint64_t number)
+{
+	return lane->flags & LOOP_SUPPRESS ? MIN(number | (SIGNAL_INTERVAL - 1), lane->last)
+					   : number;
 }
 
 static void post(struct end *end)
 {
 	struct lane *lane = &end->lane;
-	DAT_RETURN ret = start(lane, end->workload.test->operation, tool_cookie(lane->posted++));
+	uint64_t number = lane->posted++;
+	DAT_RETURN ret =
+		start(lane, end->workload.test->operation, tool_cookie(number),
+		      next_signalled(lane, number) == number ? 0 : DAT_COMPLETION_SUPPRESS_FLAG);
 
 	if (ret != DAT_SUCCESS)
 		tool_check(ret, "posting");
 }
 
-/* Dequeues and checks completions until no more than `left` requests are outstanding. */
+/* The store is atomic for the sake of stream_with_reaper(). */
+static void retire(struct lane *lane, const DAT_EVENT *event)
+{
+	uint64_t number = next_signalled(lane, lane->reaped);
+
+	check(event, number, lane->sent_size);
+	__atomic_store_n(&lane->reaped, number + 1, __ATOMIC_RELEASE);
+}
+
+/* Takes completions until no more than `left` requests are outstanding, or none is signalled. */
 static void reap(struct lane *lane, uint64_t left)
 {
 	DAT_EVENT event;
 
-	while (lane->posted - lane->reaped > left) {
+	while (lane->posted - lane->reaped > left &&
+	       next_signalled(lane, lane->reaped) < lane->posted) {
 		take(lane, lane->link.evds.request, &event);
-		check(&event, lane->reaped++, lane->source.segment_length);
+		retire(lane, &event);
 	}
 }
 
@@ -109,16 +143,7 @@ static void receive(struct lane *lane)
 	DAT_EVENT event;
 
 	take(lane, lane->link.evds.receive, &event);
-	check(&event, lane->received++, lane->sink.segment_length);
-}
-
-static void repost(struct lane *lane)
-{
-	DAT_RETURN ret =
-		dat_ep_post_recv(lane->link.ep, 1, &lane->sink, tool_cookie(lane->offered++), 0);
-
-	if (ret != DAT_SUCCESS)
-		tool_check(ret, "dat_ep_post_recv");
+	check(&event, lane->srq ? 0 : lane->received++, lane->received_size);
 }
 
 void take_sample(struct end *end, long i, double *last)
@@ -140,12 +165,12 @@ static void ping_overlapped(struct end *end, long count)
 		post(end);
 		take_sample(end, i - 1, &last);
 		if (i)
-			repost(lane);
+			lane_post_receive(lane);
 		reap(lane, 1);
 		receive(lane);
 	}
 	take_sample(end, count - 1, &last);
-	repost(lane);
+	lane_post_receive(lane);
 	reap(lane, 0);
 }
 
@@ -154,7 +179,7 @@ static void pong_overlapped(struct end *end, long count)
 	for (long i = 0; i < count; i++) {
 		receive(&end->lane);
 		post(end);
-		repost(&end->lane);
+		lane_post_receive(&end->lane);
 		reap(&end->lane, 1);
 	}
 	reap(&end->lane, 0);
@@ -166,7 +191,7 @@ static void ping(struct end *end, long count)
 	struct lane *lane = &end->lane;
 	double last = 0;
 
-	if (end->workload.flags & LOOP_OVERLAP) {
+	if (end->lane.flags & LOOP_OVERLAP) {
 		ping_overlapped(end, count);
 		return;
 	}
@@ -175,7 +200,7 @@ static void ping(struct end *end, long count)
 		take_sample(end, i - 1, &last);
 		reap(lane, 0);
 		receive(lane);
-		repost(lane);
+		lane_post_receive(lane);
 	}
 	take_sample(end, count - 1, &last);
 }
@@ -184,54 +209,100 @@ static void pong(struct end *end, long count)
 {
 	struct lane *lane = &end->lane;
 
-	if (end->workload.flags & LOOP_OVERLAP) {
+	if (end->lane.flags & LOOP_OVERLAP) {
 		pong_overlapped(end, count);
 		return;
 	}
 	for (long i = 0; i < count; i++) {
 		receive(lane);
-		repost(lane);
+		lane_post_receive(lane);
 		post(end);
 		reap(lane, 0);
 	}
 }
 
-static void await_last_byte(const struct end *end, uint8_t value)
+/* Spins until a write of the peer sets the byte. Only a target that polls makes any call. */
+static void await_byte(const struct lane *lane, size_t offset, uint8_t value, struct spin spin)
 {
-	const uint8_t *byte = end->lane.in.data + end->workload.size - 1;
-	struct spin spin = { 0 };
+	DAT_EVENT event;
 
-	while (__atomic_load_n(byte, __ATOMIC_ACQUIRE) != value)
-		keep_spinning(&end->lane, &spin, "the peer's write");
+	while (__atomic_load_n(lane->in.data + offset, __ATOMIC_ACQUIRE) != value) {
+		if (lane->flags & LOOP_TARGET_POLLS && dequeue(lane->link.evds.receive, &event)) {
+			tool_check_completion(&event, "the peer's write");
+			tool_fail("a message came in place of the peer's write");
+		}
+		keep_spinning(lane, &spin, "the peer's write");
+	}
+}
+
+static void drain(struct lane *lane)
+{
+	DAT_EVENT event;
+
+	while (dequeue(lane->link.evds.request, &event))
+		retire(lane, &event);
 }
 
 /*
  * Each end posts a write, reaps its completion, and then spins on the last byte of the other's
- * write without making any call. With --overlap it reaps just before its next post instead.
+ * write. With --overlap it reaps just before its next post instead, and with --drain it takes only
+ * what has already completed. The answer shows that the source has been read, so it may change.
  */
 static void write_and_spin(struct end *end, long count)
 {
 	struct lane *lane = &end->lane;
-	bool overlap = end->workload.flags & LOOP_OVERLAP;
+	size_t offset = end->workload.size - 1;
+	bool drains = lane->flags & LOOP_DRAIN;
 	double last = 0;
 
 	for (long i = 0; i < count; i++) {
 		uint8_t number = 1 + i % 255;
 
 		if (!end->client)
-			await_last_byte(end, number);
-		reap(lane, 0);
-		lane->out.data[end->workload.size - 1] = number;
+			await_byte(lane, offset, number, (struct spin){ 0 });
+		reap(lane, drains ? end->workload.window - 1 : 0);
+		lane->out.data[offset] = number;
 		post(end);
 		if (end->client)
 			take_sample(end, i - 1, &last);
-		reap(lane, overlap);
+		if (drains)
+			drain(lane);
+		else
+			reap(lane, lane->flags & LOOP_OVERLAP ? 1 : 0);
 		if (end->client)
-			await_last_byte(end, number);
+			await_byte(lane, offset, number, (struct spin){ 0 });
 	}
 	if (end->client)
 		take_sample(end, count - 1, &last);
 	reap(lane, 0);
+}
+
+static void *reap_pass(void *argument)
+{
+	struct lane *lane = argument;
+	DAT_EVENT event;
+
+	while (lane->reaped <= lane->last) {
+		take(lane, lane->link.evds.request, &event);
+		retire(lane, &event);
+	}
+	return NULL;
+}
+
+static void stream_with_reaper(struct end *end, long count)
+{
+	struct lane *lane = &end->lane;
+	uint64_t window = end->workload.window;
+	pthread_t reaper = start_thread(reap_pass, lane);
+
+	for (long i = 0; i < count; i++) {
+		struct spin spin = { 0 };
+
+		while (lane->posted - __atomic_load_n(&lane->reaped, __ATOMIC_ACQUIRE) == window)
+			keep_spinning(lane, &spin, "a completion");
+		post(end);
+	}
+	pthread_join(reaper, NULL);
 }
 
 /* A full window is refilled after each completion or, with --burst, after the last of them. */
@@ -239,8 +310,12 @@ static void stream(struct end *end, long count)
 {
 	struct lane *lane = &end->lane;
 	uint64_t window = end->workload.window;
-	uint64_t refill_at = end->workload.flags & LOOP_BURST ? 0 : window - 1;
+	uint64_t refill_at = lane->flags & LOOP_BURST ? 0 : window - 1;
 
+	if (lane->flags & LOOP_REAPER) {
+		stream_with_reaper(end, count);
+		return;
+	}
 	for (long i = 0; i < count; i++) {
 		post(end);
 		if (lane->posted - lane->reaped == window)
@@ -253,7 +328,7 @@ static void receive_stream(struct end *end, long count)
 {
 	for (long i = 0; i < count; i++) {
 		receive(&end->lane);
-		repost(&end->lane);
+		lane_post_receive(&end->lane);
 	}
 }
 
@@ -268,8 +343,8 @@ static void receive_datagrams(struct end *end, long count)
 	end->delivered = 0;
 	while (end->delivered < count) {
 		if (tool_wait_for(&lane->link.waiter, lane->link.evds.receive, 0.02, &event)) {
-			check(&event, lane->received++, lane->sink.segment_length);
-			repost(lane);
+			check(&event, lane->received++, lane->received_size);
+			lane_post_receive(lane);
 			end->delivered++;
 		} else if (message_pending(end) || tool_now() > deadline) {
 			break;
@@ -288,19 +363,22 @@ static void one_at_a_time(struct end *end, long count)
 	}
 }
 
-/* The target of RDMA makes no call, except to ask once a second if it is still connected. */
-static void passive_target(struct end *end, long count)
+/* Unless it polls, the target of RDMA only asks, about once a second, if it is still connected. */
+static void target(struct end *end, long count)
 {
-	const uint8_t *done = end->lane.in.data + end->workload.size;
-	long seconds =
-		tool_timeout + (long)tool_time_for((double)count, (double)end->workload.size);
+	const struct lane *lane = &end->lane;
+	size_t done = end->workload.size;
+	double seconds = (double)tool_timeout + tool_time_for((double)count, (double)done);
+	double deadline = tool_now() + 1e6 * seconds;
 	DAT_EP_STATE state = DAT_EP_STATE_CONNECTED;
 
-	for (long sleeps = 1; !__atomic_load_n(done, __ATOMIC_ACQUIRE); sleeps++) {
-		tool_sleep(0.005);
-		if (sleeps % 200 == 0)
-			TOOL_CALL(dat_ep_get_status, end->lane.link.ep, &state, NULL, NULL);
-		if (state != DAT_EP_STATE_CONNECTED || sleeps / 200 > seconds)
+	if (lane->flags & LOOP_TARGET_POLLS)
+		await_byte(lane, done, lane->out.data[done], (struct spin){ .deadline = deadline });
+	for (long sleeps = 1; !__atomic_load_n(lane->in.data + done, __ATOMIC_ACQUIRE); sleeps++) {
+		tool_sleep(0.002);
+		if (sleeps % 500 == 0)
+			TOOL_CALL(dat_ep_get_status, lane->link.ep, &state, NULL, NULL);
+		if (state != DAT_EP_STATE_CONNECTED || tool_now() > deadline)
 			tool_fail("the client did not finish");
 	}
 }
@@ -312,7 +390,7 @@ void release_server(struct end *end)
 	DAT_RMR_TRIPLET place = { lane->peer_in.virtual_address + end->workload.size, 1,
 				  lane->peer_in.rmr_context };
 
-	if (end->workload.test->server != passive_target)
+	if (end->workload.test->server != target)
 		return;
 	TOOL_CALL(dat_ep_post_rdma_write, lane->link.ep, 1, &flag, tool_cookie(0), &place, 0);
 	tool_complete(&lane->link.waiter, lane->link.evds.request, "the end of a pass");
@@ -342,19 +420,44 @@ static void connect_and_disconnect(struct end *end, long count)
 void blocking_rounds(struct end *end, long count)
 {
 	struct lane *lane = &end->lane;
+	bool polled = lane->link.waiter.poll;
 
 	lane->link.waiter.poll = false;
+	lane->last = lane->posted + count - 1;
 	for (long leg = 0; leg < 2 * count; leg++) {
 		if (leg % 2 == end->client) {
 			receive(lane);
-			repost(lane);
+			lane_post_receive(lane);
 		} else {
 			tool_sleep(0.0005);
 			post(end);
 			reap(lane, 0);
 		}
 	}
-	lane->link.waiter.poll = !(end->workload.flags & LOOP_WAIT);
+	lane->link.waiter.poll = polled;
+}
+
+unsigned flags_of(const struct test *test)
+{
+	enum operation operation = test->operation;
+	unsigned flags = LOOP_WAIT;
+
+	if (!test->server || operation == CONNECT)
+		return flags;
+	flags |= LOOP_YIELD | LOOP_CNO | LOOP_SLEEPER;
+	if (test->streams)
+		flags |= LOOP_SUPPRESS | LOOP_BURST | LOOP_REAPER;
+	if (test->legs == 2)
+		flags |= LOOP_SUPPRESS | LOOP_OVERLAP;
+	if (!test->one_size)
+		flags |= LOOP_SPLIT;
+	if (operation == SEND || operation == IMMEDIATE)
+		flags |= LOOP_SRQ;
+	if (test->server == target)
+		flags |= LOOP_TARGET_POLLS;
+	if (test->server == write_and_spin)
+		flags |= LOOP_TARGET_POLLS | LOOP_DRAIN;
+	return flags;
 }
 
 /* The control connection names a test by its index, so new tests go at the end. */
@@ -362,15 +465,13 @@ const struct test tests[] = {
 	{ "send_lat", ping, pong, SEND, .legs = 2 },
 	{ "send_bw", stream, receive_stream, SEND, .legs = 1, .streams = true },
 	{ "write_lat", write_and_spin, write_and_spin, WRITE, .legs = 2 },
-	{ "write_bw", stream, passive_target, WRITE, .legs = 1, .streams = true },
-	{ "read_lat", one_at_a_time, passive_target, READ, .legs = 1 },
-	{ "read_bw", stream, passive_target, READ, .legs = 1, .streams = true },
-	{ "fadd_lat", one_at_a_time, passive_target, FETCH_ADD, .legs = 1, .one_size = true },
-	{ "fadd_bw", stream, passive_target, FETCH_ADD, .legs = 1, .streams = true,
-	  .one_size = true },
-	{ "cswap_lat", one_at_a_time, passive_target, COMPARE_SWAP, .legs = 1, .one_size = true },
-	{ "cswap_bw", stream, passive_target, COMPARE_SWAP, .legs = 1, .streams = true,
-	  .one_size = true },
+	{ "write_bw", stream, target, WRITE, .legs = 1, .streams = true },
+	{ "read_lat", one_at_a_time, target, READ, .legs = 1 },
+	{ "read_bw", stream, target, READ, .legs = 1, .streams = true },
+	{ "fadd_lat", one_at_a_time, target, FETCH_ADD, .legs = 1, .one_size = true },
+	{ "fadd_bw", stream, target, FETCH_ADD, .legs = 1, .streams = true, .one_size = true },
+	{ "cswap_lat", one_at_a_time, target, COMPARE_SWAP, .legs = 1, .one_size = true },
+	{ "cswap_bw", stream, target, COMPARE_SWAP, .legs = 1, .streams = true, .one_size = true },
 	{ "ud_lat", ping, pong, DATAGRAM, .legs = 2 },
 	{ "ud_bw", stream, receive_datagrams, DATAGRAM, .legs = 1, .streams = true },
 	{ "connect", connect_and_disconnect, connect_and_disconnect, CONNECT, .legs = 1,
@@ -379,5 +480,7 @@ const struct test tests[] = {
 	{ "register", register_pass, NULL, .legs = 1 },
 	{ "memcpy", copy_pass, NULL, .legs = 1, .streams = true },
 	{ "cacheline", cache_line_pass, NULL, .legs = 2, .one_size = true },
+	{ "immed_lat", ping, pong, IMMEDIATE, .legs = 2 },
+	{ "immed_bw", stream, receive_stream, IMMEDIATE, .legs = 1, .streams = true },
 };
 const size_t test_count = TOOL_COUNT(tests);

@@ -3,6 +3,7 @@
 #include "datperf.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static const struct {
 	const char *title;
@@ -14,23 +15,39 @@ static const struct {
 };
 
 static bool as_csv;
+static const char *adapter_name;
 
-static void print_line(const char *name, char cells[][32])
+static void print_text(const char *text)
+{
+	if (!as_csv || !strpbrk(text, ",\"\r\n")) {
+		fputs(text, stdout);
+		return;
+	}
+	putchar('"');
+	for (; *text; text++)
+		printf("%s%c", *text == '"' ? "\"" : "", *text);
+	putchar('"');
+}
+
+static void print_line(const char *name, char cells[][32], const char *adapter)
 {
 	printf("%-*s", as_csv ? 0 : 20, name);
 	for (size_t i = 0; i < TOOL_COUNT(columns); i++)
 		printf("%c%*s", as_csv ? ',' : ' ', as_csv ? 0 : columns[i].width, cells[i]);
+	putchar(as_csv ? ',' : ' ');
+	print_text(adapter);
 	putchar('\n');
 }
 
-void report_open(bool csv)
+void report_open(bool csv, const char *adapter)
 {
 	char cells[TOOL_COUNT(columns)][32];
 
 	as_csv = csv;
+	adapter_name = adapter;
 	for (size_t i = 0; i < TOOL_COUNT(columns); i++)
 		snprintf(cells[i], sizeof(cells[i]), "%s", columns[i].title);
-	print_line("test", cells);
+	print_line("test", cells, "adapter");
 }
 
 void report(const struct row *row)
@@ -50,7 +67,7 @@ void report(const struct row *row)
 				 values[i]);
 	}
 	snprintf(name, sizeof(name), "%s%s", row->name, row->suffix);
-	print_line(name, cells);
+	print_line(name, cells, adapter_name);
 }
 
 struct row blank_row(const char *name, const char *suffix, long size, long count, double elapsed)
