@@ -1,1 +1,1 @@
-"""The parts of scripts/bench: running programs, the rows to measure, tables and plots."""
+"""The parts of scripts/bench."""

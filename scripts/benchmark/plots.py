@@ -1,98 +1,100 @@
-"""Latency and bandwidth against message size, as SVG files."""
+"""SVG files: a heat map of a grid, and curves from the output of the OSU benchmarks."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from html import escape
+from itertools import cycle
 from pathlib import Path
-from statistics import median
 
-from .programs import Setup, Times
-from .rows import (BANDWIDTH, KIB, MEDIAN, MEMCPY, MIB, PUT_LAT, SEND_BW, SEND_LAT, TAG_BW, TAG_LAT,
-                   TCP_LAT, TCP_TAG_LAT, WRITE_BW, WRITE_LAT, Metric, Peers, Runner, named)
-from .tables import progress
+from .grids import Grid
+from .measure import Cell
+from .programs import Failure
+from .tables import figure, summary
 
-SIZES = [8, 64, 512, 4 * KIB, 32 * KIB, 256 * KIB, MIB]
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#777777"]
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#777777"]
 
 
-def mapped(runner: Runner) -> Runner:
-    def run(setup: Setup, size: int) -> Times:
-        return runner(replace(setup, mapped=True), size)
-
-    return run
-
-
-# Where several versions of a peer are installed, each point is that of the fastest.
-PLOTS: dict[str, tuple[str, Metric, dict[str, Peers]]] = {
-    "latency": ("Send latency", MEDIAN, {
-        "dapl-ng shm": named("", SEND_LAT),
-        "UCX tag_lat": TAG_LAT,
-        "dapl-ng tcp": named("", TCP_LAT),
-        "UCX tag_lat on TCP": TCP_TAG_LAT,
-    }),
-    "write-latency": ("RDMA write latency on shm", MEDIAN, {
-        "dapl-ng, mapped": named("", mapped(WRITE_LAT)),
-        "UCX ucp_put_lat": PUT_LAT,
-        "dapl-ng, by default": named("", WRITE_LAT),
-    }),
-    "bandwidth": ("Bandwidth", BANDWIDTH, {
-        "dapl-ng shm send": named("", SEND_BW),
-        "UCX tag_bw": TAG_BW,
-        "dapl-ng shm RDMA write": named("", WRITE_BW),
-        "memcpy": named("", MEMCPY),
-    }),
-}
+def svg(width: int, height: int, parts: Iterable[str]) -> str:
+    return "\n".join([
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
+        f'height="{height}" font-family="sans-serif" font-size="12">',
+        '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
 
 
-def size_name(size: int) -> str:
-    return f"{size // MIB} MiB" if size >= MIB else f"{size // KIB} KiB" if size >= KIB else f"{size} B"
+def text(x: float, y: float, words: str, anchor: str = "start", style: str = "") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" {style}>{escape(words)}</text>'
 
 
-def draw(title: str, series: dict[str, list[float]]) -> str:
-    """An SVG of values against SIZES, with both axes logarithmic."""
-    left, right, top, bottom = 60, 500, 40, 340
-    logs = [math.log10(value) for values in series.values() for value in values]
+def line(points: Sequence[tuple[float, float]], colour: str = "#dddddd", width: int = 1) -> str:
+    path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+    return f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="{width}"/>'
+
+
+def shade(ratio: float) -> str:
+    """White at 1, deepening to blue at a quarter and to orange at four."""
+    depth = min(1.0, abs(math.log(ratio, 4)))
+    full = (86, 160, 220) if ratio < 1 else (235, 120, 50)
+    return "#" + "".join(f"{round(255 + depth * (part - 255)):02x}" for part in full)
+
+
+def heat_map(grid: Grid, cells: Sequence[Cell]) -> str:
+    bold = 'font-weight="bold"'
+    sizes = sorted({size for row in grid.rows for size in row.sizes})
+    notes = [*textwrap.wrap(summary(grid, cells), 115),
+             "Our time over the peer's, by bytes. Blue is faster; bold is over the target."]
+    left, top, width, height = 170, 56 + 16 * len(notes), 64, 20
+    parts = [text(10, 20, grid.title, style=bold),
+             *(text(10, 38 + 16 * i, note) for i, note in enumerate(notes)),
+             *(text(left + width * (i + 0.5), top - 6, f"{size:,}", "middle")
+               for i, size in enumerate(sizes)),
+             *(text(left - 8, top + height * i + 14, row.name, "end")
+               for i, row in enumerate(grid.rows))]
+    for cell in cells:
+        x, y = left + width * sizes.index(cell.size), top + height * grid.rows.index(cell.row)
+        parts += [f'<rect x="{x}" y="{y}" width="{width - 1}" height="{height - 1}" '
+                  f'fill="{shade(cell.ratio)}"/>',
+                  text(x + width / 2, y + 14, figure(cell.ratio, 2), "middle",
+                       bold if cell.missed else "")]
+    return svg(left + width * max(10, len(sizes)) + 10, top + height * len(grid.rows) + 10, parts)
+
+
+def read_osu(path: Path) -> tuple[str, dict[int, float]]:
+    """The heading of the second column, and its value at each size above 0."""
+    content = path.read_text("utf-8-sig", "replace")
+    heading = re.search(r"(?m)^# Size\s+(\S+(?: \S+)*)", content)
+    points = re.findall(r"(?m)^(\d+)[ \t]+(\d+\.\d+)\s", content + "\n")
+    values = {int(size): float(value) for size, value in points if int(size) and float(value)}
+    if not heading or not values:
+        raise Failure(f"{path} is not the output of an OSU benchmark")
+    return heading[1], values
+
+
+def curves(title: str, files: Sequence[Path]) -> str:
+    """A curve for each file, with both axes logarithmic."""
+    headings, series = zip(*map(read_osu, files))
+    if len({heading.split()[-1] for heading in headings}) > 1:
+        raise Failure(f"the files of {title} differ in their units")
+    left, right, top, bottom = 70, 540, 40, 340
+    logs = [math.log10(value) for values in series for value in values.values()]
     low, high = math.floor(min(logs)), math.floor(max(logs)) + 1
+    octaves = max(1, *(math.ceil(math.log2(max(values))) for values in series))
 
     def x_of(size: int) -> float:
-        return left + (right - left) * math.log(size / SIZES[0], SIZES[-1] / SIZES[0])
+        return left + (right - left) * math.log2(size) / octaves
 
     def y_of(value: float) -> float:
         return bottom - (bottom - top) * (math.log10(value) - low) / (high - low)
 
-    def text(x: float, y: float, words: str, anchor: str, colour: str = "black") -> str:
-        return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" fill="{colour}">{words}</text>'
-
-    def line(points: Sequence[tuple[float, float]], colour: str, width: int) -> str:
-        path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-        return f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="{width}"/>'
-
-    parts = ['<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 690 375" width="690" '
-             'height="375" font-family="sans-serif" font-size="12">',
-             '<rect width="100%" height="100%" fill="white"/>', text(left, top - 16, title, "start")]
-    for size in SIZES:
-        parts += [line([(x_of(size), top), (x_of(size), bottom)], "#dddddd", 1),
-                  text(x_of(size), bottom + 18, size_name(size), "middle")]
+    parts = [text(left, top - 16, f"{title}: {headings[0]} by bytes")]
+    for size in (1 << power for power in range(0, octaves + 1, 3)):
+        parts += [line([(x_of(size), top), (x_of(size), bottom)]),
+                  text(x_of(size), bottom + 18, f"{size:,}", "middle")]
     for value in (10.0**power for power in range(low, high + 1)):
-        parts += [line([(left, y_of(value)), (right, y_of(value))], "#dddddd", 1),
-                  text(left - 8, y_of(value) + 4, f"{value:g}", "end")]
-    for index, ((name, values), colour) in enumerate(zip(series.items(), COLOURS)):
-        parts += [line(list(zip(map(x_of, SIZES), map(y_of, values))), colour, 2),
-                  text(right + 16, top + 12 + 20 * index, name, "start", colour)]
-    return "\n".join([*parts, "</svg>\n"])
-
-
-def plot(setup: Setup, directory: Path, rounds: int) -> None:
-    setup = replace(setup, milliseconds=max(1, setup.milliseconds // 4))
-    directory.mkdir(parents=True, exist_ok=True)
-    for name, (title, metric, curves) in PLOTS.items():
-        runners = [(label, run) for label, peers in curves.items() for run in peers(setup).values()]
-        series: dict[str, list[float]] = {label: [] for label in curves}
-        for size in SIZES:
-            progress(f"{name} at {size_name(size)}")
-            runs = [[metric.time(run(setup, size)) for _, run in runners] for _ in range(rounds)]
-            medians = [(label, median(times)) for (label, _), times in zip(runners, zip(*runs))]
-            for label, values in series.items():
-                values.append(metric.shown(min(t for each, t in medians if each == label), size))
-        (directory / f"{name}.svg").write_text(draw(f"{title}, {metric.unit}", series), "utf-8")
-    progress("")
+        parts += [line([(left, y_of(value)), (right, y_of(value))]),
+                  text(left - 8, y_of(value) + 4, figure(value, 1), "end")]
+    for index, (path, values, colour) in enumerate(zip(files, series, cycle(COLOURS))):
+        parts += [line([(x_of(size), y_of(value)) for size, value in values.items()], colour, 2),
+                  text(right + 16, top + 12 + 20 * index, path.stem, style=f'fill="{colour}"')]
+    return svg(820, 375, parts)

@@ -1,84 +1,64 @@
-"""Measures the rows, and presents them as Markdown tables."""
+"""The results as text, and as Markdown in a page."""
 
 import math
 import re
-import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean
 
-from .programs import Failure, Setup, datperf_rows
-from .rows import OURS, Row
-
-# For one row, each program's time in each round.
-Results = dict[str, list[float]]
-
-
-def progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+from .grids import SHORT, Grid
+from .measure import Cell
+from .programs import SHM, TCP, Datperf, Failure, Setup
 
 
 def markdown(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in [header, ["---"] * len(header), *lines])
 
 
-def figure(value: float) -> str:
-    """Three significant digits, with no exponent."""
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(value))) if value > 0 else 0}f}"
+def figure(value: float, digits: int = 3) -> str:
+    """So many significant digits, with no exponent."""
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(value))) if value > 0 else 0}f}"
 
 
-def measure(setup: Setup, rows: Sequence[Row], rounds: int) -> dict[str, Results]:
-    """A row that fails is reported and left out, so that it does not cost the whole run."""
-    results: dict[str, Results] = {row.name: defaultdict(list) for row in rows}
-    for number in range(rounds):
-        for row in (row for row in rows if row.name in results):
-            progress(f"round {number + 1} of {rounds}: {row.name}")
-            try:
-                for name, times in row.run(setup, row.size, number % 2 == 1).items():
-                    results[row.name][name].append(row.metric.time(times))
-            except Failure as failure:
-                progress("")
-                print(f"bench: {row.name}: {failure}", file=sys.stderr)
-                del results[row.name]
-    progress("")
-    return results
+def summary(grid: Grid, cells: Sequence[Cell]) -> str:
+    total = sum(len(row.sizes) for row in grid.rows)
+    absent = f" No figure for {total - len(cells)} of {total} cells." if len(cells) < total else ""
+    if not cells:
+        return absent.strip()
+
+    def against(ratio: float, limit: float | None) -> str:
+        return figure(ratio) + (f" (target {limit:g})" if limit else "")
+
+    worst = max(cells, key=lambda cell: cell.ratio)
+    mean = geometric_mean(cell.ratio for cell in cells)
+    missed = sum(cell.missed for cell in cells)
+    return (f"Geometric mean {against(mean, grid.limit)}. "
+            f"Worst cell {against(worst.ratio, worst.row.limit)}: "
+            f"{worst.row.name}, {worst.size:,} B, {figure(worst.ours)} µs."
+            + (f" Over the target in {missed} of {total} cells." if missed else "") + absent)
 
 
-def describe(row: Row, results: Results) -> list[str]:
-    """The peer that is shown is the one against which we do worst."""
-    ratios = {name: [us / peer for us, peer in zip(results[OURS], times)]
-              for name, times in results.items() if name != OURS}
-    peer = max(ratios, key=lambda name: median(ratios[name]))
-    ratio = median(ratios[peer])
-    cells = [row.work, peer,
-             *(f"{figure(row.metric.shown(median(results[name]), row.size))} {row.metric.unit}"
-               for name in (OURS, peer)),
-             f"**{figure(ratio)}**", f"{figure(min(ratios[peer]))} to {figure(max(ratios[peer]))}"]
-    if row.target is None:
-        return cells
-    return [*cells, f"at most {row.target:g}", "yes" if ratio <= row.target else "**no**"]
+def listing(grid: Grid, cells: Sequence[Cell]) -> str:
+    layout = "{:32} {:>8} {:>9} {:>9} {:>7} {:>13} {:>6} {:>7} {}"
+    lines = [layout.format("cell", "bytes", "ours_us", "peer_us", "ratio", "range", "rounds",
+                           "line_ns", "")]
+    lines += [layout.format(f"{grid.name} {cell.row.name}", cell.size,
+                            *map(figure, (cell.ours, cell.peer, cell.ratio)),
+                            f"{figure(min(cell.ratios), 2)}-{figure(max(cell.ratios), 2)}",
+                            len(cell.ratios), round(1000 * cell.cache_line),
+                            "over" if cell.missed else "") for cell in cells]
+    return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
-def comparison(rows: Sequence[Row], results: dict[str, Results]) -> str:
-    header = ["Work", "Compared with", "Ours", "The other", "Time ratio", "Range of ratios"]
-    header += ["Target", "Met"] if rows[0].target else []
-    return markdown(header, [describe(row, results[row.name]) if row.name in results
-                             else [row.work, "**the run failed**", *[""] * (len(header) - 2)]
-                             for row in rows])
-
-
-def object_costs(setup: Setup, rounds: int) -> str:
+def object_costs(setup: Setup) -> str:
     lines = []
-    for ia in ("shm", "tcp"):
-        progress(f"scale on {ia}")
-        runs = [datperf_rows(setup, ia, "scale") for _ in range(rounds)]
-        lines += [[ia, name, *(figure(median(float(run[2 * kind + step][column]) for run in runs))
-                               for column in ("mean_us", "memory_each") for step in (0, 1))]
+    for ia in (SHM, TCP):
+        rows = Datperf(ia, "").batch(setup).run("scale", 6)
+        setup.stop()
+        lines += [[SHORT[ia], name, *(figure(float(rows[2 * kind + step][column]))
+                                      for column in ("mean_us", "memory_each") for step in (0, 1))]
                   for kind, name in enumerate(["Queued event", "LMR", "Connection"])]
-    progress("")
-    return markdown(["Provider", "Object", "µs at 1,000", "µs at 10,000", "Bytes at 1,000",
+    return markdown(["Adapter", "Object", "µs at 1,000", "µs at 10,000", "Bytes at 1,000",
                      "Bytes at 10,000"], lines)
 
 
