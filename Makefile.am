@@ -51,6 +51,7 @@ include doc/automake.mk
 include debian/automake.mk
 
 if HAVE_CHECK
+include test/harness/automake.mk
 include test/core/automake.mk
 include test/registry/automake.mk
 include test/conformance/automake.mk

@@ -1,7 +1,10 @@
 check_LTLIBRARIES += %D%/libfixture.la
 %C%_libfixture_la_SOURCES = %D%/fixture.h %D%/fixture.c %D%/expect.c
-%C%_libfixture_la_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-%C%_libfixture_la_LIBADD = libdat2.la $(CHECK_LIBS)
+%C%_libfixture_la_LIBADD = test/harness/libharness.la libdat2.la
+
+# A program that links these has its own definition of every DAT function; see remote.h.
+SECOND_PROCESS = %D%/remote/calls.c %D%/remote/marshal.c %D%/remote/process.c \
+	%D%/remote/call.h %D%/remote/forward.h %D%/remote/remote.h
 
 check_PROGRAMS += %D%/conformance
 %C%_conformance_SOURCES = \
@@ -20,11 +23,11 @@ check_PROGRAMS += %D%/conformance
 	%D%/features.c \
 	%D%/handles.c \
 	%D%/hold.c \
-	%D%/ledger.c \
 	%D%/limits.c \
 	%D%/listen.c \
 	%D%/main.c \
 	%D%/memory.c \
+	%D%/mixed.c \
 	%D%/model.c \
 	%D%/network.c \
 	%D%/observe.c \
@@ -46,17 +49,12 @@ check_PROGRAMS += %D%/conformance
 	%D%/window.c \
 	%D%/hold.h \
 	%D%/suite.h \
-	%D%/remote/calls.c \
-	%D%/remote/marshal.c \
-	%D%/remote/process.c \
-	%D%/remote/call.h \
-	%D%/remote/forward.h \
-	%D%/remote/remote.h
+	$(SECOND_PROCESS)
 %C%_conformance_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 %C%_conformance_LDADD = %D%/libfixture.la libdat2.la $(CHECK_LIBS) -ldl
 %C%_conformance_LDFLAGS = -no-install
 
-TESTS += %D%/shm.sh %D%/shm-two-processes.sh %D%/shm-without-cma.sh
-TESTS += %D%/tcp.sh %D%/tcp-two-processes.sh
-EXTRA_DIST += %D%/dat.conf %D%/run.bash %D%/shm.sh %D%/shm-two-processes.sh \
-	%D%/shm-without-cma.sh %D%/tcp.sh %D%/tcp-two-processes.sh %D%/two-processes-job.sh
+CONFORMANCE_TESTS = %D%/shm.sh %D%/shm-two-processes.sh %D%/shm-without-cma.sh \
+	%D%/tcp.sh %D%/tcp-two-processes.sh %D%/shm-tcp.sh %D%/shm-tcp-apart.sh %D%/shm-tcp-with-tcp.sh
+TESTS += $(CONFORMANCE_TESTS)
+EXTRA_DIST += $(CONFORMANCE_TESTS) %D%/dat.conf %D%/run.bash %D%/two-processes-job.sh

@@ -9,21 +9,6 @@ static size_t mtu(void)
 	return strtoul(named_attr(&attr, "DAT_IB_TRANSPORT_MTU"), NULL, 10);
 }
 
-static void send_datagram(struct side *from, struct side *to, size_t length)
-{
-	static unsigned seed;
-
-	fill(from->buffer->bytes, length, ++seed);
-	OK(post(to, DAT_DTO_RECEIVE, 0, GRH_SIZE + length, 1));
-	OK(post(from, DAT_IB_DTO_SEND_UD, 0, length, 2));
-
-	DAT_EVENT event = expect_done(from, DAT_IB_DTO_SEND_UD, length, 2);
-	EQUAL(extension_of(&event).type, DAT_IB_UD_SEND);
-	event = expect_done(to, DAT_IB_DTO_RECV_UD, GRH_SIZE + length, 1);
-	EQUAL(extension_of(&event).type, DAT_IB_UD_RECV);
-	REQUIRE(holds(to->buffer->bytes + GRH_SIZE, length, seed));
-}
-
 static DAT_CR_HANDLE request_address(char *text)
 {
 	DAT_CR_PARAM param;

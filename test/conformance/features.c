@@ -64,21 +64,6 @@ static bool is_described_as(const char *adapter, const char *prefix)
 	return found;
 }
 
-/* An attribute that is missing excuses nothing. */
-static bool is_denied(const DAT_PROVIDER_ATTR *provider, const char *name)
-{
-	const char *value = named_attr(provider, name);
-
-	return value && !strcmp(value, "FALSE");
-}
-
-static bool uses_verbs(const DAT_PROVIDER_ATTR *provider)
-{
-	const char *name = named_attr(provider, "DAT_IB_PROVIDER_NAME");
-
-	return !name || !strcmp(name, "CMA") || !strcmp(name, "SCM") || !strcmp(name, "UCM");
-}
-
 void learn_adapter(const DAT_IA_ATTR *adapter, const DAT_PROVIDER_ATTR *provider)
 {
 	const struct sockaddr_in *address = (const void *)adapter->ia_address_ptr;

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-char *ia_name;
-
 void side_open(struct side *side)
 {
 	if (side->ia)
@@ -62,6 +60,20 @@ const char *named_attr(const DAT_PROVIDER_ATTR *attr, const char *name)
 		if (!strcmp(attr->provider_specific_attr[i].name, name))
 			return attr->provider_specific_attr[i].value;
 	return NULL;
+}
+
+bool is_denied(const DAT_PROVIDER_ATTR *provider, const char *name)
+{
+	const char *value = named_attr(provider, name);
+
+	return value && !strcmp(value, "FALSE");
+}
+
+bool uses_verbs(const DAT_PROVIDER_ATTR *provider)
+{
+	const char *name = named_attr(provider, "DAT_IB_PROVIDER_NAME");
+
+	return !name || !strcmp(name, "CMA") || !strcmp(name, "SCM") || !strcmp(name, "UCM");
 }
 
 DAT_EVD_HANDLE make_evd(const struct side *side, DAT_COUNT length, DAT_EVD_FLAGS flags)

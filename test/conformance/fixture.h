@@ -1,21 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * What tests of the public API share: open adapters, connections between them, registered buffers,
- * and assertions about events. Anything unexpected fails the running Check test.
+ * and assertions about events. Anything unexpected fails the running test.
  */
 #ifndef TEST_CONFORMANCE_FIXTURE_H
 #define TEST_CONFORMANCE_FIXTURE_H
 
+#include "harness/require.h"
+
 #include <dat2/dat_ib_extensions.h>
 #include <dat2/dat_ng_extensions.h>
 #include <dat2/udat.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
-#define MS 1000 /* as a DAT_TIMEOUT */
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define EVERY_RIGHT (DAT_MEM_PRIV_ALL_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC)
 
 enum {
@@ -26,44 +24,6 @@ enum {
 		200, /* a send or write this small may be copied without a look at its key */
 	QUIET_PERIOD = 20 * MS, /* how long to look for something that should not happen */
 };
-
-extern char *ia_name;             /* the adapter that side_open() opens */
-extern DAT_TIMEOUT event_timeout; /* how long an expected event may take */
-
-/*
- * Assertions. Check's own write a record each time they pass, which is too slow for a data path.
- * A failure inside the fixture names the last assertion that the test itself reached.
- */
-struct place {
-	const char *file;
-	int line;
-};
-
-#define HERE ((struct place){ __FILE__, __LINE__ })
-#define FAIL(...) fail_at(HERE, __VA_ARGS__)
-#define REQUIRE(condition) ((condition) ? note_place(HERE) : FAIL("not true: %s", #condition))
-#define EQUAL(got, wanted) check_equal(HERE, #got, (int64_t)(got), (int64_t)(wanted))
-#define RETURNS(call, code) check_return(HERE, #call, (call), (code), ~0U)
-#define OK(call) RETURNS(call, DAT_SUCCESS)
-#define FAILS(call, type) check_return(HERE, #call, (call), DAT_##type, DAT_TYPE_MASK)
-#define FAILS_WITH(call, type, subtype) RETURNS(call, DAT_CLASS_ERROR | DAT_##type | DAT_##subtype)
-#define BAD_ARG(call, n) FAILS_WITH(call, INVALID_PARAMETER, INVALID_ARG##n)
-#define BAD_HANDLE(call, kind) FAILS_WITH(call, INVALID_HANDLE, INVALID_HANDLE_##kind)
-#define BAD_STATE(call, state) FAILS_WITH(call, INVALID_STATE, INVALID_STATE_##state)
-
-/* Spins until the condition holds, making no library call of its own. */
-#define EVENTUALLY(condition)                                                                      \
-	for (int64_t deadline_ = now_us() + event_timeout; !(condition);)                          \
-	keep_trying(HERE, #condition, deadline_)
-
-__attribute__((noreturn, format(printf, 2, 3))) void fail_at(struct place place, const char *format,
-							     ...);
-void note_place(struct place place);
-void check_equal(struct place place, const char *what, int64_t got, int64_t wanted);
-void check_return(struct place place, const char *call, DAT_RETURN got, DAT_RETURN wanted,
-		  DAT_RETURN mask);
-void keep_trying(struct place place, const char *condition, int64_t deadline);
-int64_t now_us(void);
 
 /* Another process, in which a side's adapter and buffers live. See remote/remote.h. */
 struct host {
@@ -111,6 +71,9 @@ void side_listen(struct side *side);
 DAT_PROVIDER_ATTR provider_attr(const struct side *side);
 /* The value of a provider-specific attribute, or NULL. */
 const char *named_attr(const DAT_PROVIDER_ATTR *attr, const char *name);
+/* Whether it is "FALSE". One that is missing excuses nothing. */
+bool is_denied(const DAT_PROVIDER_ATTR *provider, const char *name);
+bool uses_verbs(const DAT_PROVIDER_ATTR *provider);
 
 DAT_EVD_HANDLE make_evd(const struct side *side, DAT_COUNT length, DAT_EVD_FLAGS flags);
 DAT_EP_ATTR usual_attr(void);

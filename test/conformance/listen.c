@@ -88,7 +88,7 @@ TEST(a_qualifier_has_one_listener)
 	FAILS(dat_rsp_create(b->ia, b->qualifier, b->ep, b->cr_evd, &sp), CONN_QUAL_IN_USE);
 	EQUAL(state_of(b->ep), DAT_EP_STATE_UNCONNECTED);
 	/* Adapters that share an IP address share its qualifiers. The code has no class bit. */
-	if (b->limits.ia_address_ptr->sa_family == AF_INET)
+	if (b->limits.ia_address_ptr->sa_family == AF_INET && !getenv("PEER_NETWORK"))
 		RETURNS(listen_on(a, b->qualifier, DAT_PSP_CONSUMER_FLAG, &sp),
 			DAT_CONN_QUAL_IN_USE);
 	accept_and_use(request(b->psp, b->qualifier));

@@ -69,6 +69,11 @@ void skip(const char *format, ...)
 	abort();
 }
 
+static void fail_in_check(const char *message)
+{
+	ck_abort_msg("%s", message);
+}
+
 void add_test(const TTest *test, int cases, enum processes processes)
 {
 	if (entry_count == MAX_TESTS)
@@ -244,6 +249,7 @@ int main(int argc, char **argv)
 	}
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	ia_name = argv[optind];
+	report_failure = fail_in_check;
 	/* This also loads the provider, which each test would otherwise do again. */
 	if (!open_late && !probe_adapter())
 		return 1;

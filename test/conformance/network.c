@@ -39,15 +39,17 @@ void enter_own_network(void)
 	close(control);
 }
 
-size_t loopback_bytes(void)
+size_t bytes_received_on(const char *interface)
 {
 	FILE *file = fopen("/proc/thread-self/net/dev", "re");
 	char line[512];
+	char label[IFNAMSIZ + 2];
 	size_t bytes = 0;
 
 	REQUIRE(file);
+	snprintf(label, sizeof(label), " %s:", interface);
 	while (fgets(line, sizeof(line), file))
-		if (strstr(line, " lo:"))
+		if (strstr(line, label))
 			bytes = strtoull(strchr(line, ':') + 1, NULL, 10);
 	fclose(file);
 	return bytes;

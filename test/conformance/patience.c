@@ -3,20 +3,19 @@
 #include "suite.h"
 
 #include <signal.h>
-#include <sys/wait.h>
 
 /* As a batch system does: this process stops too, and then both go on. */
 static void suspend_self(useconds_t duration)
 {
 	pid_t self = getpid();
-	pid_t child = fork();
+	pid_t child = fork_child();
 
 	if (!child) {
 		kill(self, SIGSTOP);
 		usleep(duration);
 		_exit(kill(self, SIGCONT));
 	}
-	EQUAL(waitpid(child, NULL, 0), child);
+	require_clean_exit(child);
 }
 
 /* The long send is more than the sockets hold, so that the peer's kernel closes its window. */
@@ -60,13 +59,13 @@ TEST(a_graceful_disconnect_goes_on_while_sends_complete)
 	const int count = 12;
 
 	need(RNR_RETRY);
-	setenv("DAPL_DRAIN_TIMEOUT_MS", scaled(true, false) ? "1000" : "4000", 1);
+	setenv("DAPL_DRAIN_TIMEOUT_MS", is_software_adapter() ? "1000" : "4000", 1);
 	connect_pair(a, b);
 	for (int i = 0; i < count; i++)
 		OK(post(a, DAT_DTO_SEND, 0, 5000, i));
 	OK(dat_ep_disconnect(a->ep, DAT_CLOSE_GRACEFUL_FLAG));
 	for (int i = 0; i < count; i++) {
-		usleep(scaled(125, 500) * MS);
+		usleep((is_software_adapter() ? 125 : 500) * MS);
 		OK(post(b, DAT_DTO_RECEIVE, 0, 5000, i));
 		expect_done(b, DAT_DTO_RECEIVE, 5000, i);
 	}
@@ -93,7 +92,7 @@ LOCAL_TEST_EACH(a_slow_receiver_is_sent_less_than_twice_the_payload, 2)
 	connect_pair(a, b);
 
 	DAT_LMR_TRIPLET sink = local_at(b->buffer, 0, length);
-	size_t before = loopback_bytes();
+	size_t before = bytes_received_on("lo");
 
 	for (int i = 0, posted = 0; i < count; i++) {
 		for (; posted < MIN(count, i + DEPTH); posted++)
@@ -105,7 +104,7 @@ LOCAL_TEST_EACH(a_slow_receiver_is_sent_less_than_twice_the_payload, 2)
 		expect_done(a, DAT_DTO_SEND, length, i);
 	}
 
-	size_t sent = loopback_bytes() - before;
+	size_t sent = bytes_received_on("lo") - before;
 
 	if (sent < count * length)
 		skip("the messages do not cross the network");

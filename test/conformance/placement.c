@@ -8,8 +8,6 @@
  */
 #include "suite.h"
 
-#include <sys/wait.h>
-
 enum {
 	COOKIE = 77,
 	WRITE_RIGHT = DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
@@ -276,16 +274,13 @@ SCENARIO(data_is_placed_before_the_adapter_is_closed, ANY)
 
 SCENARIO(data_is_placed_before_a_fork, ANY)
 {
-	int status = -1;
-
 	deliver();
 
-	pid_t child = fork();
+	pid_t child = fork_child();
 
 	if (!child)
 		_exit(!holds(a->buffer->bytes, transfer->length, seed));
-	EQUAL(waitpid(child, &status, 0), child);
-	EQUAL(status, 0);
+	require_clean_exit(child);
 	expect_received();
 }
 

@@ -200,3 +200,18 @@ void expect_failure(DAT_EVD_HANDLE evd, uint64_t cookie)
 	EQUAL(DTO(event).user_cookie.as_64, cookie);
 	REQUIRE(DTO(event).status != DAT_DTO_SUCCESS);
 }
+
+void send_datagram(struct side *from, struct side *to, size_t length)
+{
+	static unsigned seed;
+
+	fill(from->buffer->bytes, length, ++seed);
+	OK(post(to, DAT_DTO_RECEIVE, 0, GRH_SIZE + length, 1));
+	OK(post(from, DAT_IB_DTO_SEND_UD, 0, length, 2));
+
+	DAT_EVENT event = expect_done(from, DAT_IB_DTO_SEND_UD, length, 2);
+	EQUAL(extension_of(&event).type, DAT_IB_UD_SEND);
+	event = expect_done(to, DAT_IB_DTO_RECV_UD, GRH_SIZE + length, 1);
+	EQUAL(extension_of(&event).type, DAT_IB_UD_RECV);
+	REQUIRE(holds(to->buffer->bytes + GRH_SIZE, length, seed));
+}

@@ -106,6 +106,8 @@ uint64_t counter_of(DAT_HANDLE handle, int counter);
 void connect_with(DAT_EP_ATTR attr, size_t buffer_size);
 /* On ucm only a request that fails shows that the peer has died. This makes it fail within 2 s. */
 void connect_with_short_retries(size_t buffer_size);
+/* Sends one datagram, and checks its bytes and both completions. */
+void send_datagram(struct side *from, struct side *to, size_t length);
 void expect_failure(DAT_EVD_HANDLE evd, uint64_t cookie);
 
 /* An EVD makes a descriptor when it first sleeps. Call this before counting descriptors. */
@@ -126,7 +128,7 @@ int64_t thread_time_ns(void);
 
 /* Moves this process, before it opens an adapter, to a network that has only loopback. */
 void enter_own_network(void);
-size_t loopback_bytes(void);
+size_t bytes_received_on(const char *interface);
 
 enum processes {
 	ONE_OR_TWO,

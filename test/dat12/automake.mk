@@ -16,7 +16,7 @@ check_PROGRAMS += %D%/suite %D%/adapters %D%/latency-1.2 %D%/latency-2.0
 	%D%/objects.c \
 	%D%/transfers.c
 %C%_suite_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-%C%_suite_LDADD = libdat.la %D%/libdat2side.la $(CHECK_LIBS)
+%C%_suite_LDADD = libdat.la %D%/libdat2side.la test/harness/libharness.la $(CHECK_LIBS)
 %C%_suite_LDFLAGS = -no-install
 
 %C%_adapters_SOURCES = %D%/adapters.c

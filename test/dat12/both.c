@@ -46,7 +46,7 @@ TEST(a_dat_2_0_peer_in_another_process)
 	pid_t peer = start_client(echo);
 
 	use_the_echo();
-	EQUAL(await_exit(peer), 0);
+	require_clean_exit(peer);
 }
 
 TEST(a_dat_2_0_peer_in_this_process)

@@ -123,7 +123,7 @@ TEST(a_connection_is_duplicated)
 
 	a.ep = make_ep(&a, NULL);
 	b.ep = make_ep(&b, NULL);
-	OK(dat_ep_dup_connect(a.ep, first, EVENT_TIMEOUT, 0, NULL, DAT_QOS_BEST_EFFORT));
+	OK(dat_ep_dup_connect(a.ep, first, event_timeout, 0, NULL, DAT_QOS_BEST_EFFORT));
 	finish_connect(a.ep, b.ep);
 	exchange(&a, &b, 8);
 }

@@ -1,21 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "fixture.h"
 
-#include <inttypes.h>
-#include <sched.h>
-#include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-char *ia_name;
 struct side a, b;
-
-void check_equal(const char *file, int line, const char *what, uint64_t got, uint64_t wanted)
-{
-	if (got != wanted)
-		ck_abort_msg("%s:%d: %s is %#" PRIx64 ", not %#" PRIx64, file, line, what, got,
-			     wanted);
-}
 
 bool is_junk(const void *bytes, size_t size)
 {
@@ -118,7 +106,7 @@ DAT_CONN_QUAL free_qualifier(const struct side *side)
 
 void start_connect(DAT_EP_HANDLE ep, DAT_CONN_QUAL qualifier)
 {
-	OK(dat_ep_connect(ep, b.attr.ia_address_ptr, qualifier, EVENT_TIMEOUT, 0, NULL,
+	OK(dat_ep_connect(ep, b.attr.ia_address_ptr, qualifier, event_timeout, 0, NULL,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 }
 
@@ -201,7 +189,7 @@ DAT_EVENT expect_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
 	GUARDED(DAT_EVENT, event);
 	DAT_COUNT more = -1;
 
-	OK(dat_evd_wait(evd, EVENT_TIMEOUT, 1, &event.value, &more));
+	OK(dat_evd_wait(evd, event_timeout, 1, &event.value, &more));
 	GUARD_HOLDS(event);
 	EQUAL(event.value.event_number, number);
 	EQUAL(event.value.evd_handle, evd);
@@ -212,12 +200,9 @@ DAT_EVENT expect_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
 DAT_EVENT poll_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
 {
 	GUARDED(DAT_EVENT, event);
-	time_t deadline = time(NULL) + EVENT_TIMEOUT / (1000 * MS);
 	DAT_RETURN ret;
 
-	while (DAT_GET_TYPE(ret = dat_evd_dequeue(evd, &event.value)) == DAT_QUEUE_EMPTY &&
-	       time(NULL) < deadline)
-		sched_yield();
+	EVENTUALLY(DAT_GET_TYPE(ret = dat_evd_dequeue(evd, &event.value)) != DAT_QUEUE_EMPTY);
 	OK(ret);
 	GUARD_HOLDS(event);
 	EQUAL(event.value.event_number, number);
@@ -254,9 +239,8 @@ pid_t start_client(void (*client)(void))
 
 	EQUAL(pipe(ends), 0);
 
-	pid_t child = fork();
+	pid_t child = fork_peer();
 
-	REQUIRE(child >= 0);
 	close(ends[child ? 0 : 1]);
 	if (child == 0) {
 		EQUAL(read(ends[0], &server, sizeof(server)), sizeof(server));
@@ -271,12 +255,4 @@ pid_t start_client(void (*client)(void))
 	EQUAL(write(ends[1], &server, sizeof(server)), sizeof(server));
 	close(ends[1]);
 	return child;
-}
-
-int await_exit(pid_t process)
-{
-	int status = -1;
-
-	EQUAL(waitpid(process, &status, 0), process);
-	return status;
 }

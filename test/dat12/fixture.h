@@ -6,32 +6,20 @@
 #ifndef TEST_DAT12_FIXTURE_H
 #define TEST_DAT12_FIXTURE_H
 
+#include "harness/peer.h"
+#include "harness/require.h"
+
 #include <check.h>
 #include <dat/udat.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
-#define MS 1000 /* as a DAT_TIMEOUT */
-#define EVENT_TIMEOUT (30000 * MS)
 #define GIB_4 (UINT64_C(1) << 32)
 
 enum {
 	BUFFER_SIZE = 1 << 20,
 	DEPTH = 8,
 };
-
-/* Check's own assertions write a record each time they pass, which is too slow for a data path. */
-#define EQUAL(got, wanted)                                                                         \
-	check_equal(__FILE__, __LINE__, #got, (uint64_t)(got), (uint64_t)(wanted))
-#define REQUIRE(condition) EQUAL(!!(condition), true)
-#define OK(call) EQUAL(call, DAT_SUCCESS)
-#define FAILS(call, type) EQUAL(DAT_GET_TYPE(call), DAT_##type)
-#define FAILS_WITH(call, type, subtype) EQUAL(call, DAT_CLASS_ERROR | DAT_##type | DAT_##subtype)
-#define BAD_ARG(call, n) FAILS_WITH(call, INVALID_PARAMETER, INVALID_ARG##n)
-
-void check_equal(const char *file, int line, const char *what, uint64_t got, uint64_t wanted);
 
 /* Declares an output that is full of junk, and is followed by bytes that no call may touch. */
 #define GUARDED(type, name)                                                                        \
@@ -67,8 +55,6 @@ bool is_junk(const void *bytes, size_t size);
 
 TCase *adapter_tests(void);
 TCase *scripted_tests(void);
-
-extern char *ia_name;
 
 /* An open adapter with one of everything. */
 struct side {
@@ -132,7 +118,5 @@ void expect_empty(DAT_EVD_HANDLE evd);
 
 /* Runs a function in another process, whose adapter is `a`, once `b` listens in this one. */
 pid_t start_client(void (*client)(void));
-/* Returns the process's status, as waitpid() gives it. */
-int await_exit(pid_t process);
 
 #endif

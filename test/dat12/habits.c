@@ -4,6 +4,7 @@
 #include "fixture.h"
 
 #include <ifaddrs.h>
+#include <pthread.h>
 #include <unistd.h>
 
 static bool is_local(const struct sockaddr_in *address)
@@ -131,6 +132,36 @@ TEST(a_send_waits_for_the_first_receive)
 	EQUAL(memcmp(a.bytes, b.bytes, 100), 0);
 }
 
+static void *send_once_established(void *unused)
+{
+	poll_event(a.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+	OK(post_send(&a, 0, 8, 1));
+	return unused;
+}
+
+/* The passive side replies before it looks at its connection events. The message proves the
+ * connection. */
+TEST(a_reply_may_come_before_the_established_event_is_seen)
+{
+	pthread_t client;
+
+	open_both();
+	for (int round = 0; round < 50; round++) {
+		a.ep = make_ep(&a, NULL);
+		b.ep = make_ep(&b, NULL);
+		OK(post_recv(&a, 8, 8, 2));
+		OK(post_recv(&b, 0, 8, 3));
+		start_connect(a.ep, b.qualifier);
+		EQUAL(pthread_create(&client, NULL, send_once_established, NULL), 0);
+		OK(dat_cr_accept(expect_request(), b.ep, 0, NULL));
+		poll_event(b.recv_evd, DAT_DTO_COMPLETION_EVENT);
+		OK(post_send(&b, 0, 8, 4));
+		EQUAL(pthread_join(client, NULL), 0);
+		expect_done(a.recv_evd, 8, 2);
+		expect_event(b.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+	}
+}
+
 TEST(a_slot_is_free_once_its_completion_is_dequeued)
 {
 	connect_pair();
@@ -194,7 +225,7 @@ TEST(unsignalled_writes_go_50000_deep)
 	DAT_COUNT more;
 
 	/* An emulated device needs longer for these than for anything else. */
-	OK(dat_evd_wait(a.request_evd, 5 * EVENT_TIMEOUT, 1, &event, &more));
+	OK(dat_evd_wait(a.request_evd, 5 * event_timeout, 1, &event, &more));
 	EQUAL(DTO(event).status, DAT_DTO_SUCCESS);
 	EQUAL(DTO(event).user_cookie.as_64, WRITES);
 	EQUAL(memcmp(a.bytes, b.bytes, WRITES + 1), 0);
@@ -257,8 +288,8 @@ TEST(a_process_exits_with_everything_still_open)
 	DAT_COUNT more;
 
 	serve_one_message();
-	EQUAL(await_exit(client), 0);
-	OK(dat_evd_wait(b.connect_evd, EVENT_TIMEOUT, 1, &event, &more));
+	require_clean_exit(client);
+	OK(dat_evd_wait(b.connect_evd, event_timeout, 1, &event, &more));
 	EQUAL(CONNECTION(event).ep_handle, b.ep);
 	EQUAL(state_of(b.ep), DAT_EP_STATE_DISCONNECTED);
 }
@@ -276,5 +307,5 @@ TEST(the_passive_side_spins_until_it_is_disconnected)
 
 	serve_one_message();
 	poll_event(b.connect_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
-	EQUAL(await_exit(client), 0);
+	require_clean_exit(client);
 }

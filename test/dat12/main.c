@@ -39,6 +39,7 @@ int main(int argc, char **argv)
 	Suite *suite = suite_create(argc > 1 ? argv[1] : "DAT 1.2");
 
 	ia_name = argv[1];
+	event_timeout = 30000 * MS;
 	suite_add_tcase(suite, ia_name ? adapter_tests() : scripted_tests());
 	return run_suite(suite);
 }

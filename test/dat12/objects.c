@@ -248,7 +248,7 @@ TEST(a_cno_wakes_a_waiter_and_calls_an_agent)
 	poll_event(evd, DAT_SOFTWARE_EVENT);
 	OK(dat_evd_enable(evd));
 	post_pointer(evd, NULL);
-	OK(dat_cno_wait(cno, EVENT_TIMEOUT, &woken));
+	OK(dat_cno_wait(cno, event_timeout, &woken));
 	EQUAL(woken, evd);
 	poll_event(evd, DAT_SOFTWARE_EVENT);
 
@@ -260,7 +260,7 @@ TEST(a_cno_wakes_a_waiter_and_calls_an_agent)
 		got.value.agent.proxy_agent_func == note_evd);
 	BAD_ARG(dat_cno_query(cno, DAT_CNO_FIELD_ALL + 1, &got.value), 2);
 	post_pointer(evd, NULL);
-	for (int waited = 0; !noted && waited < EVENT_TIMEOUT; waited += MS)
+	for (DAT_TIMEOUT waited = 0; !noted && waited < event_timeout; waited += MS)
 		usleep(MS);
 	EQUAL(noted, evd);
 

@@ -195,7 +195,7 @@ TEST(an_srq_feeds_its_endpoint)
 	DAT_COUNT more;
 
 	/* DAT gives this event a reason, but no number. */
-	OK(dat_evd_wait(b.async_evd, EVENT_TIMEOUT, 1, &event, &more));
+	OK(dat_evd_wait(b.async_evd, event_timeout, 1, &event, &more));
 	EQUAL(ASYNC(event).dat_handle, srq);
 	EQUAL(ASYNC(event).reason, DAT_SRQ_LOW_WATERMARK_EVENT);
 

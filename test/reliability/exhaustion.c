@@ -45,9 +45,9 @@ static bool is_shaking_hands(const struct node *node)
 /*
  * A call that meets the shortage must say so, and succeed when it is made again. A shortage in the
  * background may cost the connection. Either way the next connection must work. A shortage that
- * lasts is relieved once nothing has happened for `event_timeout`.
+ * lasts is relieved once nothing has happened for `patience`.
  */
-static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT event_timeout)
+static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT patience)
 {
 	struct node node;
 
@@ -56,7 +56,7 @@ static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT event_timeo
 
 	/* Nothing is sent at first, so that no transfer can bring a stuck handshake to its end. */
 	node_connect(&node, &node.self, 0, false);
-	while (is_shaking_hands(&node) && node_step(&node, event_timeout))
+	while (is_shaking_hands(&node) && node_step(&node, patience))
 		continue;
 	if (is_shaking_hands(&node))
 		relieve();
@@ -68,7 +68,7 @@ static void live_through_shortage(void (*relieve)(void), DAT_TIMEOUT event_timeo
 		end->then_disconnect = true;
 		end_start_round(end);
 	}
-	while (node.open && node_step(&node, event_timeout))
+	while (node.open && node_step(&node, patience))
 		continue;
 	relieve();
 	node_settle(&node, 0);

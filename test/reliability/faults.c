@@ -101,7 +101,7 @@ static struct victim *fork_victims(int count, enum fate fate)
 		sem_init(&victim->started, true, 0);
 		sem_init(&victim->listening, true, 0);
 
-		pid_t pid = fork_child();
+		pid_t pid = fork_peer();
 
 		if (!pid)
 			be_victim(victim);
@@ -221,7 +221,7 @@ START_TEST(a_client_that_is_dropped_for_its_slowness_connects_again)
 	setenv("DAPL_HELLO_TIMEOUT_MS", "300", true);
 	sem_init(&victim->started, true, 0);
 
-	pid_t pid = fork_child();
+	pid_t pid = fork_peer();
 
 	if (!pid)
 		be_slow_client(victim, !_i);
@@ -242,4 +242,5 @@ void add_faults(TCase *tests)
 {
 	add_test(tests, a_peer_is_killed_abandoned_or_resumed, FATES);
 	add_test(tests, a_client_that_is_dropped_for_its_slowness_connects_again, 2);
+	add_ledger(tests);
 }

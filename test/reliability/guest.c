@@ -89,7 +89,7 @@ START_TEST(an_exit_is_clean_and_a_surviving_child_does_not_hide_it)
 
 	REQUIRE(!pipe(go));
 
-	pid_t peer = fork_child();
+	pid_t peer = fork_peer();
 
 	if (!peer) {
 		close(go[1]);

@@ -112,7 +112,7 @@ static EARLY bool is_untried(const void *caller)
 		site->tried++;
 		return true;
 	}
-	abort_test(__FILE__, __LINE__, "too many calls to keep track of");
+	FAIL("too many calls to keep track of");
 }
 
 static EARLY bool should_fail(const char *name, const void *caller)

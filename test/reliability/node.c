@@ -6,8 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-char *ia_name;
-
 /* An end's memory is three areas of the node's capacity, and then room for a probe. */
 enum area {
 	SEND_AREA,

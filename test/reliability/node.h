@@ -68,8 +68,6 @@ enum {
 	LARGE = 160 * 1024, /* past every size at which a provider changes its method */
 };
 
-extern char *ia_name;
-
 void node_open(struct node *node, uint32_t capacity);
 /* Closes gracefully, which fails if an object was left behind. */
 void node_close(struct node *node);

@@ -138,7 +138,7 @@ static void soak(const char *role, void (*run)(struct node *, int))
 	       after);
 	if (!KEEPS_FREED_MEMORY && after > before + RESIDENT_SLACK_KIB) {
 		print_large_mappings();
-		abort_test(__FILE__, __LINE__, "resident memory grew by %ld KiB", after - before);
+		FAIL("resident memory grew by %ld KiB", after - before);
 	}
 	node_close(&node);
 	require_resources(closed);

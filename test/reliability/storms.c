@@ -44,7 +44,7 @@ static void run_job(int size, int each, part_fn *part)
 	pthread_barrier_init(&job->start, &shared, size);
 	prepare_to_fork();
 	for (int rank = 1; rank < size; rank++) {
-		pid_t child = fork_child();
+		pid_t child = fork_peer();
 
 		if (!child) {
 			take_part(job, rank, part);

@@ -23,6 +23,7 @@ void add_test(TCase *tests, const TTest *test, int cases);
 void prepare_to_fork(void);
 
 void add_faults(TCase *tests);
+void add_ledger(TCase *tests);
 void add_storms(TCase *tests);
 void add_exhaustion(TCase *tests);
 void add_races(TCase *tests);

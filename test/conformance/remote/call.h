@@ -40,8 +40,6 @@ struct call {
 /* process.c: reserves a call, and then runs it, copies its results back and releases it. */
 struct call *call_begin(void);
 DAT_RETURN call_finish(struct call *call, DAT_RETURN (*function)(void *arguments));
-/* Returns memory that the child and the test both see, at the same address. */
-void *map_shared(size_t size);
 
 /* marshal.c: returns the pointer to pass in place of `original`, which may be NULL. */
 void *pass_memory(struct call *call, const void *original, size_t size, DAT_COUNT count,

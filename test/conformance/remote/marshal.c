@@ -126,7 +126,7 @@ static char (*export_copies)[EXPORT_SIZE];
 
 void prepare_exports(void)
 {
-	export_copies = map_shared(EXPORTS * sizeof(*export_copies));
+	export_copies = shared_memory(EXPORTS * sizeof(*export_copies));
 }
 
 /* Each address in the library has one copy, which is refreshed, so a polling loop uses no more. */

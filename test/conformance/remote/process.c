@@ -13,7 +13,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -35,14 +34,6 @@ static pid_t child;
 static bool stopped;
 static uint8_t *arena;
 static atomic_size_t arena_used;
-
-void *map_shared(size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-	REQUIRE(memory != MAP_FAILED);
-	return memory;
-}
 
 union control {
 	struct cmsghdr header;
@@ -106,7 +97,6 @@ static _Noreturn void run_child(void)
 {
 	pthread_t threads[CHANNELS];
 
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	for (int i = 0; i < CHANNELS; i++)
 		close(channels[i].client);
 	for (int i = 1; i < CHANNELS; i++)
@@ -244,7 +234,7 @@ static uint8_t *map_arena(int file)
 const struct host *remote_start(void)
 {
 	static struct host host = { .open_ia = open_remote_ia, .allocate = allocate_in_arena };
-	struct call *calls = map_shared(CHANNELS * sizeof(*calls));
+	struct call *calls = shared_memory(CHANNELS * sizeof(*calls));
 	int file = (int)syscall(SYS_memfd_create, "arena", 0);
 
 	REQUIRE(file >= 0 && !ftruncate(file, ARENA_SIZE));
@@ -262,9 +252,7 @@ const struct host *remote_start(void)
 		channels[i] = (struct channel){ &calls[i], pair[0], pair[1], false };
 	}
 	prepare_exports();
-	fflush(NULL);
-	child = fork();
-	REQUIRE(child >= 0);
+	child = fork_peer();
 
 	/* A provider that uses its peer's address as if it were its own must fault. */
 	EQUAL(mprotect(child ? childs_view : arena, ARENA_SIZE, PROT_NONE), 0);

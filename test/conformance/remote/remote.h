@@ -14,8 +14,7 @@
 #define TEST_CONFORMANCE_REMOTE_H
 
 #include "conformance/fixture.h"
-
-#include <sys/types.h>
+#include "harness/peer.h"
 
 /* Forks the child, which must happen before an adapter is opened. Put the result in side->host. */
 const struct host *remote_start(void);

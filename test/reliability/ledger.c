@@ -4,11 +4,16 @@
  * request has a range of its own in both buffers. The peer's buffer can be read after its death, so
  * every success that was reported is compared with it.
  */
-#include "harness/entries.h"
-#include "suite.h"
+#include "conformance/remote/remote.h"
+#include "suites.h"
 
+#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 enum fate {
 	KILLED,
@@ -21,8 +26,10 @@ enum fate {
 
 enum {
 	REQUESTS = DEPTH,
-	LONGEST = 256 * 1024, /* past every size at which a provider changes its method */
 };
+
+static struct side sides[2];
+static struct side *const a = &sides[0], *const b = &sides[1];
 
 static struct request {
 	int operation;
@@ -33,17 +40,17 @@ static struct request {
 static int settled;   /* this many requests have ended */
 static int succeeded; /* and this many of them, which are the first, with success */
 static int proved;    /* this many were found in place */
-static bool through_ring;
+static bool has_atomics, has_remote_errors, through_ring;
 
 static enum fate fate;
-static unsigned seed;
+static uint64_t seed;
 static uint32_t strike_delay, pause_length;
 static sem_t strike_now;
 static atomic_bool dead;
 
 static uint32_t draw(uint32_t limit)
 {
-	return rand_r(&seed) % limit;
+	return random_below(&seed, limit);
 }
 
 /* Each order of magnitude is as likely as the next. */
@@ -59,14 +66,14 @@ static size_t plan(void)
 					  DAT_IB_DTO_FETCH_ADD };
 	/* A later request of another kind could hide a false success, so some runs have one kind.
 	 */
-	uint32_t only = draw(2 * COUNT_OF(operations));
-	uint32_t longest = draw(2) ? scaled(LONGEST, 16384) : 4096;
+	uint32_t only = draw(5);
+	uint32_t longest = draw(2) ? 4096 : options.light ? 32768 : LARGE;
 	size_t offset = 0;
 
 	for (int i = 0; i < REQUESTS; i++) {
 		int operation = operations[only < 3 ? only : draw(COUNT_OF(operations))];
 
-		if (!has_operation(operation))
+		if (operation == DAT_IB_DTO_FETCH_ADD && !has_atomics)
 			operation = DAT_DTO_RDMA_READ;
 		requests[i] = (struct request){ operation, offset,
 						operation == DAT_IB_DTO_FETCH_ADD
@@ -123,7 +130,7 @@ static void prove_up_to(int count)
 static bool is_evidence(const struct request *request)
 {
 	return fetches(request) ||
-	       (has(REMOTE_ERRORS) && !(through_ring && request->operation == DAT_DTO_SEND));
+	       (has_remote_errors && !(through_ring && request->operation == DAT_DTO_SEND));
 }
 
 /* A suppressed request that is passed over has succeeded, since a failure is always reported. */
@@ -141,7 +148,7 @@ static void settle_next(void)
 		if (succeeded < settled)
 			FAIL("request %d succeeded after request %d had failed", settled,
 			     succeeded);
-		if (request->after_death && (fetches(request) || has(REMOTE_ERRORS)))
+		if (request->after_death && (fetches(request) || has_remote_errors))
 			FAIL("request %d was posted to a dead peer, and succeeded", settled);
 		if (is_evidence(request))
 			prove_up_to(settled + 1);
@@ -214,25 +221,64 @@ static void run_requests(void)
 		settle_next();
 }
 
-static _Noreturn DAT_RETURN poll_for_ever(void *evd)
+struct server {
+	DAT_EVD_HANDLE evd;
+	DAT_EP_HANDLE reply_ep;
+};
+
+static _Noreturn DAT_RETURN serve(void *argument)
 {
-	for (DAT_EVENT event;; sched_yield())
-		dat_evd_dequeue(*(DAT_EVD_HANDLE *)evd, &event);
+	const struct server *server = argument;
+
+	for (DAT_EVENT event;;) {
+		if (dat_evd_dequeue(server->evd, &event) != DAT_SUCCESS)
+			sched_yield();
+		else if (server->reply_ep)
+			dat_ep_post_send(server->reply_ep, 0, NULL, cookie_of(0), 0);
+	}
 }
 
-REMOTE_TEST_EACH(every_success_reached_the_peers_memory, 30 * FATES)
+/* The peer makes no call, or polls, or also replies, which lets it send acknowledgements late. */
+static void start_peer(void)
 {
-	int mappings = count_shared_mappings();
+	uint32_t manner = draw(4);
+	struct server server = { unwrap_handle(b->recv_evd),
+				 manner > 1 ? unwrap_handle(b->ep) : NULL };
 
+	for (int i = 0; server.reply_ep && i < REQUESTS; i++)
+		OK(post(a, DAT_DTO_RECEIVE, 0, 0, i));
+	if (manner)
+		remote_spawn(serve, &server, sizeof(server));
+}
+
+static void connect_sides(void)
+{
+	b->host = remote_start();
+	side_open(a);
+	side_open(b);
+
+	DAT_PROVIDER_ATTR provider = provider_attr(a);
+	int mappings = count_resources().mappings;
+
+	has_atomics = !is_denied(&provider, DAT_IB_ATTR_FETCH_AND_ADD);
+	has_remote_errors = !is_denied(&provider, DAT_NG_ATTR_REMOTE_ERRORS);
+
+	size_t size = plan();
+
+	a->buffer = make_buffer(a, size, EVERY_RIGHT);
+	b->buffer = make_buffer(b, size, EVERY_RIGHT);
+	connect_pair(a, b);
+	through_ring = !uses_verbs(&provider) && count_resources().mappings > mappings;
+}
+
+START_TEST(every_success_reached_the_peers_memory)
+{
 	fate = _i % FATES;
-	seed = _i * 2654435761U;
-	connect_with_short_retries(plan());
-	through_ring = is_software_adapter() && count_shared_mappings() > mappings;
+	seed = (options.seed << 16) + _i;
+	event_timeout = HANG_TIMEOUT;
+	connect_sides();
 	prepare_buffers();
-	/* Otherwise the peer makes no call, and its adapter's thread does the work. */
-	if (draw(2))
-		remote_spawn(poll_for_ever, &(DAT_EVD_HANDLE){ unwrap_handle(b->recv_evd) },
-			     sizeof(DAT_EVD_HANDLE));
+	start_peer();
 	run_requests();
 	if (fate == STOPPED_AND_RESUMED) {
 		EQUAL(succeeded, REQUESTS);
@@ -241,8 +287,17 @@ REMOTE_TEST_EACH(every_success_reached_the_peers_memory, 30 * FATES)
 	/* A peer that lives on must place what rested in its ring. */
 	if (!dead) {
 		expect_end(b);
-		if (has(REMOTE_ERRORS))
+		if (has_remote_errors)
 			prove_up_to(succeeded);
 		remote_kill();
 	}
+	b->ia = NULL;
+	side_close(a);
+	side_close(b);
+}
+END_TEST
+
+void add_ledger(TCase *tests)
+{
+	add_test(tests, every_success_reached_the_peers_memory, (options.light ? 2 : 30) * FATES);
 }
