@@ -9,6 +9,7 @@ SECOND_PROCESS = %D%/remote/calls.c %D%/remote/marshal.c %D%/remote/process.c \
 check_PROGRAMS += %D%/conformance
 %C%_conformance_SOURCES = \
 	%D%/adapter.c \
+	%D%/advertised.c \
 	%D%/cancel.c \
 	%D%/cno.c \
 	%D%/connect.c \
@@ -51,7 +52,7 @@ check_PROGRAMS += %D%/conformance
 	%D%/suite.h \
 	$(SECOND_PROCESS)
 %C%_conformance_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-%C%_conformance_LDADD = %D%/libfixture.la libdat2.la $(CHECK_LIBS) -ldl
+%C%_conformance_LDADD = %D%/libfixture.la libdatchecks.la $(TOOL_LDADD) $(CHECK_LIBS) -ldl
 %C%_conformance_LDFLAGS = -no-install
 
 CONFORMANCE_TESTS = %D%/shm.sh %D%/shm-two-processes.sh %D%/shm-without-cma.sh \

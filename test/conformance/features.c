@@ -77,7 +77,7 @@ void learn_adapter(const DAT_IA_ATTR *adapter, const DAT_PROVIDER_ATTR *provider
 	features[ENDPOINT_WINDOWS] = adapter->max_rmrs && scope != DAT_RMR_SCOPE_PZ;
 	features[RNR_RETRY] = !is_denied(provider, DAT_NG_ATTR_RNR_RETRY);
 	features[REMOTE_ERRORS] = !is_denied(provider, DAT_NG_ATTR_REMOTE_ERRORS);
-	software_adapter = !uses_verbs(provider);
+	software_adapter = !is_verbs_provider(provider);
 	loopback = address->sin_family == AF_INET &&
 		   address->sin_addr.s_addr == htonl(INADDR_LOOPBACK);
 

@@ -69,7 +69,7 @@ bool is_denied(const DAT_PROVIDER_ATTR *provider, const char *name)
 	return value && !strcmp(value, "FALSE");
 }
 
-bool uses_verbs(const DAT_PROVIDER_ATTR *provider)
+bool is_verbs_provider(const DAT_PROVIDER_ATTR *provider)
 {
 	const char *name = named_attr(provider, "DAT_IB_PROVIDER_NAME");
 

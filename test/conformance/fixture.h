@@ -73,7 +73,7 @@ DAT_PROVIDER_ATTR provider_attr(const struct side *side);
 const char *named_attr(const DAT_PROVIDER_ATTR *attr, const char *name);
 /* Whether it is "FALSE". One that is missing excuses nothing. */
 bool is_denied(const DAT_PROVIDER_ATTR *provider, const char *name);
-bool uses_verbs(const DAT_PROVIDER_ATTR *provider);
+bool is_verbs_provider(const DAT_PROVIDER_ATTR *provider);
 
 DAT_EVD_HANDLE make_evd(const struct side *side, DAT_COUNT length, DAT_EVD_FLAGS flags);
 DAT_EP_ATTR usual_attr(void);

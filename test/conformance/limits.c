@@ -68,41 +68,23 @@ TEST(as_many_other_objects_as_advertised)
 	exchange(b, a, 8);
 }
 
-TEST(an_endpoint_takes_every_limit_at_once)
+TEST(the_limits_allow_for_real_programs_and_are_enforced)
 {
 	DAT_EP_ATTR attr = usual_attr();
 
-	need(RNR_RETRY);
 	side_open(a);
-	attr.max_recv_dtos = attr.max_request_dtos =
-		MIN(a->limits.max_dto_per_ep, scaled(INT32_MAX, 1024));
-	attr.max_recv_iov = attr.max_request_iov = a->limits.max_iov_segments_per_dto;
-	attr.max_rdma_read_in = a->limits.max_rdma_read_per_ep_in;
-	attr.max_rdma_read_out = a->limits.max_rdma_read_per_ep_out;
-	attr.max_message_size = a->limits.max_message_size;
-	attr.max_rdma_size = a->limits.max_rdma_size;
+
+	int limit = a->limits.max_iov_segments_per_dto;
+	DAT_LMR_TRIPLET iov[limit + 1];
+
+	REQUIRE(limit >= 4);
+	REQUIRE(a->limits.max_message_size >= 16 * MIB || has_quirk(MESSAGE_SIZE));
+	attr.max_recv_iov = attr.max_request_iov = limit;
 	connect_with(attr, BUFFER_SIZE);
-
-	int count = MIN(attr.max_recv_dtos, scaled_calls(65536, 300));
-	for (int i = 0; i < count; i++)
-		OK(post(a, DAT_DTO_SEND, 0, 8, i));
-	for (int i = 0; i < count; i++)
-		OK(post(b, DAT_DTO_RECEIVE, 0, 8, i));
-	for (int i = 0; i < count; i++)
-		expect_done(a, DAT_DTO_SEND, 8, i);
-	for (int i = 0; i < count; i++)
-		expect_done(b, DAT_DTO_RECEIVE, 8, i);
-}
-
-LOCAL_TEST(the_largest_srq_is_filled)
-{
-	side_open(a);
-
-	int size = MIN(a->limits.max_recv_per_srq, scaled(INT32_MAX, 4096));
-	DAT_SRQ_HANDLE srq = make_srq(a, size, 0);
-
-	for (int i = 0; i < size; i++)
-		OK(dat_srq_post_recv(srq, 0, NULL, cookie_of(i)));
+	for (int i = 0; i <= limit; i++)
+		iov[i] = local_at(a->buffer, 0, 100);
+	FAILS(dat_ep_post_send(a->ep, limit + 1, iov, cookie_of(0), 0), INVALID_PARAMETER);
+	FAILS(dat_ep_post_recv(a->ep, limit + 1, iov, cookie_of(0), 0), INVALID_PARAMETER);
 }
 
 TEST(queues_of_fifty_thousand_are_accepted_unasked)

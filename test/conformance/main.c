@@ -167,13 +167,14 @@ static void report(const struct entry *entry, TestResult *result)
 /* Each test has a runner of its own, so that a failure is shown as soon as it happens. */
 static void run_test(const struct entry *entry)
 {
-	bool split = two_processes || entry->processes == TWO_PROCESSES;
+	bool split = entry->processes == TWO_PROCESSES ||
+		     (two_processes && entry->processes != OWN_PEER);
 	Suite *suite = suite_create(ia_name);
 	TCase *tcase = tcase_create(entry->topic);
 	int64_t start = now_us();
 
 	tcase_add_checked_fixture(tcase, split ? move_b_to_a_process : NULL, close_sides);
-	if (open_late)
+	if (open_late && entry->processes != OWN_PEER)
 		tcase_add_checked_fixture(tcase, probe_in_test, NULL);
 	tcase_set_timeout(tcase, SECONDS_PER_TEST);
 	tcase_add_loop_test(tcase, entry->test, 0, entry->cases);

@@ -134,6 +134,7 @@ enum processes {
 	ONE_OR_TWO,
 	ONE_PROCESS,
 	TWO_PROCESSES,
+	OWN_PEER, /* the test starts its own, and has no sides */
 };
 
 void add_test(const TTest *test, int cases, enum processes processes);

@@ -268,7 +268,7 @@ static void connect_sides(void)
 	a->buffer = make_buffer(a, size, EVERY_RIGHT);
 	b->buffer = make_buffer(b, size, EVERY_RIGHT);
 	connect_pair(a, b);
-	through_ring = !uses_verbs(&provider) && count_resources().mappings > mappings;
+	through_ring = !is_verbs_provider(&provider) && count_resources().mappings > mappings;
 }
 
 START_TEST(every_success_reached_the_peers_memory)

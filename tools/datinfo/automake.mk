@@ -14,7 +14,7 @@ datinfo_SOURCES = \
 	dapl/shm/settings.c \
 	%D%/report.c
 datinfo_CFLAGS = $(AM_CFLAGS)
-datinfo_LDADD = libdatcatalog.la $(TOOL_LDADD)
+datinfo_LDADD = libdatchecks.la libdatcatalog.la $(TOOL_LDADD)
 datinfo_LDFLAGS = $(LTO_CFLAGS)
 dist_man_MANS += doc/man/datinfo.1
 

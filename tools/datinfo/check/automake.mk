@@ -1,4 +1,8 @@
-datinfo_SOURCES += \
+datinfo_SOURCES += %D%/run.c %D%/summary.c %D%/system.c
+
+# The conformance suite runs these too.
+noinst_LTLIBRARIES += libdatchecks.la
+libdatchecks_la_SOURCES = \
 	%D%/check.h \
 	%D%/connections.c \
 	%D%/control.c \
@@ -6,7 +10,4 @@ datinfo_SOURCES += \
 	%D%/limits.c \
 	%D%/memory.c \
 	%D%/operations.c \
-	%D%/run.c \
-	%D%/summary.c \
-	%D%/system.c \
 	%D%/transfer.c

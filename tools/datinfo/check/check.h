@@ -6,6 +6,8 @@
  * check in turn. Both ends then run the same function, each in a new child process that opens the
  * adapter, so a crash or a hang costs only that check. The function asks `end->active` which part
  * to play. Afterwards the ends exchange their results, and both can print the whole report.
+ *
+ * The conformance suite runs the same checks, and leaves to them the sizes and shapes of transfers.
  */
 #ifndef TOOLS_DATINFO_CHECK_CHECK_H
 #define TOOLS_DATINFO_CHECK_CHECK_H
@@ -16,6 +18,7 @@
 enum {
 	TEXT_SIZE = 2000,
 	MAX_CHECKS = 64,
+	MAX_OFFSET = 16,
 	SMALL = 200, /* the size of a message when any would do */
 };
 
@@ -33,12 +36,23 @@ struct result {
 	char text[TEXT_SIZE]; /* how far the check went, or why it was skipped, or what failed */
 };
 
+/* How far the checks go towards the adapter's limits. */
+struct effort {
+	size_t sweep;  /* sizes of each kind are tried up to this */
+	size_t stride; /* between the smallest of those */
+	size_t send_size, rdma_size;
+	long depth, objects;
+	bool timed; /* sizes stop growing when a step is slow */
+};
+
+extern const struct effort full_effort, quick_effort;
+
 /* One end of one check. */
 struct end {
 	int control;
 	bool active;   /* this end connects and posts requests; at first, that is the client */
-	bool quick;    /* use small sizes and counts */
 	size_t memory; /* the most that a check may register, in bytes */
+	struct effort effort;
 	struct result *result;
 
 	struct tool_adapter adapter;
@@ -51,6 +65,11 @@ struct end {
 	struct tool_buffer buffer, notice;
 	DAT_RMR_TRIPLET remote;
 	unsigned seed;
+	bool immediate, same_byte_order; /* at both ends */
+
+	/* If not 0, these vary transfer(). */
+	size_t offset;       /* of the message in both buffers; up to MAX_OFFSET */
+	long total_segments; /* of a send and its receive, which otherwise have as many each */
 };
 
 struct check {
@@ -82,14 +101,19 @@ enum message_kind control_peek(int control, long seconds);
 struct message control_receive(int control, long seconds);
 
 /* fixture.c: what the checks are written with. Both ends must make the same calls. */
+typedef DAT_RETURN open_fn(struct tool_adapter *adapter, const void *which);
+
+size_t count_checks(void);
+/* Returns null past the last. */
+const struct check *check_at(uint64_t index);
 /* Opens the adapter, runs the check, closes the adapter, and fills in end->result. */
-void run_check(struct end *end, const struct datr_entry *entry, const struct check *check);
+void run_check(struct end *end, const struct check *check, open_fn *open, const void *which);
 /* Returns once the other end has got as far. */
 void barrier(struct end *end);
 /* Returns the smaller of the two ends' values. */
 long agree(struct end *end, long value);
 /* Skips the check unless both ends have the feature. */
-void need(struct end *end, bool present, const char *feature);
+void need_both(struct end *end, bool present, const char *feature);
 /* Says how far the check went. */
 void note(struct end *end, const char *format, ...) TOOL_PRINTF(2);
 /* Returns the other end's triplet. */
@@ -104,6 +128,7 @@ enum operation {
 	SEND,
 	WRITE,
 	READ,
+	WRITE_IMMEDIATE,
 };
 
 /* Connects end->link, registers a buffer for transfers of up to `size`, and sets end->remote. */
@@ -114,6 +139,8 @@ DAT_RETURN post_request(const struct end *end, enum operation operation, long se
 			DAT_LMR_TRIPLET *local, uint64_t cookie, DAT_COMPLETION_FLAGS flags);
 /* Waits for the successful completion with this cookie. */
 DAT_EVENT complete(struct end *end, DAT_EVD_HANDLE evd, uint64_t cookie, size_t size);
+/* `operation` is a DAT_DTOS or a DAT_IB_DTOS, and only the latter has a `type`. */
+void verify_kind(const DAT_EVENT *event, int operation, DAT_IB_EXT_TYPE type);
 
 extern const struct tool_shape small_endpoint;
 DAT_LMR_TRIPLET buffer_head(const struct end *end, size_t size);

@@ -4,12 +4,37 @@
 
 #include "support/channel.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <string.h>
 
 enum {
 	BACKLOG = 16,
 };
+
+const struct effort full_effort = { 1 << 20, 1, SIZE_MAX, SIZE_MAX, LONG_MAX, 1024, true };
+const struct effort quick_effort = { 1 << 13, 20, 1 << 20, 1 << 20, 256, 16, true };
+
+const struct check *check_at(uint64_t index)
+{
+	const struct check *const tables[] = { connection_checks, operation_checks, memory_checks,
+					       limit_checks };
+
+	for (size_t i = 0; i < TOOL_COUNT(tables); i++)
+		for (const struct check *check = tables[i]; check->name; check++)
+			if (index-- == 0)
+				return check;
+	return NULL;
+}
+
+size_t count_checks(void)
+{
+	size_t count = 0;
+
+	while (check_at(count))
+		count++;
+	return count;
+}
 
 /* If the other half has failed, its result is left on the socket for this process's parent. */
 static struct message exchange(struct end *end, struct message own)
@@ -36,7 +61,7 @@ void barrier(struct end *end)
 	agree(end, 0);
 }
 
-void need(struct end *end, bool present, const char *feature)
+void need_both(struct end *end, bool present, const char *feature)
 {
 	if (agree(end, present))
 		return;
@@ -118,8 +143,9 @@ DAT_EVENT connect_link(struct end *end, struct tool_link *link)
 
 struct attempt {
 	struct end *end;
-	const struct datr_entry *entry;
 	const struct check *check;
+	open_fn *open;
+	const void *which;
 };
 
 static void attempt_check(void *argument)
@@ -127,7 +153,7 @@ static void attempt_check(void *argument)
 	const struct attempt *attempt = argument;
 	struct end *end = attempt->end;
 
-	tool_check(open_entry(&end->adapter, attempt->entry), "dat_ia_open");
+	tool_check(attempt->open(&end->adapter, attempt->which), "dat_ia_open");
 	tool_query(&end->adapter);
 	tool_scope_open(&end->scope, &end->adapter);
 	end->memory = agree(end, (long)end->memory);
@@ -137,9 +163,9 @@ static void attempt_check(void *argument)
 	end->result->verdict = PASSED;
 }
 
-void run_check(struct end *end, const struct datr_entry *entry, const struct check *check)
+void run_check(struct end *end, const struct check *check, open_fn *open, const void *which)
 {
-	struct attempt attempt = { end, entry, check };
+	struct attempt attempt = { end, check, open, which };
 	struct result *result = end->result;
 	struct tool_failure failure;
 	char progress[128];

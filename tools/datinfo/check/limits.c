@@ -6,14 +6,12 @@
  */
 #include "check.h"
 
+#include <dat2/dat_ng_extensions.h>
 #include <string.h>
 
 enum {
 	WORD = 8,
-	SAMPLE = 1024,
-	QUICK_SAMPLE = 16,
-	QUICK_DEPTH = 256,
-	QUICK_SIZE = 1 << 20,
+	FIRST_SIZE = 1 << 20,
 	CONNECTIONS = 64,
 	OBJECT_MEMORY = 128 << 10, /* a generous guess at what a device pins for a small queue */
 	SLOW_STEP_US = 750000,     /* after a size that takes longer, no larger one is tried */
@@ -21,10 +19,9 @@ enum {
 
 static long depth_to_fill(struct end *end, long limit)
 {
-	return agree(end, end->quick ? MIN(limit, QUICK_DEPTH) : limit);
+	return agree(end, MIN(limit, end->effort.depth));
 }
 
-/* Posts `count` requests before it reaps the first. */
 static void fill_request_queue(struct end *end, enum operation operation, long count)
 {
 	for (long i = 0; i < count; i++) {
@@ -32,31 +29,45 @@ static void fill_request_queue(struct end *end, enum operation operation, long c
 
 		tool_check(post_request(end, operation, 1, &local, i, 0), "filling the queue");
 	}
-	for (long i = 0; i < count; i++)
-		complete(end, end->link.evds.request, i, WORD);
 }
 
-/* Both queues have the greatest depth and the most segments at once, and both are filled. */
+static void reap(struct end *end, long count)
+{
+	for (long i = 0; i < count; i++)
+		complete(end, end->active ? end->link.evds.request : end->link.evds.receive, i,
+			 WORD);
+}
+
+/*
+ * The endpoint takes every limit at once, and both queues are filled. On the way back the sends
+ * come before their receives, if the adapters allow that.
+ */
 static void check_depth(struct end *end)
 {
 	const DAT_IA_ATTR *attr = &end->adapter.attr;
 	const struct tool_shape shape = { .receives = attr->max_dto_per_ep,
 					  .requests = attr->max_dto_per_ep,
-					  .segments = attr->max_iov_segments_per_dto };
+					  .segments = attr->max_iov_segments_per_dto,
+					  .reads = INT32_MAX };
 	long depth = depth_to_fill(end, attr->max_dto_per_ep);
+	bool may_wait = agree(end, !tool_lacks(&end->adapter, DAT_NG_ATTR_RNR_RETRY));
 
 	note(end, "%ld of %d outstanding, in both directions", depth, attr->max_dto_per_ep);
 	prepare_transfers(end, &shape, depth * WORD);
 	for (int direction = 0; direction < 2; direction++, end->active = !end->active) {
+		bool first = end->active == (direction && may_wait);
+
 		fill_pattern(end->buffer.data, depth * WORD, end->active ? direction : 2);
-		for (long i = 0; !end->active && i < depth; i++)
-			tool_post_receive(end->link.ep, tool_local(&end->buffer, i * WORD, WORD),
-					  i);
-		barrier(end);
+		if (!first)
+			barrier(end);
 		if (end->active)
 			fill_request_queue(end, SEND, depth);
 		for (long i = 0; !end->active && i < depth; i++)
-			complete(end, end->link.evds.receive, i, WORD);
+			tool_post_receive(end->link.ep, tool_local(&end->buffer, i * WORD, WORD),
+					  i);
+		if (first)
+			barrier(end);
+		reap(end, depth);
 		verify_pattern(end->buffer.data, depth * WORD, direction);
 	}
 }
@@ -74,6 +85,11 @@ static void sweep_segments(struct end *end, enum operation operation, long limit
 			transfer(end, operation, sizes[i], most);
 		}
 	}
+	end->total_segments = most + 1;
+	for (long count = 1; count <= most; count++) {
+		transfer(end, operation, 5 * most, count);
+		transfer(end, operation, 20000, count);
+	}
 	note(end, "%ld of %ld, in both directions", most, limit);
 }
 
@@ -89,7 +105,7 @@ static void check_write_segments(struct end *end)
 
 static void check_read_segments(struct end *end)
 {
-	need(end, can_read(end), "RDMA read");
+	need_both(end, can_read(end), "RDMA read");
 	sweep_segments(end, READ, end->adapter.attr.max_iov_segments_per_rdma_read);
 }
 
@@ -98,7 +114,7 @@ static void check_reads(struct end *end)
 	const DAT_IA_ATTR *attr = &end->adapter.attr;
 	long reads = agree(end, MIN(attr->max_rdma_read_per_ep_out, attr->max_rdma_read_per_ep_in));
 
-	need(end, reads > 0, "RDMA read");
+	need_both(end, reads > 0, "RDMA read");
 	note(end, "%ld outstanding, of %d out and %d in", reads, attr->max_rdma_read_per_ep_out,
 	     attr->max_rdma_read_per_ep_in);
 	if (attr->max_rdma_read_in < attr->max_rdma_read_per_ep_in ||
@@ -110,8 +126,10 @@ static void check_reads(struct end *end)
 	if (!end->active)
 		fill_pattern(end->buffer.data, WORD, 0);
 	barrier(end);
-	if (end->active)
+	if (end->active) {
 		fill_request_queue(end, READ, reads);
+		reap(end, reads);
+	}
 	for (long i = 0; end->active && i < reads; i++)
 		verify_pattern(end->buffer.data + i * WORD, WORD, 0);
 }
@@ -119,15 +137,17 @@ static void check_reads(struct end *end)
 /* Goes up by a factor of four, for as long as the memory lasts and the link is fast enough. */
 static void grow_size(struct end *end, enum operation operation, size_t limit)
 {
-	size_t room = end->quick ? MIN(end->memory, QUICK_SIZE) : end->memory;
+	size_t wanted = operation == SEND ? end->effort.send_size : end->effort.rdma_size;
+	size_t room = MIN(end->memory, wanted);
 	size_t most =
 		agree(end, (long)MIN(MIN(limit, room), end->adapter.attr.max_lmr_block_size - 1));
-	size_t size = MIN(most, QUICK_SIZE);
+	size_t size = MIN(most, FIRST_SIZE);
 
 	prepare_transfers(end, &(struct tool_shape){ .requests = 2 }, size);
 	for (double start = tool_now();;) {
 		transfer(end, operation, size, 1);
-		if (!agree(end, size < most && tool_now() - start < SLOW_STEP_US))
+		if (!agree(end, size < most &&
+					(!end->effort.timed || tool_now() - start < SLOW_STEP_US)))
 			break;
 		start = tool_now();
 		size = size > most / 4 ? most : 4 * size;
@@ -135,10 +155,12 @@ static void grow_size(struct end *end, enum operation operation, size_t limit)
 		end->buffer = tool_buffer(&end->scope, size + 1);
 		end->remote = swap_triplets(end, tool_remote(&end->buffer));
 	}
+	if (operation == WRITE && end->immediate)
+		transfer(end, WRITE_IMMEDIATE, MIN(size, 16 * (size_t)FIRST_SIZE), 1);
 	note(end, "%zu of %zu bytes%s", size, limit,
-	     size == limit || end->quick ? ""
-	     : size < most               ? "; more would take too long"
-					 : "; no more fits the memory or the peer");
+	     size == limit || size == wanted ? ""
+	     : size < most                   ? "; more would take too long"
+					     : "; no more fits the memory or the peer");
 }
 
 static void check_send_size(struct end *end)
@@ -153,7 +175,7 @@ static void check_write_size(struct end *end)
 
 static void check_read_size(struct end *end)
 {
-	need(end, can_read(end), "RDMA read");
+	need_both(end, can_read(end), "RDMA read");
 	grow_size(end, READ, end->adapter.attr.max_rdma_size);
 }
 
@@ -176,7 +198,7 @@ static void check_evd_length(struct end *end)
 
 static void check_srq_depth(struct end *end)
 {
-	need(end, end->adapter.provider.srq_supported, "shared receive queues");
+	need_both(end, end->adapter.provider.srq_supported, "shared receive queues");
 
 	long limit = end->adapter.attr.max_recv_per_srq;
 	long count = depth_to_fill(end, limit);
@@ -194,7 +216,7 @@ static void check_srq_depth(struct end *end)
 /* Says how many objects to make. Both ends may share the device, so neither takes it all. */
 static long sample_of(struct end *end, long limit)
 {
-	long count = MIN(limit / 4, end->quick ? QUICK_SAMPLE : SAMPLE);
+	long count = MIN(limit / 4, end->effort.objects);
 
 	count = MAX(MIN(count, (long)(end->memory / OBJECT_MEMORY)), 1);
 	note(end, "%ld of %ld", count, limit);
@@ -225,7 +247,7 @@ static void check_lmr_count(struct end *end)
 
 static void check_rmr_count(struct end *end)
 {
-	need(end, end->adapter.attr.max_rmrs > 0, "memory windows");
+	need_both(end, end->adapter.attr.max_rmrs > 0, "memory windows");
 	for (long i = sample_of(end, end->adapter.attr.max_rmrs); i > 0; i--) {
 		DAT_RMR_HANDLE rmr;
 
@@ -239,7 +261,7 @@ static void check_rmr_count(struct end *end)
 
 static void check_srq_count(struct end *end)
 {
-	need(end, end->adapter.provider.srq_supported, "shared receive queues");
+	need_both(end, end->adapter.provider.srq_supported, "shared receive queues");
 	for (long i = sample_of(end, end->adapter.attr.max_srqs); i > 0; i--)
 		tool_srq(&end->scope, 4);
 }
@@ -259,7 +281,7 @@ static void check_ep_count(struct end *end)
 
 static void check_eps_per_srq(struct end *end)
 {
-	need(end, end->adapter.provider.srq_supported, "shared receive queues");
+	need_both(end, end->adapter.provider.srq_supported, "shared receive queues");
 	make_endpoints(end, end->adapter.attr.max_ep_per_srq, tool_srq(&end->scope, 4));
 }
 

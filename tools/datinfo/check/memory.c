@@ -14,9 +14,10 @@ static DAT_RMR_TRIPLET bind_window(struct end *end, DAT_RMR_SCOPE scope)
 {
 	DAT_RMR_SCOPE offered = end->adapter.provider.rmr_scope_supported;
 
-	need(end,
-	     end->adapter.attr.max_rmrs > 0 && (offered == scope || offered == DAT_RMR_SCOPE_ANY),
-	     "memory windows of this scope");
+	need_both(end,
+		  end->adapter.attr.max_rmrs > 0 &&
+			  (offered == scope || offered == DAT_RMR_SCOPE_ANY),
+		  "memory windows of this scope");
 	prepare_transfers(end, &small_endpoint, SMALL);
 	/* On iWARP, the end that connected must send first. */
 	transfer(end, SEND, SMALL, 1);
@@ -107,7 +108,7 @@ static void check_nested_region(struct end *end)
 
 static void check_zero_based(struct end *end)
 {
-	need(end, end->adapter.attr.zb_supported, "zero-based regions");
+	need_both(end, end->adapter.attr.zb_supported, "zero-based regions");
 	prepare_transfers(end, &small_endpoint, SMALL);
 	register_again(end, DAT_MEM_TYPE_VIRTUAL, DAT_VA_TYPE_ZB, DAT_MEM_PRIV_ALL_FLAG);
 	transfer(end, WRITE, SMALL, 1);

@@ -7,26 +7,33 @@
 #include <poll.h>
 #include <string.h>
 
-enum {
-	IMMEDIATE = 0x12345678
-};
+static void transfer_unaligned(struct end *end, enum operation operation, long size)
+{
+	end->offset = 1 + end->seed % MAX_OFFSET;
+	transfer(end, operation, size, 1);
+}
 
-/* Sizes on both sides of the powers of two and their halves, where inline and packet limits lie. */
+/*
+ * Small sizes, where inline limits lie, and then those on both sides of the powers of two and their
+ * halves, where packet limits do.
+ */
 static void sweep_sizes(struct end *end, enum operation operation)
 {
 	const DAT_IA_ATTR *attr = &end->adapter.attr;
 	long largest = agree(end, MIN(MIN(attr->max_message_size, attr->max_rdma_size),
-				      MIN(end->memory, end->quick ? 1U << 13 : 1U << 20)));
+				      MIN(end->memory, end->effort.sweep)));
 
-	prepare_transfers(end, &small_endpoint, largest);
+	prepare_transfers(end, &small_endpoint, largest + MAX_OFFSET);
+	for (long size = 0; size < MIN(300, largest); size += (long)end->effort.stride)
+		transfer_unaligned(end, operation, size);
 	for (int direction = 0; direction < 2; direction++, end->active = !end->active) {
 		transfer(end, operation, 0, 0);
-		for (long size = 2; size <= largest; size *= end->quick ? 8 : 2) {
+		for (long size = 2; size <= largest; size *= 2) {
 			const long sizes[] = { size - 1, size, size + 1, size * 3 / 2,
 					       size * 3 / 2 + 1 };
 
 			for (size_t i = 0; i < TOOL_COUNT(sizes); i++)
-				transfer(end, operation, MIN(sizes[i], largest), 1);
+				transfer_unaligned(end, operation, MIN(sizes[i], largest));
 		}
 	}
 	note(end, "0 to %ld bytes, in both directions", largest);
@@ -44,7 +51,7 @@ static void check_write(struct end *end)
 
 static void check_read(struct end *end)
 {
-	need(end, can_read(end), "RDMA read");
+	need_both(end, can_read(end), "RDMA read");
 	sweep_sizes(end, READ);
 }
 
@@ -54,7 +61,7 @@ static void check_flags(struct end *end)
 	/* Too large to be copied during the post, which would come before the fence. */
 	const size_t size = 4096;
 
-	need(end, can_read(end), "RDMA read");
+	need_both(end, can_read(end), "RDMA read");
 	prepare_transfers(end, &small_endpoint, 2 * size);
 
 	DAT_LMR_TRIPLET local = buffer_head(end, size);
@@ -80,7 +87,8 @@ static void check_flags(struct end *end)
 
 static void check_late_receive(struct end *end)
 {
-	need(end, !tool_lacks(&end->adapter, DAT_NG_ATTR_RNR_RETRY), "retry for a missing receive");
+	need_both(end, !tool_lacks(&end->adapter, DAT_NG_ATTR_RNR_RETRY),
+		  "retry for a missing receive");
 	prepare_transfers(end, &small_endpoint, SMALL);
 	if (end->active) {
 		fill_pattern(end->buffer.data, SMALL, 0);
@@ -98,69 +106,59 @@ static void check_late_receive(struct end *end)
 
 static void check_immediate(struct end *end)
 {
-	need(end, tool_supports(&end->adapter, DAT_IB_ATTR_IMMED_DATA), "immediate data");
-	prepare_transfers(end, &small_endpoint, SMALL);
-	prepare_message(end);
-	if (end->active) {
-		DAT_LMR_TRIPLET local = buffer_head(end, SMALL);
-
-		tool_check(dat_ib_post_rdma_write_immed(end->link.ep, 1, &local, tool_cookie(0),
-							&end->remote, IMMEDIATE, 0),
-			   "dat_ib_post_rdma_write_immed");
-		complete(end, end->link.evds.request, 0, SMALL);
-		return;
-	}
-
-	DAT_EVENT event = receive_message(end);
-	uint32_t value = tool_extension_data(&event).val.immed.data;
-
-	/* The four bytes are never swapped, so a host of the other byte order sees them reversed.
-	 */
-	if (value != IMMEDIATE && value != __builtin_bswap32(IMMEDIATE))
-		tool_fail("the immediate data is %#x, not %#x", value, IMMEDIATE);
+	need_both(end, tool_supports(&end->adapter, DAT_IB_ATTR_IMMED_DATA), "immediate data");
+	sweep_sizes(end, WRITE_IMMEDIATE);
 }
 
-static void expect_old_value(struct end *end, DAT_RETURN posted, uint64_t expected)
+/* The word is the second of each buffer, and its neighbours must stay 0. */
+static void verify_word(const struct end *end, uint64_t expected, const char *what)
 {
-	uint64_t old;
+	uint64_t words[3];
 
-	tool_check(posted, "posting an atomic");
-	complete(end, end->link.evds.request, 0, sizeof(old));
-	memcpy(&old, end->buffer.data, sizeof(old));
-	if (old != expected)
-		tool_fail("an atomic returned %#" PRIx64 ", not %#" PRIx64, old, expected);
+	memcpy(words, end->buffer.data, sizeof(words));
+	if (words[1] != expected)
+		tool_fail("%s %#" PRIx64 ", not %#" PRIx64, what, words[1], expected);
+	if (words[0] || words[2])
+		tool_fail("an atomic changed the word beside its own");
+}
+
+static void run_atomic(struct end *end, bool swap, uint64_t compare, uint64_t value, uint64_t old)
+{
+	DAT_LMR_TRIPLET local = tool_local(&end->buffer, sizeof(old), sizeof(old));
+	DAT_RMR_TRIPLET word = { end->remote.virtual_address + sizeof(old), sizeof(old),
+				 end->remote.rmr_context };
+	DAT_DTO_COOKIE cookie = tool_cookie(0);
+	DAT_EP_HANDLE ep = end->link.ep;
+
+	memset(end->buffer.data + sizeof(old), 1, sizeof(old));
+	tool_check(swap ? dat_ib_post_cmp_and_swap(ep, compare, value, &local, cookie, &word, 0)
+			: dat_ib_post_fetch_and_add(ep, value, &local, cookie, &word, 0),
+		   "posting an atomic");
+
+	DAT_EVENT event = complete(end, end->link.evds.request, 0, sizeof(old));
+
+	verify_kind(&event, swap ? DAT_IB_DTO_CMP_SWAP : DAT_IB_DTO_FETCH_ADD,
+		    swap ? DAT_IB_CMP_AND_SWAP : DAT_IB_FETCH_AND_ADD);
+	verify_word(end, old, "an atomic returned");
 }
 
 /* The word starts at 0. Some devices swap its bytes, which shows as a wrong value at the target. */
 static void check_atomic(struct end *end, bool swap)
 {
-	const uint64_t step = 0x0102030480706050;
+	const uint64_t step = 0xf102030480706050; /* with a carry out of each half */
 
-	need(end,
-	     tool_supports(&end->adapter,
-			   swap ? DAT_IB_ATTR_CMP_AND_SWAP : DAT_IB_ATTR_FETCH_AND_ADD),
-	     "atomics");
+	need_both(end,
+		  tool_supports(&end->adapter,
+				swap ? DAT_IB_ATTR_CMP_AND_SWAP : DAT_IB_ATTR_FETCH_AND_ADD),
+		  "atomics");
 	prepare_transfers(end, &small_endpoint, SMALL);
-
-	DAT_LMR_TRIPLET local = buffer_head(end, sizeof(step));
-	DAT_RMR_TRIPLET word = { end->remote.virtual_address, sizeof(step),
-				 end->remote.rmr_context };
-	DAT_DTO_COOKIE cookie = tool_cookie(0);
-	DAT_EP_HANDLE ep = end->link.ep;
-
 	for (uint64_t old = 0; end->active && old != 3 * step; old += step)
-		expect_old_value(
-			end,
-			swap ? dat_ib_post_cmp_and_swap(ep, old, old + step, &local, cookie, &word,
-							0)
-			     : dat_ib_post_fetch_and_add(ep, step, &local, cookie, &word, 0),
-			old);
+		run_atomic(end, swap, old, swap ? old + step : step, old);
 	if (end->active && swap)
-		expect_old_value(end, dat_ib_post_cmp_and_swap(ep, 1, 2, &local, cookie, &word, 0),
-				 3 * step);
+		run_atomic(end, true, 1, 2, 3 * step);
 	barrier(end);
-	if (!end->active && memcmp(end->buffer.data, &(uint64_t){ 3 * step }, sizeof(step)) != 0)
-		tool_fail("the target's word does not hold the result of the atomics");
+	if (!end->active)
+		verify_word(end, 3 * step, "the target's word holds");
 }
 
 static void check_fetch_add(struct end *end)
@@ -175,7 +173,7 @@ static void check_compare_swap(struct end *end)
 
 static void check_datagrams(struct end *end)
 {
-	need(end, tool_supports(&end->adapter, DAT_IB_ATTR_UD), "datagrams");
+	need_both(end, tool_supports(&end->adapter, DAT_IB_ATTR_UD), "datagrams");
 
 	long mtu = agree(end, tool_mtu(&end->adapter));
 	struct tool_link *link = &end->link;
@@ -214,7 +212,7 @@ static void grow_srq(struct end *end, DAT_SRQ_HANDLE srq)
 /* A message takes the only buffer, which crosses the low watermark. Then the endpoint drains. */
 static void check_srq(struct end *end)
 {
-	need(end, end->adapter.provider.srq_supported, "shared receive queues");
+	need_both(end, end->adapter.provider.srq_supported, "shared receive queues");
 
 	struct tool_shape shape = { .srq = tool_srq(&end->scope, 4) };
 	struct tool_link *link = &end->link;
@@ -268,7 +266,7 @@ static void check_counters(struct end *end)
 {
 	DAT_UINT64 counters[DCNT_EP_ALL_COUNTERS];
 
-	need(end, tool_supports(&end->adapter, DAT_IB_ATTR_COUNTERS), "counters");
+	need_both(end, tool_supports(&end->adapter, DAT_IB_ATTR_COUNTERS), "counters");
 	prepare_transfers(end, &small_endpoint, SMALL);
 	transfer(end, SEND, SMALL, 1);
 	tool_check(dat_ib_query_counters(end->link.ep, DCNT_EP_ALL_COUNTERS, counters, 0),

@@ -15,7 +15,7 @@
 
 enum {
 	/* Raise this whenever a check changes what its halves say to each other. */
-	CHECKS_VERSION = 1,
+	CHECKS_VERSION = 2,
 	/* In multiples of --timeout: for one check, and until the last check must have ended. */
 	CHECK_TIMEOUTS = 3,
 	TOTAL_TIMEOUTS = 5,
@@ -40,18 +40,6 @@ struct task {
 	struct result result;
 };
 
-static const struct check *check_at(uint64_t index)
-{
-	const struct check *const tables[] = { connection_checks, operation_checks, memory_checks,
-					       limit_checks };
-
-	for (size_t i = 0; i < TOOL_COUNT(tables); i++)
-		for (const struct check *check = tables[i]; check->name; check++)
-			if (index-- == 0)
-				return check;
-	return NULL;
-}
-
 /* Both ends may be on this host, and a check keeps its smaller buffers while it grows them. */
 static size_t memory_to_use(const struct datr_entry *entry)
 {
@@ -65,6 +53,11 @@ static size_t memory_to_use(const struct datr_entry *entry)
 	return MIN(bytes, LONG_MAX / 2);
 }
 
+static DAT_RETURN open_by_entry(struct tool_adapter *adapter, const void *entry)
+{
+	return open_entry(adapter, entry);
+}
+
 static void run_task(void *argument)
 {
 	struct task *task = argument;
@@ -74,12 +67,12 @@ static void run_task(void *argument)
 
 	end.control = run->control;
 	end.active = run->client;
-	end.quick = run->quick;
+	end.effort = run->quick ? quick_effort : full_effort;
 	end.memory = memory_to_use(run->entry);
 	end.result = &task->result;
 	if (task->log)
 		dup2(fileno(task->log), STDERR_FILENO);
-	run_check(&end, run->entry, task->check);
+	run_check(&end, task->check, open_by_entry, run->entry);
 }
 
 static void append(struct result *result, const char *separator, const char *text)
@@ -189,11 +182,7 @@ static void leave_out(const struct run *run, size_t first, const char *reason)
  */
 static bool is_behind(size_t next, double elapsed, double total)
 {
-	size_t count = next + 1;
-
-	while (check_at(count))
-		count++;
-	return elapsed > total * (0.1 + 0.5 * (double)next / (double)count);
+	return elapsed > total * (0.1 + 0.5 * (double)next / (double)count_checks());
 }
 
 static void lead(struct run *run)
