@@ -24,7 +24,7 @@ static void run_half(const struct check *check, int control, bool active)
 	end.effort.sweep = scaled(2048, 128) * KIB;
 	end.effort.send_size = 16 * MIB;
 	end.effort.rdma_size = scaled(16, 1) * MIB;
-	end.effort.depth = scaled(65536, 1024);
+	end.effort.depth = scaled(INT32_MAX, 1024);
 	end.effort.timed = false;
 	tool_timeout = event_timeout / (1000 * MS);
 	run_check(&end, check, open_by_name, ia_name);

@@ -32,8 +32,8 @@ static struct side sides[2];
 static struct side *const a = &sides[0], *const b = &sides[1];
 
 static struct request {
-	int operation;
 	size_t offset, length;
+	int operation;
 	bool suppressed, after_death;
 } requests[REQUESTS];
 
@@ -75,12 +75,12 @@ static size_t plan(void)
 
 		if (operation == DAT_IB_DTO_FETCH_ADD && !has_atomics)
 			operation = DAT_DTO_RDMA_READ;
-		requests[i] = (struct request){ operation, offset,
-						operation == DAT_IB_DTO_FETCH_ADD
-							? 8
-							: 8 + draw_size(longest, 12),
+
+		size_t length = operation == DAT_IB_DTO_FETCH_ADD ? 8 : 8 + draw_size(longest, 12);
+
+		requests[i] = (struct request){ offset, length, operation,
 						.suppressed = i < REQUESTS - 1 && !draw(4) };
-		offset += roundup(requests[i].length, 8);
+		offset += roundup(length, 8);
 	}
 	return offset;
 }
