@@ -40,7 +40,7 @@ struct survey {
 	const struct datr_catalog *catalog;
 	struct trial *trials;
 	size_t count;
-	enum transport best; /* of the working adapters that other hosts can reach */
+	enum transport best; /* of the working adapters that can reach all that a slower could */
 	struct datr_listing listing;
 	char wishes[MAX_WISHES][DAT_NAME_MAX_LENGTH];
 	size_t wish_count;
@@ -203,7 +203,7 @@ static void try_entry(struct survey *survey, const struct datr_entry *entry)
 	trial->listed = trial->ret == DAT_SUCCESS && !is_alias(survey, trial);
 	if (!trial->listed)
 		return;
-	if (transport == VERBS || !dapl_address_means_this_host(&address))
+	if (transport == VERBS || entry->local_shm || !dapl_address_means_this_host(&address))
 		survey->best = DAPL_MIN(survey->best, transport);
 	if (!was_wished(survey, entry->name))
 		list(survey, entry->name, entry);

@@ -24,9 +24,9 @@ run() {
 tcp=$(run ofa-v2-shm-tcp)
 tcp=${tcp#*=}
 [[ $tcp != DAT_* ]] || fail "ofa-v2-tcp does not open: $tcp"
-same "no dat.conf" "$(run)" "ofa-v2-shm-tcp=$tcp ofa-v2-shm=SHM"
+same "no dat.conf" "$(run)" "ofa-v2-shm-tcp=$tcp"
 cp "$SOURCE/dat/dat.conf" /etc
-same "the sample names an absent device" "$(run && cat errors)" "ofa-v2-shm-tcp=$tcp ofa-v2-shm=SHM"
+same "the sample names an absent device" "$(run && cat errors)" "ofa-v2-shm-tcp=$tcp"
 
 same "a device that is absent" "$(run OpenIB-cma)" OpenIB-cma=DAT_NAME_NOT_REGISTERED
 like "is explained" "$(<errors)" '"OpenIB-cma"; the names are: ofa-v2-shm-tcp, ofa-v2-tcp, ofa-v2-shm'
