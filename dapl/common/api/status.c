@@ -108,8 +108,9 @@ static void on_connection(struct dapl_watch *watch, uint32_t events)
 void dapl_status_open(struct dapl_ia *ia)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int length = snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1,
-			      DAPL_STATUS_PREFIX "%08x%08x", dapl_random(), dapl_random());
+	int length =
+		snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1,
+			 DAPL_STATUS_PREFIX "%d/%08x%08x", getpid(), dapl_random(), dapl_random());
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd >= 0 &&

@@ -6,6 +6,7 @@
  * and changes nothing, so looking does not disturb what the user wants to see.
  */
 #include "common/api/api.h"
+#include "common/queue/cno.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -32,8 +33,12 @@ static void put_text(FILE *out, const char *key, const char *text)
 	if (!text)
 		return;
 	fprintf(out, " %s=", key);
-	for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-		fprintf(out, *c <= ' ' || *c > '~' || *c == '%' ? "%%%02X" : "%c", *c);
+	for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+		if (*c <= ' ' || *c > '~' || *c == '%')
+			fprintf(out, "%%%02X", *c);
+		else
+			putc_unlocked(*c, out);
+	}
 }
 
 static void put_number(FILE *out, const char *key, uint64_t number)
@@ -132,12 +137,14 @@ static void report_evd(struct dapl_object *object, FILE *out)
 	DAT_COUNT depth = evd->count;
 	DAT_COUNT threshold = evd->has_waiter ? evd->threshold : 0;
 	uint64_t taken = evd->stats.taken;
+	uint64_t polls = evd->stats.missed + evd->stats.waits;
 	int64_t since = evd->waiting_since;
 
 	dapl_unlock(&evd->lock);
 	put_number(out, "length", length);
 	put_number(out, "depth", depth);
 	put_number(out, "taken", taken);
+	put_number(out, "polls", polls);
 	if (threshold) {
 		put_text(out, "waiter", since ? "asleep" : "spinning");
 		put_age(out, "waiting_ms", since);
@@ -146,6 +153,12 @@ static void report_evd(struct dapl_object *object, FILE *out)
 		put_text(out, "waiter", "polling");
 		put_age(out, "waiting_ms", evd->yield.empty_since);
 	}
+}
+
+static void report_cno(struct dapl_object *object, FILE *out)
+{
+	put_id(out, "id", object);
+	put_number(out, "waiters", ((struct dapl_cno *)object)->waiters);
 }
 
 static void report_srq(struct dapl_object *object, FILE *out)
@@ -254,9 +267,32 @@ static const char *awaited_in_state(const struct dapl_ep *ep)
 	}
 }
 
+static void put_peer(FILE *out, const union dapl_address *address, const char *host, pid_t pid,
+		     bool local, const char *path)
+{
+	char text[INET6_ADDRSTRLEN];
+
+	put_text(out, "peer_address", dapl_address_text(address, text));
+	put_text(out, "peer_host", *host ? host : NULL);
+	if (pid)
+		put_number(out, "peer_pid", pid);
+	if (local || (pid && !*host))
+		put_number(out, "peer_local", 1);
+	put_text(out, "path", path);
+}
+
+static void report_handle(struct dapl_object *object, FILE *out)
+{
+	const struct dapl_ah *ah = (struct dapl_ah *)object;
+
+	put_id(out, "endpoint", ah->ep);
+	put_peer(out, &ah->remote, ah->remote_host, ah->remote_pid, ah->remote_is_local, ah->path);
+}
+
 static void report_endpoint(struct dapl_object *object, FILE *out)
 {
 	struct dapl_ep *ep = (struct dapl_ep *)object;
+	const struct dapl_conn *conn = ep->conn;
 	struct dapl_ep_stall stall = { 0 };
 	char peer[DAPL_PEER_NAME_SIZE];
 
@@ -271,6 +307,9 @@ static void report_endpoint(struct dapl_object *object, FILE *out)
 		put_text(out, "peer", dapl_peer_name(ep, peer));
 		put_number(out, "qualifier", ep->local_port ? ep->local_port : ep->remote_port);
 	}
+	if (conn)
+		put_peer(out, &conn->remote, conn->remote_host, conn->remote_pid,
+			 conn->remote_is_local, conn->path);
 	put_id(out, "srq", ep->srq);
 	put_id(out, "request_evd", ep->sq.evd);
 	put_id(out, "recv_evd", ep->rq.evd);
@@ -296,16 +335,23 @@ void dapl_status_report(struct dapl_ia *ia, FILE *out)
 		{ DAT_HANDLE_TYPE_RSP, "listener", report_listener },
 		{ DAT_HANDLE_TYPE_CSP, "listener", report_listener },
 		{ DAT_HANDLE_TYPE_EVD, "evd", report_evd },
+		{ DAT_HANDLE_TYPE_CNO, "cno", report_cno },
 		{ DAT_HANDLE_TYPE_SRQ, "srq", report_srq },
 		{ DAT_HANDLE_TYPE_EP, "endpoint", report_endpoint },
+		{ DAPL_KIND_AH, "handle", report_handle },
 	};
 
 	dapl_ia_assert_locked(ia);
 	report_adapter(ia, out);
 	for (size_t i = 0; i < ARRAY_SIZE(records); i++) {
 		dapl_list_for_each(link, &ia->objects[records[i].kind]) {
+			struct dapl_object *object = container_of(link, struct dapl_object, link);
+
+			/* One that has been freed may live on for its private data. */
+			if (object->kind == DAPL_KIND_AH && !((struct dapl_ah *)object)->ah)
+				continue;
 			fprintf(out, "\n%s", records[i].type);
-			records[i].report(container_of(link, struct dapl_object, link), out);
+			records[i].report(object, out);
 		}
 	}
 	fputs("\nend\n", out);

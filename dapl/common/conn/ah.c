@@ -4,8 +4,9 @@
 
 #include <string.h>
 
-static struct dapl_ah *ah_new(struct dapl_ep *ep, void *ah, const void *data, size_t size)
+static struct dapl_ah *ah_new(struct dapl_conn *conn, void *ah, const void *data, size_t size)
 {
+	struct dapl_ep *ep = conn->ep;
 	struct dapl_ah *peer = dapl_object_new(ep->obj.ia, DAPL_KIND_AH, sizeof(*peer));
 
 	if (!peer)
@@ -13,6 +14,11 @@ static struct dapl_ah *ah_new(struct dapl_ep *ep, void *ah, const void *data, si
 	peer->ep = ep;
 	peer->ah = ah;
 	peer->data_held = true;
+	peer->remote = conn->remote;
+	peer->remote_pid = conn->remote_pid;
+	peer->remote_is_local = conn->remote_is_local;
+	memcpy(peer->remote_host, conn->remote_host, sizeof(peer->remote_host));
+	peer->path = conn->path;
 	dapl_private_data_set(&peer->data, data, size);
 	dapl_list_append(&ep->ahs, &peer->link);
 	return dapl_object_publish(&peer->obj);
@@ -36,7 +42,7 @@ void dapl_ah_report(struct dapl_conn *conn, DAT_IB_EVENT_NUMBER number, void *ah
 		    const void *data, size_t size)
 {
 	struct dapl_ep *ep = conn->ep;
-	struct dapl_ah *peer = ah || size ? ah_new(ep, ah, data, size) : NULL;
+	struct dapl_ah *peer = ah || size ? ah_new(conn, ah, data, size) : NULL;
 	DAT_IB_EXTENSION_EVENT_DATA extension = { .status = DAT_IB_OP_ERR, .context.as_ptr = peer };
 
 	if (ah && !peer) {

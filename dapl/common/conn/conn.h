@@ -124,6 +124,12 @@ struct dapl_ah {
 	struct dapl_list link;
 	void *ah; /* the transport's, until freed */
 	bool data_held;
+	/* These five are as the handshake's dapl_conn had them. */
+	union dapl_address remote;
+	pid_t remote_pid;
+	bool remote_is_local;
+	char remote_host[sizeof(((struct dapl_conn *)NULL)->remote_host)];
+	const char *path;
 	struct dapl_private_data data;
 };
 
