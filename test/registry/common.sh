@@ -48,11 +48,13 @@ check_exports() {
 		fail "the exports of $1 differ"
 }
 
-# Runs the script again, as root of user, mount and network namespaces of its own.
+# Runs the script again, as root of user, mount and network namespaces of its own. Any arguments
+# are more options for unshare.
+# shellcheck disable=SC2120
 isolate() {
 	[[ ! ${ISOLATED:-} ]] || return 0
-	unshare -rmn true || skip "no user namespaces"
+	unshare -rmn "$@" true || skip "no user namespaces"
 	cd "$BUILD"
 	rm -rf "$work"
-	ISOLATED=1 exec unshare -rmn bash "$script"
+	ISOLATED=1 exec unshare -rmn "$@" bash "$script"
 }

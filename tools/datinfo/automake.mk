@@ -12,7 +12,8 @@ datinfo_SOURCES = \
 	%D%/settings.c %D%/settings.h \
 	dapl/common/object/settings.c dapl/net/settings.c dapl/openib_common/settings.c \
 	dapl/shm/settings.c \
-	%D%/report.c
+	%D%/report.c \
+	%D%/table.c
 datinfo_CFLAGS = $(AM_CFLAGS)
 datinfo_LDADD = libdatchecks.la libdatcatalog.la $(TOOL_LDADD)
 datinfo_LDFLAGS = $(LTO_CFLAGS)

@@ -14,10 +14,12 @@ enum {
 	DEFAULT_TIMEOUT = 20,
 	DEFAULT_CHECK_TIMEOUT = 10,
 	DEFAULT_PID_TIMEOUT = 5,
+	DEFAULT_JOBS_TIMEOUT = 1,
 	CHECK_KEY = TOOL_LONG_ONLY,
 	QUICK_KEY,
 	PORT_KEY,
 	DAT_1_2_KEY,
+	JOBS_KEY,
 };
 
 enum catalog_kind {
@@ -237,7 +239,7 @@ static char **parse(const struct tool_syntax *table, int argc, char **argv)
 }
 
 static struct {
-	bool test, conf, env, json, dat_1_2, check;
+	bool test, conf, env, json, dat_1_2, check, jobs;
 	long pid;
 	struct check_options check_options;
 } chosen = { .check_options.port = TOOL_CHANNEL_PORT };
@@ -261,10 +263,13 @@ static struct tool_option options[] = {
 	  .number = &chosen.check_options.port, .min = 1, .max = UINT16_MAX, .long_name = "port" },
 	{ QUICK_KEY, NULL, "with --check: use small sizes and counts",
 	  .flag = &chosen.check_options.quick, .long_name = "quick" },
+	{ JOBS_KEY, NULL, "show all of your DAT processes, and which holds up the others",
+	  .flag = &chosen.jobs, .long_name = "jobs" },
 	{ 'p', "PID", "show the connections and queues of a running process", .number = &chosen.pid,
 	  .min = 1, .max = INT32_MAX, .long_name = "pid" },
 	{ 'j', NULL, "print JSON", .flag = &chosen.json, .long_name = "json" },
-	{ TOOL_TIMEOUT_KEY, "SECONDS", "how long to wait for an answer (20; --check 10; --pid 5)",
+	{ TOOL_TIMEOUT_KEY, "SECONDS",
+	  "how long to wait for an answer (20; --check 10; --pid 5; --jobs 1)",
 	  .number = &tool_timeout, .min = 1, .max = TOOL_MAX_TIMEOUT, .long_name = "timeout" },
 	{ 0 },
 };
@@ -272,6 +277,7 @@ static struct tool_option options[] = {
 static const struct tool_syntax syntax = {
 	.synopsis = "usage: datinfo [--test] [--dat-1.2] [--json] [NAME...]\n"
 		    "       datinfo --check NAME [--server | --host HOST] [--quick] [--json]\n"
+		    "       datinfo --jobs [--json]\n"
 		    "       datinfo --pid PID [--json]\n"
 		    "       datinfo --env [--json]\n"
 		    "       datinfo --conf\n"
@@ -285,11 +291,11 @@ static const struct tool_syntax syntax = {
 static void refuse_contradictions(char **names)
 {
 	const struct check_options *check = &chosen.check_options;
-	int modes = chosen.conf + chosen.env + chosen.check + (chosen.pid != 0);
+	int modes = chosen.conf + chosen.env + chosen.check + chosen.jobs + (chosen.pid != 0);
 
 	if (modes + (chosen.test || chosen.dat_1_2) > 1)
 		tool_refuse(
-			"give only one of --check, --pid, --conf and --env, and then neither --test nor --dat-1.2");
+			"give only one of --check, --jobs, --pid, --conf and --env, and then neither --test nor --dat-1.2");
 	if (modes && !chosen.check && *names)
 		tool_refuse("stray argument '%s'", *names);
 	if (chosen.conf && chosen.json)
@@ -308,11 +314,14 @@ static bool run(char **names)
 {
 	chosen.check_options.json = chosen.json;
 	if (!tool_given(TOOL_TIMEOUT_KEY))
-		tool_timeout = chosen.check ? DEFAULT_CHECK_TIMEOUT
-			       : chosen.pid ? DEFAULT_PID_TIMEOUT
-					    : DEFAULT_TIMEOUT;
+		tool_timeout = chosen.check  ? DEFAULT_CHECK_TIMEOUT
+			       : chosen.jobs ? DEFAULT_JOBS_TIMEOUT
+			       : chosen.pid  ? DEFAULT_PID_TIMEOUT
+					     : DEFAULT_TIMEOUT;
 	if (chosen.conf)
 		return print_conf();
+	if (chosen.jobs)
+		return report_jobs(chosen.json);
 	if (chosen.pid)
 		return report_process((pid_t)chosen.pid, chosen.json);
 	if (chosen.env)

@@ -45,6 +45,7 @@ bool is_harmless(enum status status);
 enum {
 	MAX_ATTRIBUTES = 64,
 	WORD_SIZE = 256,
+	PAGE_WIDTH = 100,
 };
 
 /* What is known of one entry. A child process fills it in, so its pointers must not be used. */
@@ -79,6 +80,8 @@ bool check_adapter(struct finding *finding, const struct datr_entry *entry,
 void explain_open(struct finding *finding, const struct datr_entry *entry, DAT_RETURN ret);
 /* "cma" and so on, or the file name of a library that is not one of ours. */
 const char *provider_of(const struct datr_entry *entry);
+/* The same as users know it: for ofi, "tcp", "shm-tcp" or "fabric". */
+const char *transport_of(const struct datr_entry *entry);
 bool uses_verbs(const struct datr_entry *entry);
 /* The first word of the IA parameters, with ":PORT" if they give a port. */
 void device_of(const struct datr_entry *entry, char device[WORD_SIZE]);
@@ -135,6 +138,8 @@ bool check_adapter_fully(const struct datr_catalog *catalog, const char *name,
 
 /* process/: shows a running process. Returns whether all of its adapters answered. */
 bool report_process(pid_t pid, bool json);
+/* Shows all of this user's processes. Returns whether no verdict is a fault. */
+bool report_jobs(bool json);
 
 /* loopback.c: fails through tool_fail(). */
 void loopback(struct tool_adapter *adapter, bool datagrams);
@@ -146,14 +151,34 @@ struct report {
 	bool detailed;
 	unsigned probe_flags;
 	const char *forced_adapter; /* the value of DAT_ADAPTER, or null */
-	int name_width, provider_width, device_width, origin_width;
 };
 
-void report_begin(struct report *report);
+void report_begin(const struct report *report);
 /* An entry with no library stands for a bad line, a bad file or an unknown name. */
 void report_entry(const struct report *report, const struct datr_entry *entry,
 		  const struct finding *finding);
 void report_end(const struct report *report, bool healthy);
+
+/* table.c */
+enum section {
+	WORKING,
+	FAULTY,
+	UNUSED, /* it fails in a way that is usual on a healthy node */
+};
+
+enum column {
+	NAME_COLUMN,
+	PROVIDER_COLUMN,
+	DEVICE_COLUMN,
+	ADDRESS_COLUMN,
+	FROM_COLUMN,
+	STATUS_COLUMN,
+	COLUMNS,
+};
+
+/* The note, which may be null, is printed below the table. */
+void table_add(enum section section, const char *const texts[COLUMNS], const char *note);
+void table_print(const char *file);
 
 /* notes.c: what follows the entries, about fabrics, DAT 1.2 and DAT_ADAPTER. */
 void report_notes(const struct report *report);
@@ -175,5 +200,7 @@ void json_unsigned(const char *key, unsigned long long number);
 void json_bool(const char *key, bool value);
 /* Pads to `width`, and keeps control characters from the terminal. */
 void print_text(const char *text, int width);
+/* Breaks lines between words, to fit PAGE_WIDTH, and ends the last. */
+void print_paragraph(const char *text);
 
 #endif

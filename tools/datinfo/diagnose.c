@@ -109,6 +109,15 @@ const char *provider_of(const struct datr_entry *entry)
 	return identify(entry).name;
 }
 
+const char *transport_of(const struct datr_entry *entry)
+{
+	if (!datr_library_same(entry->library, DATR_LIBRARY_OFI))
+		return provider_of(entry);
+	if (entry->fabric)
+		return "fabric";
+	return entry->local_shm ? "shm-tcp" : "tcp";
+}
+
 bool uses_verbs(const struct datr_entry *entry)
 {
 	return identify(entry).verbs;

@@ -17,7 +17,7 @@ static void put_fabrics(bool json)
 	if (json)
 		json_open("fabrics", '{');
 	else
-		fputs("\nFabrics:", stdout);
+		fputs("Fabrics:", stdout);
 	for (size_t i = 0; i < TOOL_COUNT(fabrics); i++) {
 		bool present = datr_fabric_present("/sys", fabrics[i].provider);
 
@@ -33,6 +33,23 @@ static void put_fabrics(bool json)
 		putchar('\n');
 }
 
+static void print_listing(const struct listing *listing)
+{
+	static char text[(MAX_LISTED + 1) * DAT_NAME_MAX_LENGTH + sizeof(listing->failure)];
+	int used = sprintf(text, "A DAT 1.2 program that lists adapters sees:");
+
+	if (!listing->known)
+		used += sprintf(text + used, " unknown: %s", listing->failure.text);
+	else if (!listing->count)
+		used += sprintf(text + used, " none");
+	for (DAT_COUNT i = 0; i < listing->count; i++)
+		used += sprintf(text + used, "%s %.*s",
+				i == LISTED_BY_1_2_PROGRAMS ? "; and, if it reads more than 8:"
+							    : "",
+				DAT_NAME_MAX_LENGTH - 1, listing->entries[i].ia_name);
+	print_paragraph(text);
+}
+
 static void put_listing(bool json)
 {
 	static struct listing listing;
@@ -46,18 +63,7 @@ static void put_listing(bool json)
 			json_string(NULL, listing.entries[i].ia_name);
 		json_close(']');
 	} else {
-		fputs("\nA DAT 1.2 program that lists adapters sees:", stdout);
-		if (!listing.count)
-			fputs(listing.known ? " none" : " unknown: ", stdout);
-		if (!listing.known)
-			print_text(listing.failure.text, 0);
-		for (DAT_COUNT i = 0; i < listing.count; i++) {
-			fputs(i == LISTED_BY_1_2_PROGRAMS ? "; and, if it reads more than 8: "
-							  : " ",
-			      stdout);
-			print_text(listing.entries[i].ia_name, 0);
-		}
-		putchar('\n');
+		print_listing(&listing);
 	}
 }
 

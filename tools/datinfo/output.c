@@ -90,9 +90,31 @@ void json_bool(const char *key, bool value)
 	fputs(value ? "true" : "false", stdout);
 }
 
+static int printable(char c)
+{
+	return iscntrl((unsigned char)c) ? '?' : c;
+}
+
 void print_text(const char *text, int width)
 {
 	for (; *text; text++, width--)
-		putchar(iscntrl((unsigned char)*text) ? '?' : *text);
+		putchar(printable(*text));
 	printf("%*s", MAX(width, 0), "");
+}
+
+void print_paragraph(const char *text)
+{
+	size_t column = 0;
+
+	for (size_t length; *(text += strspn(text, " ")); text += length) {
+		length = strcspn(text, " ");
+		if (column && column + 1 + length > PAGE_WIDTH)
+			column = (size_t)printf("\n    ") - 1;
+		else if (column)
+			column += (size_t)printf(" ");
+		for (size_t i = 0; i < length; i++)
+			putchar(printable(text[i]));
+		column += length;
+	}
+	putchar('\n');
 }

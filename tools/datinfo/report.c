@@ -6,8 +6,6 @@
 
 enum {
 	GAP = 2,
-	WIDEST_COLUMN = 48,
-	ADDRESS_WIDTH = 16,
 	KEY_WIDTH = 34,
 };
 
@@ -22,7 +20,7 @@ static void fill(struct cells *cells, const struct report *report, const struct 
 {
 	cells->name = entry->name ? entry->name : "-";
 	snprintf(cells->provider, sizeof(cells->provider), "%s%s%s",
-		 entry->library ? provider_of(entry) : "-", entry->fabric ? ":" : "",
+		 entry->library ? transport_of(entry) : "-", entry->fabric ? ":" : "",
 		 entry->fabric ? entry->fabric : "");
 	cells->device[0] = '\0';
 	if (entry->library)
@@ -39,53 +37,26 @@ static void fill(struct cells *cells, const struct report *report, const struct 
 			 entry->name ? "-" : report->catalog->path);
 }
 
-static void widen(int *width, const char *text)
-{
-	*width = MAX(*width, (int)strnlen(text, WIDEST_COLUMN));
-}
-
 static void print_cell(const char *text, int width)
 {
 	print_text(text, width);
 	print_text("", GAP);
 }
 
-static void print_cells(const struct report *report, const struct cells *cells, const char *address)
+void report_begin(const struct report *report)
 {
-	print_cell(cells->name, report->name_width);
-	print_cell(cells->provider, report->provider_width);
-	print_cell(cells->device, report->device_width);
-	print_cell(address, ADDRESS_WIDTH);
-	print_cell(cells->origin, report->origin_width);
+	if (!report->json)
+		return;
+	json_open(NULL, '{');
+	json_string("file", *report->catalog->path ? report->catalog->path : NULL);
+	json_open("adapters", '[');
 }
 
-static void make_room(struct report *report, const struct cells *cells)
+static const char *tests_passed(const struct finding *finding)
 {
-	widen(&report->name_width, cells->name);
-	widen(&report->provider_width, cells->provider);
-	widen(&report->device_width, cells->device);
-	widen(&report->origin_width, cells->origin);
-}
-
-void report_begin(struct report *report)
-{
-	static const struct cells heading = { "NAME", "PROVIDER", "DEVICE", "FROM" };
-	const struct datr_catalog *catalog = report->catalog;
-	struct cells cells;
-
-	if (report->json) {
-		json_open(NULL, '{');
-		json_string("file", *catalog->path ? catalog->path : NULL);
-		json_open("adapters", '[');
-	} else if (!report->detailed) {
-		make_room(report, &heading);
-		for (size_t i = 0; i < catalog->count; i++) {
-			fill(&cells, report, &catalog->entries[i]);
-			make_room(report, &cells);
-		}
-		print_cells(report, &heading, "ADDRESS");
-		puts("STATUS");
-	}
+	if (finding->status != STATUS_OK || !finding->rc_passed)
+		return "";
+	return finding->ud_passed ? " (RC and UD passed)" : " (RC passed; it has no UD)";
 }
 
 static void print_status(const struct finding *finding)
@@ -97,11 +68,8 @@ static void print_status(const struct finding *finding)
 		fputs(": ", stdout);
 		print_text(finding->cause, 0);
 		printf("; %s", info->remedy);
-	} else if (finding->rc_passed) {
-		fputs(finding->ud_passed ? " (RC and UD passed)" : " (RC passed; it has no UD)",
-		      stdout);
 	}
-	putchar('\n');
+	puts(tests_passed(finding));
 }
 
 /* The page and the JSON have the same fields, in the same groups. */
@@ -198,6 +166,7 @@ static void put_json(const struct report *report, const struct datr_entry *entry
 	json_string("from", cells->origin);
 	json_number("line", entry->line);
 	json_string("provider", entry->library ? provider_of(entry) : NULL);
+	json_string("transport", entry->library ? transport_of(entry) : NULL);
 	json_string("device", entry->library ? cells->device : NULL);
 	json_open("passed", '[');
 	if (finding->rc_passed)
@@ -207,6 +176,33 @@ static void put_json(const struct report *report, const struct datr_entry *entry
 	json_close(']');
 	put_details(report, entry, finding);
 	json_close('}');
+}
+
+static void add_row(const struct report *report, const struct datr_entry *entry,
+		    const struct cells *cells, const struct finding *finding)
+{
+	const struct status_info *info = &status_info[finding->status];
+	bool in_main_file = entry->line && strcmp(entry->path, report->catalog->path) == 0;
+	char status[WORD_SIZE], line[32], note[sizeof(cells->origin) + 2 * sizeof(finding->cause)];
+
+	snprintf(status, sizeof(status), "%s%s", info->label, tests_passed(finding));
+	snprintf(line, sizeof(line), "line %u", entry->line);
+	snprintf(note, sizeof(note), "%s: %s; %s", entry->name ? entry->name : cells->origin,
+		 finding->cause, info->remedy ? info->remedy : "");
+
+	enum section section = finding->status == STATUS_OK   ? WORKING
+			       : is_harmless(finding->status) ? UNUSED
+							      : FAULTY;
+	const char *const texts[COLUMNS] = {
+		cells->name,
+		cells->provider,
+		cells->device,
+		finding->opened ? finding->address : "-",
+		in_main_file ? line : cells->origin,
+		status,
+	};
+
+	table_add(section, texts, section == FAULTY ? note : NULL);
 }
 
 void report_entry(const struct report *report, const struct datr_entry *entry,
@@ -224,11 +220,10 @@ void report_entry(const struct report *report, const struct datr_entry *entry,
 		if (!entry->library)
 			return;
 		put_text(report, "from", cells.origin);
-		put_text(report, "provider", provider_of(entry));
+		put_text(report, "provider", cells.provider);
 		put_details(report, entry, finding);
 	} else {
-		print_cells(report, &cells, finding->opened ? finding->address : "-");
-		print_status(finding);
+		add_row(report, entry, &cells, finding);
 	}
 }
 
@@ -236,6 +231,8 @@ void report_end(const struct report *report, bool healthy)
 {
 	if (report->json)
 		json_close(']');
+	else if (!report->detailed)
+		table_print(report->catalog->path);
 	report_notes(report);
 	if (!report->json)
 		return;

@@ -137,6 +137,14 @@ void *tool_alloc(size_t count, size_t size)
 	return memory;
 }
 
+void *tool_resize(void *memory, size_t count, size_t size)
+{
+	memory = count <= SIZE_MAX / size ? realloc(memory, MAX(count, 1) * size) : NULL;
+	if (!memory)
+		tool_fail("no memory for %zu items of %zu bytes", count, size);
+	return memory;
+}
+
 void tool_raise_descriptor_limit(void)
 {
 	struct rlimit limit;

@@ -43,6 +43,8 @@ const char *tool_status_name(DAT_DTO_COMPLETION_STATUS status);
 
 /* Returns zeroed memory, which the caller frees. */
 void *tool_alloc(size_t count, size_t size);
+/* As reallocarray(). What is added is not zeroed. */
+void *tool_resize(void *memory, size_t count, size_t size);
 
 /* Raises the soft limit to the hard one, since most providers need descriptors for connections. */
 void tool_raise_descriptor_limit(void);

@@ -14,10 +14,10 @@ old_entry() { echo "$1 u1.2 nonthreadsafe default $2 dapl.1.2 \"$3\" \"\""; }
 } >dat.conf
 
 exits 0
-like "a 2.0 program's view" "$out" $'\nOpenIB-local [^\n]*not DAT 2: [^\n]*--dat-1.2'
+like "a 2.0 program's view" "$out" $'\nOpenIB-local [^\n]*not DAT 2\n'
 like "the list, of working names" "$out" "lists adapters sees: OpenIB-local tcp$"
 exits 0 --dat-1.2 --test
-like "a 1.2 program's view" "$out" $'\nOpenIB-local +shm [^\n]*ok \\(RC and UD passed\\)\nvendor [^\n]*retired[^\n]*\ntcp [^\n]* ok '
+like "a 1.2 program's view" "$out" $'\nOpenIB-local +shm [^\n]*ok \\(RC and UD passed\\)\ntcp [^\n]* ok .*\nvendor [^\n]*retired'
 [[ ! -e $LIBS/libdaplofa.so.2 ]] || diagnoses OpenIB-cma no-device absent0 --dat-1.2
 diagnoses OpenIB-cma-1 unknown-name "add --dat-1.2"
 
@@ -28,8 +28,9 @@ mount -t tmpfs none /sys/class || skip "cannot cover /sys/class"
 	echo 'efa u2.0 threadsafe default libdaplofi.so.2 dapl.2.0 "lo 0" "fabric=efa"'
 } >dat.conf
 exits 0
-like "an absent fabric" "$out" $'\nefa +ofi:efa [^\n]*no such device: [^\n]*fabric efa'
+like "an absent fabric" "$out" $'\nefa +fabric:efa [^\n]*no such device'
 like "no fabrics" "$out" "Fabrics: EFA \(efa\) absent, Slingshot \(cxi\) absent, Omni-Path \(psm2\) absent$"
+diagnoses efa no-device "fabric efa"
 
 mkdir -p /sys/class/cxi/cxi0
 entry shm libdaplshm.so.2 "shm 0" >dat.conf

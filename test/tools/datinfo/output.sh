@@ -6,10 +6,12 @@
 entry shm libdaplshm.so.2 "shm 0" >dat.conf
 exits 0
 like "the table" "$out" "^NAME +PROVIDER +DEVICE +ADDRESS +FROM +STATUS
-shm +shm +shm +127\.0\.0\.1 +$work/dat.conf:1 +ok$"
+shm +shm +shm +127\.0\.0\.1 +line 1 +ok
+
+File: $work/dat.conf$"
 same "a good run is silent" "$err" ""
 exits 0 --test
-like --test "$out" "ok \(RC and UD passed\)$"
+like --test "$out" "ok \(RC and UD passed\)"
 exits 0 shm
 like "limits and extensions" "$out" "limits:.* max_eps +[1-9].*extensions:.* DAT_IB_UD +TRUE"
 exits 1 shm nonesuch
@@ -18,22 +20,31 @@ like "options among names" "$out" "^shm: ok \(RC.*--env: unknown name.*--conf: u
 
 entry absent "$MOCK" "fail 0x80030003" >>dat.conf
 exits 0
-like "an absent device is no fault" "$out" "dat.conf:2 +no such device: .*; load its driver"
+like "an absent device is no fault" "$out" "line 2 +no such device"
 exits 1 absent
+like "its remedy" "$out" "^absent: no such device: .*; load its driver"
 entry phi libdaplomcm.so.2 "mlx4_0 1" >>dat.conf
 exits 0
-like "a line for the Xeon Phi is no fault" "$out" "dat.conf:3 +retired: the Xeon Phi"
+like "a line for the Xeon Phi is no fault" "$out" "line 3 +retired"
 sed -i '$d' dat.conf
 DAT_ADAPTER=absent exits 0
-like DAT_ADAPTER "$out" "dat.conf:1 +ok.*DAT_ADAPTER is set.* gets absent$"
+like DAT_ADAPTER "$out" "line 1 +ok.*DAT_ADAPTER is set.* gets absent$"
 DAT_ADAPTER=nonesuch exits 1 shm
 like "DAT_ADAPTER with a wrong name" "$out" "^shm: ok.*nonesuch, which does not exist$"
 cp dat.conf healthy.conf
 echo "A title" >>dat.conf
 exits 1
-like "a bad line" "$out" "dat.conf:3 +bad line: too few fields"
+like "a bad line" "$out" "line 3 +bad line.*dat.conf:3: too few fields"
 { cat healthy.conf && entry down "$MOCK" down; } >dat.conf
 exits 1
+{
+	entry absent libdaplofi.so.2 "absent0 0"
+	entry ofa-v2-cma-roe-enp175s0f1np1.4094 libabsent.so.2 "enp175s0f1np1.4094 0"
+	entry tcp libdaplofi.so.2 "lo 0"
+} >dat.conf
+exits 1 --test
+like "working ones, then faults, then the rest" "$out" $'STATUS\ntcp +tcp [^\n]* ok [^\n]*\nofa-v2-cma[^\n]* library missing\nabsent .*install it'
+! grep -v ^File: <<<"$out" | grep -E '.{101}' || fail "those lines are too long"
 entry absent "$MOCK" "fail 0x80030003" >dat.conf
 exits 1
 DAT_OVERRIDE=/dev/null exits 1

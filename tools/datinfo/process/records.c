@@ -31,6 +31,13 @@ const char *record_value(const struct record *record, const char *key)
 	return NULL;
 }
 
+unsigned long long record_number(const struct record *record, const char *key)
+{
+	const char *value = record_value(record, key);
+
+	return value ? strtoull(value, NULL, 10) : 0;
+}
+
 bool next_record(const char **text, struct record *record)
 {
 	size_t length = strcspn(*text, "\n");

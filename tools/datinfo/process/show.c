@@ -52,12 +52,30 @@ static const struct phrase srq_phrases[] = {
 	{ 0 },
 };
 
+static const struct phrase cno_phrases[] = {
+	{ "id", "  CNO ", "" },
+	{ "waiters", ": ", " threads waiting" },
+	{ 0 },
+};
+
+static const struct phrase handle_phrases[] = {
+	{ "endpoint", "  address handle of endpoint ", "" },
+	{ "peer_address", ", peer ", "" },
+	{ "peer_pid", " (pid ", ")" },
+	{ "peer_host", " on ", "" },
+	{ "path", ", over ", "" },
+	{ 0 },
+};
+
 static const struct phrase endpoint_phrases[] = {
 	{ "id", "  endpoint ", ":" },
 	{ "type", " ", "," },
 	{ "state", " ", "" },
 	{ "state_ms", " for ", "" },
 	{ "peer", ", peer ", "" },
+	{ "peer_pid", " (pid ", ")" },
+	{ "peer_host", " on ", "" },
+	{ "path", ", over ", "" },
 	{ "handshakes", ", ", " handshakes in progress" },
 	{ "waits_for", DETAIL "WAITING: ", "" },
 	{ "waits_ms", " (for ", ")" },
@@ -85,8 +103,10 @@ static const struct kind {
 } kinds[] = {
 	{ "listener", "listeners", listener_phrases },
 	{ "endpoint", "endpoints", endpoint_phrases },
+	{ "handle", "address_handles", handle_phrases },
 	{ "srq", "srqs", srq_phrases },
 	{ "evd", "evds", evd_phrases },
+	{ "cno", "cnos", cno_phrases },
 };
 
 static bool ends_with(const char *text, const char *suffix)
@@ -98,7 +118,7 @@ static bool ends_with(const char *text, const char *suffix)
 /* A name stays a string even if it happens to be all digits. */
 static bool is_number(const struct field *field)
 {
-	static const char *const names[] = { "name", "device", "peer", "version" };
+	static const char *const names[] = { "name", "device", "peer", "peer_host", "version" };
 	size_t digits = strspn(field->value, "0123456789");
 
 	for (size_t i = 0; i < TOOL_COUNT(names); i++)
@@ -140,14 +160,14 @@ static bool next_of_type(const char **text, const char *type, struct record *rec
 	return false;
 }
 
-static bool first_of_type(const struct answer *answer, const char *type, struct record *record)
+static bool first_of_type(const struct inquiry *answer, const char *type, struct record *record)
 {
 	const char *text = answer->text;
 
 	return next_of_type(&text, type, record);
 }
 
-static void print_answer(const struct answer *answer)
+static void print_answer(const struct inquiry *answer)
 {
 	struct record record;
 
@@ -168,7 +188,7 @@ static void print_answer(const struct answer *answer)
 			putchar('\n');
 		}
 	}
-	if (!answer->complete)
+	if (answer->outcome != COMPLETE)
 		printf("  INCOMPLETE: %s\n", answer->failure.text);
 }
 
@@ -183,7 +203,7 @@ static void put_fields(const struct record *record)
 	}
 }
 
-static void put_answer(const struct answer *answer)
+static void put_answer(const struct inquiry *answer)
 {
 	struct record record;
 
@@ -204,30 +224,30 @@ static void put_answer(const struct answer *answer)
 	if (first_of_type(answer, "counters", &record))
 		put_fields(&record);
 	json_close('}');
-	json_string("error", answer->complete ? NULL : answer->failure.text);
+	json_string("error", answer->outcome == COMPLETE ? NULL : answer->failure.text);
 	json_close('}');
 }
 
 /* The age of outstanding work counts from the first report that saw it, so this asks twice. */
-static struct answer *fetch_with_ages(pid_t pid)
+static struct inquiry *fetch_with_ages(pid_t pid)
 {
-	struct answer *answers = fetch_answers(pid);
+	struct inquiry *answers = fetch_answers(pid);
 	bool outstanding = false, complete = true;
 
-	for (const struct answer *answer = answers; answer; answer = answer->next) {
+	for (const struct inquiry *answer = answers; answer; answer = answer->next) {
 		outstanding |= strstr(answer->text, "_oldest_ms=") != NULL;
-		complete &= answer->complete;
+		complete &= answer->outcome == COMPLETE;
 	}
 	if (!outstanding || !complete)
 		return answers;
-	free_answers(answers);
+	free_inquiries(answers);
 	tool_sleep(0.3);
 	return fetch_answers(pid);
 }
 
 bool report_process(pid_t pid, bool json)
 {
-	struct answer *answers = fetch_with_ages(pid);
+	struct inquiry *answers = fetch_with_ages(pid);
 	bool complete = true;
 
 	if (json) {
@@ -237,8 +257,8 @@ bool report_process(pid_t pid, bool json)
 	} else {
 		printf("Process %d\n", pid);
 	}
-	for (const struct answer *answer = answers; answer; answer = answer->next) {
-		complete &= answer->complete;
+	for (const struct inquiry *answer = answers; answer; answer = answer->next) {
+		complete &= answer->outcome == COMPLETE;
 		if (json) {
 			put_answer(answer);
 		} else {
@@ -251,6 +271,6 @@ bool report_process(pid_t pid, bool json)
 		json_bool("complete", complete);
 		json_close('}');
 	}
-	free_answers(answers);
+	free_inquiries(answers);
 	return complete;
 }
