@@ -272,6 +272,14 @@ static pid_t start_child_server(void)
 	return child;
 }
 
+/* The count that would fill the time asked for, judging by one pass. */
+static long scaled(long count, double elapsed)
+{
+	double wanted = 1e3 * (double)chosen.milliseconds;
+
+	return (long)MAX(MIN((double)count * wanted / elapsed, MAX_COUNT), 10);
+}
+
 /* Warms up with ever longer passes, and returns the count that fills the time asked for. */
 static long calibrate(void)
 {
@@ -288,20 +296,30 @@ static long calibrate(void)
 		if (elapsed > wanted / 10 && elapsed < 10 * wanted)
 			elapsed = run_pass(&end, count);
 		if (elapsed > wanted / 10 || count > MAX_COUNT / 4)
-			return (long)MAX(MIN((double)count * wanted / elapsed, MAX_COUNT), 10);
+			return scaled(count, elapsed);
 	}
+}
+
+static double timed_pass(long count)
+{
+	/* Touch the samples now, so that no page fault is timed. */
+	if (!end.workload.test->streams)
+		memset(samples, 0, count * sizeof(*samples));
+	return run_pass(&end, count);
 }
 
 static void measure(const char *suffix)
 {
 	const struct test *test = end.workload.test;
 	long count = calibrate();
+	double elapsed = timed_pass(count);
 
-	/* Touch the samples now, so that no page fault is timed. */
-	if (!test->streams)
-		memset(samples, 0, count * sizeof(*samples));
-
-	double elapsed = run_pass(&end, count);
+	/* A cost that each pass pays once, such as waking the peer, makes the first estimate low.
+	 */
+	while (!chosen.count && scaled(count, elapsed) > 2 * count) {
+		count = scaled(count, elapsed);
+		elapsed = timed_pass(count);
+	}
 	if (!end.delivered)
 		tool_fail("%s: every datagram was lost", test->name);
 

@@ -107,7 +107,7 @@ void lane_open(struct end *end)
 	 */
 	lane->out = tool_buffer(&lane->scope, roundup(workload->size + 1, getpagesize()));
 	lane->in = tool_buffer(&lane->scope, roundup(room + 1, getpagesize()));
-	lane->flags = workload->flags;
+	lane->flags = end->client ? workload->flags : workload->flags & ~LOOP_REAPER;
 	lane->segments = (DAT_COUNT)shape.segments;
 	lane->sent_size = workload->size;
 	lane->received_size = room;
