@@ -44,7 +44,7 @@ def heat_map(grid: Grid, cells: Sequence[Cell]) -> str:
     sizes = sorted({size for row in grid.rows for size in row.sizes})
     notes = [*textwrap.wrap(summary(grid, cells), 115),
              "Our time over the peer's, by bytes. Blue is faster; bold is over the target."]
-    left, top, width, height = 170, 56 + 16 * len(notes), 64, 20
+    left, top, width, height = 170, 56 + 16 * len(notes), 70, 20
     parts = [text(10, 20, grid.title, style=bold),
              *(text(10, 38 + 16 * i, note) for i, note in enumerate(notes)),
              *(text(left + width * (i + 0.5), top - 6, f"{size:,}", "middle")

@@ -199,6 +199,14 @@ def cache_line(setup: Setup) -> float:
     return float(Datperf(SHM, "").batch(setup).run("-n 500 cacheline")[0]["median_us"])
 
 
+def other_work(cpus: Sequence[int]) -> float:
+    """A count of the seconds that these CPUs ran anything but this process and its past children."""
+    lines = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    ticks = sum(int(field) for name, *fields in lines if name in {f"cpu{cpu}" for cpu in cpus}
+                for field in fields[:3])
+    return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
