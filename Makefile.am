@@ -14,7 +14,7 @@ check_PROGRAMS =
 dist_man_MANS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE README.md autogen.sh doc scripts test/harness test/lab
+EXTRA_DIST = .ci .clang-format .clang-tidy LICENSE NEWS README.md autogen.sh doc scripts test/harness test/lab
 pkgconfig_DATA = dat2.pc
 
 # A test is a program or a .sh file. It finds the tools on its PATH, and exits 77 to skip.

@@ -66,10 +66,12 @@ sed -i 's|^sys_lib_dlsearch_path_spec="|&%{_libdir} |' libtool
 %install
 %make_install
 rm %{buildroot}%{_libdir}/*.la
+# A library in the loader's own path needs no environment module.
+rm -r %{buildroot}%{_datadir}/modulefiles
 
 %files
 %license LICENSE
-%doc README.md doc/*.md
+%doc %{_datadir}/doc/%{name}
 %config(noreplace) %{_sysconfdir}/dat.conf
 %{_libdir}/lib*.so.*
 %{_mandir}/man5/*

@@ -46,6 +46,19 @@ EXTRA_libdat2_la_DEPENDENCIES = %D%/libdat2.map
 EXTRA_DIST += %D%/dat.conf %D%/libdat2.map
 dist_man_MANS += doc/man/dat.conf.5
 
+# A module file is named for its version.
+modulesdir = $(datadir)/modulefiles
+modulefiledir = $(modulesdir)/$(PACKAGE)
+modulefile_DATA = %D%/$(VERSION)
+EXTRA_DIST += %D%/modulefile.in
+CLEANFILES += $(modulefile_DATA)
+
+%D%/$(VERSION): %D%/modulefile.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|@version[@]|$(VERSION)|' -e 's|@bindir[@]|$(bindir)|' \
+		-e 's|@libdir[@]|$(libdir)|' -e 's|@includedir[@]|$(includedir)|' \
+		-e 's|@pkgconfigdir[@]|$(pkgconfigdir)|' -e 's|@modulesdir[@]|$(modulesdir)|' \
+		$(srcdir)/%D%/modulefile.in >$@
+
 include %D%/compat/automake.mk
 
 # dat.conf belongs to the administrator: it is never replaced, nor removed once edited.

@@ -22,3 +22,9 @@ same "an edited file" "$(<"$conf")" "# mine"
 ln -sf elsewhere "$conf"
 target install-data-local
 same "a dangling link" "$(readlink "$conf")" elsewhere
+
+target install-modulefileDATA
+version=$(sed -n 's/^VERSION = //p' "$BUILD/Makefile")
+module=$(find "$work/a stage" -path "*/modulefiles/dapl-ng/$version" -exec cat {} +)
+like "the module file" "$module" '^#%Module.*setenv I_MPI_DAT_LIBRARY \{/[^@$]*/libdat2.so.2\}$'
+[[ $module != *[@\$]* ]] || fail "a path was not filled in: $module"
