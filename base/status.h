@@ -24,6 +24,7 @@
  *   endpoint  id type state state_ms peer qualifier srq request_evd recv_evd connect_evd
  *             handshakes waits_for waits_ms failed flushed
  *             and, each for "requests" and "receives": _posted _outstanding _oldest _oldest_ms
+ *             oldest_is_suppressed=1 if that request may have succeeded unseen
  *             and, while it has a connection, the keys of a peer
  *   handle    endpoint, and the keys of a peer: one record for each address handle
  *

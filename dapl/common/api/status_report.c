@@ -184,6 +184,7 @@ struct queue_view {
 	uint64_t posted;
 	uint64_t outstanding;
 	unsigned oldest_operation;
+	bool oldest_suppressed;
 };
 
 static uint64_t count_posted(const struct dapl_ep *ep, const struct dapl_wq *queue)
@@ -213,6 +214,7 @@ static bool view_queue(struct dapl_ep *ep, struct dapl_wq *queue, struct queue_v
 		if (dapl_wqe_is_unfinished(queue->oldest)) {
 			view->outstanding = count > 0 ? count : count + queue->depth;
 			view->oldest_operation = queue->oldest->dto.operation;
+			view->oldest_suppressed = queue->oldest->node.flags & DAPL_WQE_SUPPRESS;
 		}
 		dapl_unlock(&queue->evd->lock);
 	}
@@ -244,6 +246,8 @@ static void report_queue(struct dapl_ep *ep, struct dapl_wq *queue, FILE *out)
 	snprintf(key, sizeof(key), "%s_oldest", name);
 	put_text(out, key, dapl_operation_name(view.oldest_operation));
 	fprintf(out, " %s_ms=%" PRIu64, key, age_ms(sample->time));
+	if (view.oldest_suppressed)
+		put_number(out, "oldest_is_suppressed", 1);
 }
 
 /* What the endpoint waits for, where the transport has nothing to say. */

@@ -15,16 +15,20 @@ export SLURM_PROCID=99
 } >dat.conf
 adapters=shm
 
+await_ready() {
+	local deadline=$((SECONDS + 120))
+	until (($(wc -l <ready) == $1)); do
+		((SECONDS < deadline)) || fail "$1 ranks did not start: $(<ranks.log)"
+		sleep 0.05
+	done
+}
+
 # start IA COUNT REACH ROLE leaves the process ids in $pids, by rank.
 start() {
-	local deadline=$((SECONDS + 120))
 	: >ready
 	"$BUILD/test/tools/datinfo/ranks" "$@" >>ready 2>ranks.log &
 	launcher=$!
-	until (($(wc -l <ready) == $2)); do
-		((SECONDS < deadline)) || fail "ranks $* did not start: $(<ranks.log)"
-		sleep 0.05
-	done
+	await_ready "$2"
 	mapfile -t pids < <(sort -nk2 ready | cut -d' ' -f3)
 }
 
@@ -78,6 +82,36 @@ for role in compute glance; do
 	like "how" "$out" "is computing outside the library"
 	finish
 done
+
+for role in cno datagram; do
+	start shm 2 1 $role
+	verdict 1 "ranks 0-1 wait for each other, and nothing is in flight: a deadlock"
+	exits 0 --pid "${pids[1]}" --json --timeout 60
+	holds "[p['peer_pid'] for a in d['adapters'] for p in a['endpoints'] + a['address_handles'] if 'peer_pid' in p]
+		== [${pids[0]}]"
+	finish
+done
+
+# Ranks in containers cannot tell which of this host's processes their peers are.
+: >ready
+pids=()
+for rank in 0 1 2; do
+	PMI_RANK=$rank unshare --pid --fork --kill-child "$BUILD/test/tools/datinfo/ranks" tcp 3 1 wait >>ready &
+	pids+=($!)
+done
+await_ready 3
+exits 0 --jobs --timeout 60
+like "containers" "$out" "VERDICT: ranks 0-2 wait, and may be held up from [^ ]+$"
+mapfile -t ranks < <(awk '$5 == "tcp" { print $2 }' <<<"$out")
+kill -KILL "${ranks[@]}"
+wait "${pids[@]}" || true
+
+: >ready
+PMI_RANK=0 unshare --net "$BUILD/test/tools/datinfo/ranks" shm 1 0 wait >>ready &
+await_ready 1
+verdict 0 "rank 0 (pid $!) is not communicating, and no peer here waits for it"
+kill $!
+wait $! || true
 
 start shm 3 2 chat
 verdict 0 "ranks 0-1 are moving data"

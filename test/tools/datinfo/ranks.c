@@ -9,6 +9,8 @@
  *   glance    computes, and polls now and then
  *   sleep     makes no more calls
  *   deaf      waits with no receive posted, while rank 0 sends to it
+ *   cno       waits on a CNO
+ *   datagram  waits as the others, but all have address handles in place of connections
  *   chat      exchanges messages with rank 0
  *
  * Like an MPI library, every rank has a thread that waits for connection requests.
@@ -50,10 +52,12 @@ static void post_receives(void *link)
 
 static struct tool_link new_link(void)
 {
-	struct tool_link link = { .evds = evds };
+	const struct tool_shape shape = { .receives = 2,
+					  .requests = 2,
+					  .datagram_size = plays("datagram") ? SIZE : 0 };
+	struct tool_link link = { .evds = evds, .datagrams = shape.datagram_size };
 
-	link.ep =
-		tool_endpoint(&scope, &evds, &(struct tool_shape){ .receives = 2, .requests = 2 });
+	link.ep = tool_endpoint(&scope, &evds, &shape);
 	post_receives(&link);
 	return link;
 }
@@ -117,6 +121,12 @@ static void play(struct tool_link *pair)
 		compute(0.02);
 	if (rank == 1 && plays("sleep"))
 		tool_sleep(LIFETIME);
+	if (rank == 1 && plays("cno")) {
+		DAT_CNO_HANDLE cno = tool_cno(&scope);
+
+		TOOL_CALL(dat_evd_modify_cno, evds.receive, cno);
+		TOOL_CALL(dat_cno_wait, cno, DAT_TIMEOUT_INFINITE, &event.evd_handle);
+	}
 	while (rank % 2 && count <= FEW_RANKS && dat_evd_dequeue(evds.receive, &event))
 		tool_sleep(0.0005);
 	tool_wait_for(&(struct tool_waiter){ 0 }, evds.receive, LIFETIME, &event);

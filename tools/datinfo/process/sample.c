@@ -74,7 +74,11 @@ static void read_connection(const struct node *node, struct member *member,
 		member->lacks_receive = true;
 		reason = NULL;
 	}
-	if (*member->stall || !(reason || record_number(record, "requests_oldest_ms")))
+
+	bool overdue = record_number(record, "requests_oldest_ms") &&
+		       !record_value(record, "oldest_is_suppressed");
+
+	if (*member->stall || !(reason || overdue))
 		return;
 	member->stall_peer = peer;
 	if (reason)
