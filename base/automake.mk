@@ -12,6 +12,7 @@ libdaplbase_la_SOURCES = \
 	%D%/proc.c %D%/proc.h \
 	%D%/settings.c %D%/settings.h \
 	%D%/status.h \
+	%D%/times.h \
 	%D%/user.c %D%/user.h \
 	%D%/util.c %D%/util.h
 libdaplbase_la_CFLAGS = $(LIBRARY_CFLAGS)

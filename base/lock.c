@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "base/lock.h"
 
+#include "base/times.h"
+
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,7 +16,7 @@ void dapl_backoff(unsigned *rounds)
 {
 	if (*rounds >= SPIN_ROUNDS + YIELD_ROUNDS) {
 		/* Yielding does not reach a holder of lower priority; sleeping does. */
-		struct timespec nap = dapl_timespec(20 * DAPL_US);
+		struct timespec nap = dapl_timespec(DAPL_LOCK_NAP);
 
 		syscall(SYS_nanosleep, &nap, NULL); /* no cancellation point, this way */
 	} else if ((*rounds)++ >= SPIN_ROUNDS) {
@@ -29,6 +31,9 @@ DAPL_COLD void dapl_lock_contended(struct dapl_lock *lock)
 	unsigned rounds = 0;
 
 	do {
+		if (!dapl_peek(&lock->wanted))
+			dapl_poke(&lock->wanted, true);
 		dapl_backoff(&rounds);
-	} while (atomic_load_explicit(&lock->held, memory_order_relaxed) || !dapl_trylock(lock));
+	} while (dapl_peek(&lock->held) || !dapl_trylock(lock));
+	dapl_poke(&lock->wanted, false);
 }

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The data path's lock: one exchange to take, one store to drop, so that thread safety costs too
- * little to be worth a switch. Zeroed memory is an open lock. Never sleep while holding one.
+ * The data path's lock. Zeroed memory is an open lock. Never sleep while holding one.
+ *
+ * It takes one exchange, and one store to drop. An exchange waits for all earlier stores, which is
+ * dear after a store to a line that another core is reading. So a library that links soft/bias.c
+ * biases each lock to the thread that keeps taking it, which then needs only plain stores.
  */
 #ifndef DAPL_LOCK_H
 #define DAPL_LOCK_H
@@ -9,12 +12,34 @@
 #include "base/util.h"
 
 struct dapl_lock {
-	atomic_uint held;
+	atomic_bool held;   /* by an exchange */
+	atomic_bool wanted; /* by a thread that is waiting */
+
+	atomic_bool inside; /* the favourite holds it, or is about to find that it cannot */
+	bool plain;         /* the holder came by the exchange */
+	uint32_t streak;    /* how often in a row `last` has */
+	_Atomic(uintptr_t) favourite; /* the thread that it is biased to, or 0 */
+	uintptr_t last, claimant;     /* see soft/bias.c */
 };
+
+/* Takes the lock by an exchange, and grants or revokes the bias. Where absent, there is none. */
+__attribute__((weak, visibility("hidden"))) bool dapl_bias_trylock(struct dapl_lock *lock);
+
+DAPL_INLINE uintptr_t dapl_thread_id(void)
+{
+#if defined(__x86_64__)
+	uintptr_t self;
+
+	__asm__("mov %%fs:0, %0" : "=r"(self));
+	return self;
+#else
+	return (uintptr_t)pthread_self();
+#endif
+}
 
 DAPL_INLINE bool dapl_lock_is_held(const struct dapl_lock *lock)
 {
-	return atomic_load_explicit(&lock->held, memory_order_relaxed);
+	return dapl_peek(&lock->held) || (dapl_bias_trylock && dapl_peek(&lock->inside));
 }
 
 /* It can tell only that some thread holds the lock. */
@@ -36,7 +61,26 @@ static inline void dapl_cpu_relax(void)
 
 DAPL_INLINE bool dapl_trylock(struct dapl_lock *lock)
 {
-	return !atomic_exchange_explicit(&lock->held, 1, memory_order_acquire);
+	if (!dapl_bias_trylock)
+		return !atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
+
+	uintptr_t self = dapl_thread_id();
+
+	if (likely(dapl_peek(&lock->favourite) == self && !dapl_peek(&lock->inside))) {
+		dapl_poke(&lock->inside, true);
+		/* A revoker makes this a full fence, by interrupting every core that runs us. */
+		atomic_signal_fence(memory_order_seq_cst);
+		if (likely(atomic_load_explicit(&lock->favourite, memory_order_acquire) == self))
+			return true;
+		atomic_store_explicit(&lock->inside, false, memory_order_release);
+	}
+	return dapl_bias_trylock(lock);
+}
+
+/* For a thread that polls, which could otherwise keep the lock from a waiter for ever. */
+DAPL_INLINE bool dapl_trylock_politely(struct dapl_lock *lock)
+{
+	return likely(!dapl_peek(&lock->wanted)) && dapl_trylock(lock);
 }
 
 DAPL_INLINE void dapl_lock(struct dapl_lock *lock)
@@ -45,19 +89,16 @@ DAPL_INLINE void dapl_lock(struct dapl_lock *lock)
 		dapl_lock_contended(lock);
 }
 
-/* A full fence, for a thread that has taken a lock since the stores that it must order. */
-DAPL_INLINE void dapl_fence_after_lock(void)
-{
-#if defined(__x86_64__) || defined(__i386__)
-	atomic_signal_fence(memory_order_seq_cst); /* the exchange was one */
-#else
-	atomic_thread_fence(memory_order_seq_cst);
-#endif
-}
-
 DAPL_INLINE void dapl_unlock(struct dapl_lock *lock)
 {
-	atomic_store_explicit(&lock->held, 0, memory_order_release);
+	if (dapl_bias_trylock) {
+		if (likely(!lock->plain)) {
+			atomic_store_explicit(&lock->inside, false, memory_order_release);
+			return;
+		}
+		lock->plain = false;
+	}
+	atomic_store_explicit(&lock->held, false, memory_order_release);
 }
 
 #endif

@@ -24,20 +24,51 @@ void dapl_eventfd_clear(int fd)
 	syscall(SYS_read, fd, &count, sizeof(count));
 }
 
+void dapl_close(int fd)
+{
+	int error = errno;
+
+	if (fd >= 0)
+		syscall(SYS_close, fd);
+	errno = error;
+}
+
+int dapl_descriptor(int fd)
+{
+	if (fd < 0 || fd > STDERR_FILENO)
+		return fd;
+
+	int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+	dapl_close(fd);
+	return moved;
+}
+
 int dapl_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
+	pthread_attr_t attributes;
 	sigset_t all;
 	sigset_t saved;
+	int error = EINVAL;
 
+	pthread_attr_init(&attributes);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	int error = pthread_create(thread, NULL, run, argument);
+	/*
+	 * The default size is 'ulimit -s', which jobs set to anything. The program's thread-local
+	 * variables are taken out of the stack, and EINVAL says that they do not fit.
+	 */
+	for (size_t size = (size_t)8 << 20; size && error == EINVAL; size *= 2) {
+		pthread_attr_setstacksize(&attributes, size);
+		error = pthread_create(thread, &attributes, run, argument);
+	}
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	pthread_attr_destroy(&attributes);
 	/* This is also how a stack that cannot be mapped is reported. */
 	if (error == EAGAIN)
 		dapl_warn_once(
 			"cannot start a thread: raise the limit on processes with 'ulimit -u' "
-			"or on address space with 'ulimit -v', or lower 'ulimit -s'");
+			"or on address space with 'ulimit -v'");
 	return error;
 }
 

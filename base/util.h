@@ -33,6 +33,10 @@
 #define dapl_assert(condition) ((void)sizeof(!(condition)))
 #endif
 
+/* Loads and stores of an atomic that order nothing. */
+#define dapl_peek(object) atomic_load_explicit(object, memory_order_relaxed)
+#define dapl_poke(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+
 #define ARRAY_SIZE(a) (sizeof(a) / sizeof((a)[0]))
 #define container_of(p, type, member) ((type *)(void *)((char *)(p)-offsetof(type, member)))
 #define DAPL_MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -105,6 +109,14 @@ static inline void dapl_cancel_restore(struct dapl_cancel saved)
 /* These are not cancellation points, as write() and read() are, so locks may be held. */
 void dapl_eventfd_set(int fd);
 void dapl_eventfd_clear(int fd);
+
+/*
+ * Every new descriptor goes through this, which moves it above 2: a program that has closed its
+ * standard input may yet open another. It passes on -1, and returns that if the move fails.
+ */
+int dapl_descriptor(int fd);
+/* Does nothing to -1. It keeps errno, and is no cancellation point. */
+void dapl_close(int fd);
 
 /* As pthread_create(), for a thread on which the program's signals never land. */
 int dapl_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);

@@ -2,6 +2,7 @@
 /* The memory of objects, and the validity of their handles. */
 #include "common/object/object.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,7 +72,7 @@ void *dapl_object_new(struct dapl_ia *ia, DAT_HANDLE_TYPE kind, size_t size)
 	dapl_unlock(&objects_lock);
 
 	if (!object)
-		object = aligned_alloc(CACHE_LINE, size);
+		object = memalign(CACHE_LINE, size); /* older than aligned_alloc(), as hooks are */
 	if (!object)
 		return NULL;
 

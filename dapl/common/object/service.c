@@ -234,7 +234,8 @@ void dapl_service_release_spare_fd(struct dapl_ia *ia)
 void dapl_service_take_spare_fd(struct dapl_ia *ia)
 {
 	if (ia->service.spare_fd < 0)
-		ia->service.spare_fd = fcntl(ia->service.task_fd, F_DUPFD_CLOEXEC, 0);
+		ia->service.spare_fd =
+			fcntl(ia->service.task_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
 
 DAT_RETURN dapl_service_init(struct dapl_ia *ia)
@@ -243,9 +244,10 @@ DAT_RETURN dapl_service_init(struct dapl_ia *ia)
 
 	dapl_list_init(&service->tasks);
 	service->alarm = DAPL_NEVER;
-	service->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	service->task_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	service->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	service->epoll_fd = dapl_descriptor(epoll_create1(EPOLL_CLOEXEC));
+	service->task_fd = dapl_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	service->timer_fd =
+		dapl_descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
 	service->spare_fd = -1;
 
 	if (service->epoll_fd < 0 || service->task_fd < 0 || service->timer_fd < 0 ||

@@ -16,6 +16,7 @@
  * How long is it worth spinning first? For a small part of what the last yield cost. A peer that
  * gives the core straight back makes that almost nothing.
  */
+#include "base/times.h"
 #include "common/queue/queue.h"
 
 #include <sched.h>
@@ -28,16 +29,6 @@ enum {
 	UNAIDED_ARRIVALS = 1024, /* so many with no yield between show that none is needed */
 	MAX_EVDS_COUNTED = 64,
 };
-
-/* Shorter than the scheduler's least time slice, and longer than the service thread's work. */
-#define LONG_GAP (500 * DAPL_US)
-/* A program that leaves this long between polls has work of its own to do. */
-#define WORKING_GAP (10 * DAPL_US)
-#define PROBE_PERIOD (10 * DAPL_MS)
-/* Learning again costs a time slice, so yields that have worked outlast a short pause of the
- * peer's. */
-#define SHARED_GRACE (20 * DAPL_MS)
-#define LONGEST_SPIN (200 * DAPL_US)
 
 /* How often this thread has lost the core while it could run, since the last call. */
 static long new_preemptions(struct dapl_yield *self)
@@ -61,7 +52,7 @@ static void probe(struct dapl_yield *self, int64_t now)
 {
 	if (now < self->next_probe)
 		return;
-	self->next_probe = now + PROBE_PERIOD;
+	self->next_probe = now + DAPL_PROBE_PERIOD;
 	if (new_preemptions(self) > 0)
 		set_shared(self, true);
 }
@@ -109,11 +100,11 @@ static void yield(struct dapl_evd *evd, int64_t now)
 	sched_yield();
 	self->unaided = 0;
 	self->spinning_since = dapl_now();
-	self->spin = DAPL_MIN((self->spinning_since - now) / SPIN_SHARE, LONGEST_SPIN);
+	self->spin = DAPL_MIN((self->spinning_since - now) / SPIN_SHARE, DAPL_LONGEST_SPIN);
 	if (++self->yields % TRIAL_YIELDS)
 		return;
 	if (new_preemptions(self) >= TRIAL_SWITCHES)
-		self->shared_until = now + SHARED_GRACE;
+		self->shared_until = now + DAPL_SHARED_GRACE;
 	else if (now >= self->shared_until)
 		set_shared(self, false);
 }
@@ -138,11 +129,11 @@ DAPL_COLD void dapl_yield_if_idle(struct dapl_evd *evd)
 		self->empty_since = now;
 	}
 	if (!dapl_core_is_shared(evd)) {
-		if (idle_since && now - idle_since >= LONG_GAP)
+		if (idle_since && now - idle_since >= DAPL_PREEMPTED_GAP)
 			probe(self, now);
 	} else if (self->unaided >= UNAIDED_ARRIVALS) {
 		set_shared(self, false);
-	} else if (now - self->last_look >= WORKING_GAP) {
+	} else if (now - self->last_look >= DAPL_WORKING_GAP) {
 		self->spinning_since = now;
 	} else if (now - self->spinning_since >= self->spin) {
 		yield(evd, now);

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Every time constant of the data path, each with what gets worse without it. They decide only how
+ * soon something happens or which thread does it; none decides whether a request succeeded. A name
+ * in `quotes` is a test, or a row of scripts/bench.
+ */
+#ifndef DAPL_TIMES_H
+#define DAPL_TIMES_H
+
+#include "base/util.h"
+
+/* Sharing a core: see queue/yield.c. Without any of these five, `one-core` takes a time slice. */
+
+/* A gap between polls that suggests preemption: under a time slice, over a service call. */
+#define DAPL_PREEMPTED_GAP (500 * DAPL_US)
+/* A program that leaves this long between polls has work of its own, and must not yield. */
+#define DAPL_WORKING_GAP (10 * DAPL_US)
+/* How often the kernel may be asked whether the core is shared. */
+#define DAPL_PROBE_PERIOD (10 * DAPL_MS)
+/* Learning that costs a time slice, so yielding outlasts a pause of the peer's this long. */
+#define DAPL_SHARED_GRACE (20 * DAPL_MS)
+/* The longest spin before a yield, however dear the last yield was. */
+#define DAPL_LONGEST_SPIN (200 * DAPL_US)
+
+/* A lock's waiter sleeps this long, since a yield does not reach a holder of lower priority. */
+#define DAPL_LOCK_NAP (20 * DAPL_US)
+
+/*
+ * How often the service thread checks that a program still polls, at first and at most. Without
+ * the check, the `placement` tests hang. Each one takes the core from the poller, so they thin out.
+ */
+#define DAPL_FIRST_TICK DAPL_MS
+#define DAPL_LONGEST_TICK (4 * DAPL_MS)
+/* The service thread's time slice. A short one lets it preempt a program in `watch` at once. */
+#define DAPL_SERVICE_SLICE (100 * DAPL_US)
+/* It waits this long for more of a stream. Without that, the `passive` grid pays for wake-ups. */
+#define DAPL_STREAM_LINGER (10 * DAPL_US)
+
+/*
+ * Output that waits to share a packet leaves within this time, though the program makes no call:
+ * `a_batch_leaves_though_no_call_follows`. Without sharing, tcp's latency doubles.
+ */
+#define DAPL_FLUSH_DELAY (200 * DAPL_US)
+/* A peer that takes no datagram for this long loses them: `a_stopped_peer_does_not_hold_up_...`. */
+#define DAPL_DATAGRAM_STALL (250 * DAPL_MS)
+/* Connections in use are examined this often: `a_cut_link_breaks_both_ends`, `an_idle_conn...`. */
+#define DAPL_WATCHDOG_PERIOD (100 * DAPL_MS)
+/* How long a close waits for peers to take its goodbyes: `a_close_does_not_wait_long_for_...`. */
+#define DAPL_CLOSE_LIMIT DAPL_SECOND
+
+#endif
