@@ -3,7 +3,7 @@
 #include "common/conn/conn.h"
 
 /* Of a flushed endpoint: its completions stay on the EVDs, but no longer in its WQEs. */
-static void free_wqes(struct dapl_ep *ep, DAT_COUNT slack)
+static void free_wqes(struct dapl_ep *ep)
 {
 	DAT_COUNT requests = dapl_wq_count(&ep->sq);
 	DAT_COUNT receives = dapl_ep_held(ep);
@@ -13,9 +13,9 @@ static void free_wqes(struct dapl_ep *ep, DAT_COUNT slack)
 		receives = 0;
 	}
 	if (requests)
-		dapl_evd_detach_wqes(ep->sq.evd, ep, requests, slack);
+		dapl_evd_detach_wqes(ep->sq.evd, ep, requests);
 	if (receives)
-		dapl_evd_detach_wqes(ep->rq.evd, ep, receives, slack);
+		dapl_evd_detach_wqes(ep->rq.evd, ep, receives);
 }
 
 static struct dapl_ep *ep_new(struct dapl_ia *ia, struct dapl_srq *srq,
@@ -118,8 +118,7 @@ void dapl_ep_destroy(struct dapl_ep *ep)
 	dapl_object_retire(&ep->obj);
 	dapl_ep_abandon(ep);
 	dapl_ah_free_all(ep);
-	/* No slack: an EVD that is never read must not grow as endpoints come and go. */
-	free_wqes(ep, 0);
+	free_wqes(ep);
 	dapl_task_cancel(ep->obj.ia, &ep->watermark_task);
 	dapl_ep_unconfigure(ep);
 	if (ep->srq)
@@ -173,7 +172,7 @@ static DAT_RETURN reset(struct dapl_ep *ep, const void *unused)
 	if (ret != DAT_SUCCESS)
 		return ret;
 	dapl_post_delayed_disconnect(ep);
-	free_wqes(ep, DAPL_MAX_EVD_LENGTH);
+	free_wqes(ep);
 	dapl_ep_set_state(ep, DAPL_EP_UNCONNECTED);
 	return DAT_SUCCESS;
 }

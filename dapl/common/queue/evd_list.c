@@ -104,26 +104,30 @@ static bool store(struct dapl_evd *evd, const DAT_EVENT *event)
 	return kept;
 }
 
-bool dapl_evd_post(struct dapl_ia *ia, struct dapl_evd *evd, const DAT_EVENT *event)
+static void report_overflow(struct dapl_ia *ia, struct dapl_evd *evd, const char *what)
 {
-	dapl_log(DAPL_LOG_EVD, "%s: EVD %u: %s", dapl_ia_name(ia), evd->obj.id,
-		 dapl_event_name(event->event_number));
-	if (store(evd, event))
-		return true;
-
 	DAT_EVENT overflow = {
 		.event_number = DAT_ASYNC_ERROR_EVD_OVERFLOW,
 		.event_data.asynch_error_event_data = { evd, DAT_EVD_OVERFLOW_ERROR },
 	};
 
 	dapl_count(ia, DCNT_IA_ASYNC_CQ_ERROR);
-	if (evd != ia->async_evd)
-		dapl_warn(
-			ia,
-			"%s was lost, because nothing dequeues the events of its EVD or memory ran out",
-			dapl_event_name(event->event_number));
-	if (ia->async_evd && evd != ia->async_evd)
+	if (evd == ia->async_evd)
+		return;
+	dapl_warn(ia,
+		  "%s was lost, because nothing dequeues the events of its EVD or memory ran out",
+		  what);
+	if (ia->async_evd)
 		store(ia->async_evd, &overflow);
+}
+
+bool dapl_evd_post(struct dapl_ia *ia, struct dapl_evd *evd, const DAT_EVENT *event)
+{
+	dapl_log(DAPL_LOG_EVD, "%s: EVD %u: %s", dapl_ia_name(ia), evd->obj.id,
+		 dapl_event_name(event->event_number));
+	if (store(evd, event))
+		return true;
+	report_overflow(ia, evd, dapl_event_name(event->event_number));
 	return false;
 }
 
@@ -209,11 +213,12 @@ void dapl_evd_recycle(struct dapl_evd *evd, struct dapl_node *node)
 	}
 }
 
-void dapl_evd_detach_wqes(struct dapl_evd *evd, struct dapl_ep *ep, DAT_COUNT count,
-			  DAT_COUNT slack)
+void dapl_evd_detach_wqes(struct dapl_evd *evd, struct dapl_ep *ep, DAT_COUNT count)
 {
+	bool lost = false;
+
 	dapl_lock(&evd->lock);
-	DAT_COUNT limit = evd->length + slack;
+	DAT_COUNT limit = evd->length + DAPL_MAX_EVD_LENGTH;
 	make_room(evd, count, limit);
 
 	_Atomic(struct dapl_node *) *link = &evd->head;
@@ -235,9 +240,12 @@ void dapl_evd_detach_wqes(struct dapl_evd *evd, struct dapl_ep *ep, DAT_COUNT co
 				evd->tail = link;
 		} else {
 			dapl_evd_unlink(evd, link, node);
+			lost = true;
 		}
 		dapl_evd_recycle(evd, node);
 		count--;
 	}
 	dapl_evd_unlock_and_notify(evd, true);
+	if (lost)
+		report_overflow(ep->obj.ia, evd, "a freed endpoint's completion");
 }

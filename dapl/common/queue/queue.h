@@ -152,11 +152,10 @@ void dapl_evd_recycle(struct dapl_evd *evd, struct dapl_node *node);
 bool dapl_evd_post(struct dapl_ia *ia, struct dapl_evd *evd, const DAT_EVENT *event);
 
 /*
- * Frees the WQEs of an endpoint's `count` queued completions. They stay as stored events, while
- * the EVD has fewer than its length plus `slack` of those.
+ * Frees the WQEs of an endpoint's `count` queued completions. They stay as stored events, up to
+ * DAPL_MAX_EVD_LENGTH beyond the EVD's length. More are an overflow.
  */
-void dapl_evd_detach_wqes(struct dapl_evd *evd, struct dapl_ep *ep, DAT_COUNT count,
-			  DAT_COUNT slack);
+void dapl_evd_detach_wqes(struct dapl_evd *evd, struct dapl_ep *ep, DAT_COUNT count);
 
 /* Makes room for this many stored events in all. */
 bool dapl_evd_reserve(struct dapl_evd *evd, DAT_COUNT count);
