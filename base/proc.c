@@ -3,9 +3,9 @@
 
 #include "base/compat.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/sysmacros.h>
 
 enum {
 	LINE_SIZE = 256
@@ -33,38 +33,11 @@ bool dapl_proc_read(const char *path, dapl_line_fn *take, void *context)
 			}
 		}
 	}
-	syscall(SYS_close, file);
+	line[length] = '\0';
+	if (wanted && length)
+		take(line, context);
+	dapl_close(file);
 	return size >= 0;
-}
-
-/* Reads a number, and steps over the character that follows it. */
-static uint64_t take_number(const char **text, int base)
-{
-	char *end;
-	uint64_t number = strtoull(*text, &end, base);
-
-	*text = *end ? end + 1 : end;
-	return number;
-}
-
-bool dapl_vma_parse(const char *line, struct dapl_vma *vma)
-{
-	vma->start = take_number(&line, 16);
-	vma->end = take_number(&line, 16);
-	if (strnlen(line, 5) < 5)
-		return false;
-	vma->protection = (line[0] == 'r' ? PROT_READ : 0) | (line[1] == 'w' ? PROT_WRITE : 0) |
-			  (line[2] == 'x' ? PROT_EXEC : 0);
-	vma->shared = line[3] == 's';
-	line += 5;
-	vma->offset = take_number(&line, 16);
-
-	unsigned major_number = take_number(&line, 16);
-
-	vma->device = makedev(major_number, take_number(&line, 16));
-	vma->inode = take_number(&line, 10);
-	vma->name = line + strspn(line, " ");
-	return true;
 }
 
 static bool take_state(const char *line, void *stopped)
@@ -76,12 +49,23 @@ static bool take_state(const char *line, void *stopped)
 	return true;
 }
 
-bool dapl_thread_is_stopped(pid_t process, pid_t thread)
+static bool take_wait_channel(const char *line, void *frozen)
+{
+	*(bool *)frozen = strstr(line, "freezer") || strstr(line, "refrigerator") ||
+			  strcmp(line, "get_signal") == 0;
+	return false;
+}
+
+bool dapl_thread_is_stopped(pid_t thread)
 {
 	char path[64];
 	bool stopped = false;
 
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", process, thread);
-	dapl_proc_read(path, take_state, &stopped);
+	snprintf(path, sizeof(path), "/proc/%d/stat", thread);
+	if (!dapl_proc_read(path, take_state, &stopped))
+		return kill(thread, 0) && errno == ESRCH;
+	snprintf(path, sizeof(path), "/proc/%d/wchan", thread);
+	if (!stopped)
+		dapl_proc_read(path, take_wait_channel, &stopped);
 	return stopped;
 }

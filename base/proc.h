@@ -16,20 +16,7 @@ typedef bool dapl_line_fn(const char *line, void *context);
 /* False if the file could not be read. */
 bool dapl_proc_read(const char *path, dapl_line_fn *take, void *context);
 
-/* One line of /proc/self/maps. */
-struct dapl_vma {
-	uint64_t start, end;
-	int protection;
-	bool shared;
-	uint64_t offset;
-	dev_t device;
-	ino_t inode;
-	const char *name;
-};
-
-bool dapl_vma_parse(const char *line, struct dapl_vma *vma);
-
-/* Whether the thread is known to be stopped or dead, and so is not inside a system call. */
-bool dapl_thread_is_stopped(pid_t process, pid_t thread);
+/* Whether the thread is known to be stopped, frozen or dead, and so is not inside a system call. */
+bool dapl_thread_is_stopped(pid_t thread);
 
 #endif

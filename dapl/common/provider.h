@@ -252,8 +252,9 @@ DAT_COUNT dapl_wq_count(struct dapl_wq *queue);
  * 3. What a provider defines
  *
  * The xport_ calls are the data path. They bind at link time, so that they can be inlined.
- * They must not allocate, wait for a peer, take the IA's lock, or make a call that is a
- * cancellation point. They enter the kernel only where that moves the data or wakes someone.
+ * They must not allocate, take the IA's lock, or make a call that is a cancellation point. They
+ * enter the kernel only where that moves the data, or wakes someone now or by a timer. None waits
+ * for a peer, except that a bind outwaits a copy through the window's old key.
  */
 
 /*
@@ -299,14 +300,14 @@ struct dapl_transport {
 	size_t settings_offset;
 
 	/*
-	 * Optional; for a transport on which arrivals wait for a thread to place them. Makes all
-	 * that has reached this host take effect, for one endpoint or, given NULL, for all. The
-	 * core calls it before anything that would change a message's fate or show that it is late:
-	 * freeing a region or a window, a bind, freeing or resizing an SRQ or an EVD, changing an
-	 * endpoint's state, the queries, closing and forking.
+	 * Optional; for a transport on which arrivals wait for a thread to place them. Takes one
+	 * look at what has reached this host, for one endpoint or, given NULL, for all, and gives
+	 * it effect. The core calls it before freeing a region or a window, a bind, freeing,
+	 * resizing or querying an SRQ, resizing an EVD, posting a software event, a call that
+	 * controls or queries an endpoint, a CNO's wait with no timeout, closing and forking.
 	 *
 	 * No spin lock is held. The IA may or may not be locked, and with NULL the call may come
-	 * from a malloc hook. It must return soon even if peers keep sending, or have stopped.
+	 * from a malloc hook. It does a bounded amount of work, and never waits for a peer.
 	 */
 	void (*catch_up)(struct dapl_ia *ia, struct dapl_ep *ep);
 
@@ -351,6 +352,8 @@ struct dapl_transport {
 	void (*ep_detach)(struct dapl_ep *ep, bool used);
 	/* Optional. No more requests will come: complete the last one, even if it is suppressed. */
 	void (*ep_drain)(struct dapl_ep *ep);
+	/* Optional. A number that changes whenever part of a request moves. */
+	uint64_t (*ep_progress)(struct dapl_ep *ep);
 	/* Optional. It must not wait for any lock, since the process may be hung. */
 	struct dapl_ep_stall (*ep_stall)(struct dapl_ep *ep);
 
@@ -469,6 +472,8 @@ void dapl_srq_low(struct dapl_srq *srq);
 void dapl_ep_break(struct dapl_ep *ep, const char *cause);
 /* Whether that has been asked for, or a WQE has failed. */
 bool dapl_ep_is_broken(const struct dapl_ep *ep);
+/* True from just before the ESTABLISHED event is posted, until the connection ends. */
+bool dapl_ep_is_connected(const struct dapl_ep *ep);
 /* Whether the core is taking the endpoint away from the transport, so flushes are expected. */
 bool dapl_ep_is_closing(const struct dapl_ep *ep);
 
@@ -486,12 +491,8 @@ struct dapl_channel_ops {
 	 * announce only failures.
 	 */
 	void (*arm)(struct dapl_channel *channel, bool eager);
-	/*
-	 * Clears the descriptor and completes what has come; the channel may be left unarmed.
-	 * Returns true if that included a peer's RDMA. A consumer may then be spinning on its
-	 * memory and not polling, so the service thread goes on watching.
-	 */
-	bool (*serve)(struct dapl_channel *channel);
+	/* Clears the descriptor and completes what has come; the channel may be left unarmed. */
+	void (*serve)(struct dapl_channel *channel);
 	/* How often the service thread checks that a consumer still polls, to begin with. */
 	int64_t tick;
 };
@@ -503,8 +504,11 @@ void dapl_channel_fini(struct dapl_channel *channel);
 /* While the changes add up to more than 0, the service thread serves every arrival at once. */
 void dapl_channel_subscribe(struct dapl_channel *channel, int change);
 
-/* Call this from an xport_poll() that does all that serve() would. */
-void dapl_channel_polled(struct dapl_channel *channel);
+/*
+ * Call this from xport_poll(), whenever the polls since the last call have done all that serve()
+ * would. Returns whether the service thread will now rely on the consumer.
+ */
+bool dapl_channel_polled(struct dapl_channel *channel);
 /* What arm() would be given as `eager` now. */
 bool dapl_channel_is_eager(const struct dapl_channel *channel);
 /* Whether any thread may be sleeping on the descriptor. If none is, arm() comes before one does. */
@@ -594,6 +598,11 @@ void dapl_listener_close(struct dapl_listener *listener);
 typedef void dapl_drop_fn(struct dapl_pending *pending);
 
 void dapl_pending_add(struct dapl_pending *pending, struct dapl_sp *sp, dapl_drop_fn *drop);
+/*
+ * Pending requests get at most a quarter of the descriptors. Beyond that a new peer takes the place
+ * of a silent one at once, which suits a protocol that tells it to call again. Otherwise it waits.
+ */
+void dapl_pending_set_silent(struct dapl_pending *pending, bool silent);
 /* Does nothing to one that is zeroed, dropped or removed already. */
 void dapl_pending_remove(struct dapl_pending *pending);
 

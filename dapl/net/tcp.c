@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The TCP sockets with which every connection begins: their addresses, ports and options. */
-#include "base/compat.h"
-#include "net/net.h"
+#include "net/tcp.h"
 
-#include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#ifndef TCP_RTO_MAX_MS
+#define TCP_RTO_MAX_MS 44 /* Linux 6.15 */
+#endif
 
 enum {
 	FIRST_UNPRIVILEGED_PORT = 1024,
@@ -21,7 +23,7 @@ static void set_option(int fd, int level, int name, int64_t value)
 /* SO_REUSEADDR lets a listener have a port that an outgoing or a closed connection is using. */
 static int new_socket(int family)
 {
-	int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int fd = dapl_descriptor(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
 	if (fd >= 0)
 		set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
@@ -36,9 +38,25 @@ uint16_t net_port(DAT_CONN_QUAL qualifier)
 	return dapl_qualifier_port(qualifier);
 }
 
-/* One IPv6 socket takes both families, where the host has IPv6 at all. */
-static int new_wildcard_socket(union dapl_address *address)
+union dapl_address net_unmapped(const union dapl_address *address)
 {
+	union dapl_address result = *address;
+
+	if (address->sa.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address->in6.sin6_addr)) {
+		memset(&result, 0, sizeof(result));
+		result.in.sin_family = AF_INET;
+		result.in.sin_port = address->in6.sin6_port;
+		result.in.sin_addr.s_addr = address->in6.sin6_addr.s6_addr32[3];
+	}
+	return result;
+}
+
+int net_listening_socket(union dapl_address *address, bool any)
+{
+	if (!any)
+		return new_socket(address->sa.sa_family);
+
+	/* One IPv6 socket takes both families, where the host has IPv6 at all. */
 	int fd = new_socket(AF_INET6);
 
 	memset(address, 0, sizeof(*address));
@@ -49,75 +67,57 @@ static int new_wildcard_socket(union dapl_address *address)
 	return fd;
 }
 
-DAT_RETURN net_listen(struct dapl_sp *sp)
+int net_calling_socket(const union dapl_address *own, const union dapl_address *peer)
 {
-	union dapl_address address = sp->obj.ia->address;
-	struct dapl_listener *listener = calloc(1, sizeof(*listener));
-
-	if (!listener)
-		return dapl_errno_status(ENOMEM, "calloc", DAT_RESOURCE_MEMORY);
-
-	int fd = net_ia(sp->obj.ia)->any_address ? new_wildcard_socket(&address)
-						 : new_socket(address.sa.sa_family);
-
-	dapl_address_set_port(&address, net_port(sp->qualifier));
-
-	DAT_RETURN ret = dapl_listener_open(listener, sp, fd, &address.sa,
-					    dapl_address_size(&address), net_accepted);
-
-	if (ret == DAT_SUCCESS)
-		sp->cm = listener;
-	else
-		free(listener);
-	return ret;
-}
-
-void net_unlisten(struct dapl_sp *sp)
-{
-	dapl_listener_close(sp->cm);
-	free(sp->cm);
-}
-
-int net_tcp_socket(const struct net_ia *ia, const union dapl_address *peer)
-{
-	union dapl_address own = ia->core->address;
 	int fd = new_socket(peer->sa.sa_family);
 
-	if (fd < 0 || ia->any_address)
+	if (fd < 0 || !own)
 		return fd;
+
+	union dapl_address from = *own;
 
 	/* connect() picks the port, and can then use one port for many peers. */
 	set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
-	dapl_address_set_port(&own, 0);
-	if (bind(fd, &own.sa, dapl_address_size(&own)) == 0)
+	dapl_address_set_port(&from, 0);
+	if (bind(fd, &from.sa, dapl_address_size(&from)) == 0)
 		return fd;
-
-	int error = errno;
-
-	close(fd);
-	errno = error;
+	dapl_close(fd);
 	return -1;
 }
 
-void net_tcp_configure(const struct net_conn *conn, bool datagram)
+/* Not TCP_USER_TIMEOUT, which also ends a connection whose peer is stopped with its window shut. */
+void net_tcp_configure(int fd, int64_t timeout_ms)
 {
-	int64_t timeout_ms = conn->ia->settings.tcp_timeout_ms;
 	int64_t seconds = DAPL_MIN(timeout_ms / 1000, MAX_KEEPALIVE);
+	int64_t idle = DAPL_MAX(seconds / 2, 1);
+	int64_t interval = DAPL_MAX(seconds / 16, 1);
 
-	set_option(conn->fd, IPPROTO_TCP, TCP_NODELAY, 1);
-
-	/* The kernel watches a connection that has no request outstanding, at no cost to us. */
-	set_option(conn->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-	set_option(conn->fd, IPPROTO_TCP, TCP_KEEPIDLE, DAPL_MAX(seconds / 2, 1));
-	set_option(conn->fd, IPPROTO_TCP, TCP_KEEPINTVL, DAPL_MAX(seconds / 16, 1));
-	/* This would also end the address handle of a peer that is only stopped. */
-	if (!datagram)
-		set_option(conn->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout_ms);
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+	/* The kernel's timers can be an eighth late. */
+	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, DAPL_MAX((seconds * 7 / 8 - idle) / interval, 1));
+	/* Otherwise probes of a shut window come up to two minutes apart. */
+	set_option(fd, IPPROTO_TCP, TCP_RTO_MAX_MS,
+		   DAPL_MIN(DAPL_MAX(timeout_ms / 4, 1000), 120000));
 }
 
-void net_tcp_abort(int fd)
+struct net_tcp_state net_tcp_state(int fd)
 {
-	const struct linger now = { .l_onoff = 1, .l_linger = 0 };
+	struct tcp_info info = { 0 };
+	int queued = 0;
 
-	setsockopt(fd, SOL_SOCKET, SO_LINGER, &now, sizeof(now));
+	if (ioctl(fd, SIOCOUTQ, &queued) || !queued)
+		return (struct net_tcp_state){ 0 };
+	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) });
+	return (struct net_tcp_state){
+		.queued = (uint32_t)queued,
+		.large = info.tcpi_unacked && (uint32_t)queued >= info.tcpi_snd_mss,
+		/* A segment that could not even leave counts as a probe, or as a retransmission. */
+		.unanswered =
+			info.tcpi_probes > 1 || info.tcpi_retransmits ||
+			(info.tcpi_unacked && info.tcpi_last_data_sent < info.tcpi_last_ack_recv),
+		.silence = info.tcpi_last_ack_recv * DAPL_MS,
+	};
 }

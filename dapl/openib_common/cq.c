@@ -48,7 +48,7 @@ static void silence(int fd)
 	close(quiet);
 }
 
-static bool serve(struct dapl_channel *channel)
+static void serve(struct dapl_channel *channel)
 {
 	struct dapl_evd *evd = evd_of(channel);
 	struct verbs_evd *queue = verbs_evd(evd);
@@ -68,7 +68,6 @@ static bool serve(struct dapl_channel *channel)
 	} else {
 		verbs_collect(evd);
 	}
-	return false;
 }
 
 static DAT_RETURN create_queue(struct dapl_evd *evd)

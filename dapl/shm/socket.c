@@ -2,16 +2,12 @@
 #include "shm/socket.h"
 
 #include "base/proc.h"
-#include "shm/wire.h"
+#include "base/user.h"
 
-#include <errno.h>
+#include <ifaddrs.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define PREFIX "dapl-shm/"
 
@@ -30,7 +26,7 @@ static struct shm_name make_name(const char *space, uint64_t number)
 	return name;
 }
 
-struct shm_name shm_listener_name(uid_t user, DAT_CONN_QUAL qualifier)
+struct shm_name shm_user_name(uid_t user, DAT_CONN_QUAL qualifier)
 {
 	char space[16];
 
@@ -38,9 +34,11 @@ struct shm_name shm_listener_name(uid_t user, DAT_CONN_QUAL qualifier)
 	return make_name(space, qualifier);
 }
 
-struct shm_name shm_wake_name(uint64_t nonce)
+struct shm_name shm_address_name(const union dapl_address *address, DAT_CONN_QUAL qualifier)
 {
-	return make_name("wake", nonce);
+	char text[INET6_ADDRSTRLEN];
+
+	return make_name(address ? dapl_address_text(address, text) : "any", qualifier);
 }
 
 struct user_search {
@@ -78,22 +76,71 @@ size_t shm_listener_users(DAT_CONN_QUAL qualifier, uid_t *users, size_t max)
 	return search.count;
 }
 
+static bool is_on_an_interface(const union dapl_address *address)
+{
+	struct ifaddrs *list = NULL;
+	uint8_t wanted[16];
+	bool found = false;
+
+	dapl_address_gid(address, wanted);
+	getifaddrs(&list);
+	for (const struct ifaddrs *item = list; item && !found; item = item->ifa_next) {
+		union dapl_address own;
+		uint8_t gid[16];
+
+		if (!item->ifa_addr || !dapl_address_copy(&own, item->ifa_addr))
+			continue;
+		dapl_address_gid(&own, gid);
+		found = memcmp(gid, wanted, sizeof(gid)) == 0;
+	}
+	freeifaddrs(list);
+	return found;
+}
+
+/* A failed bind is the quick way to "no". One that works proves nothing, under ip_nonlocal_bind. */
+bool shm_address_is_local(const union dapl_address *address)
+{
+	if (dapl_address_means_this_host(address))
+		return true;
+
+	union dapl_address any_port = *address;
+	int probe = socket(address->sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	dapl_address_set_port(&any_port, 0);
+
+	bool bound = probe >= 0 && !bind(probe, &any_port.sa, dapl_address_size(address));
+
+	dapl_close(probe);
+	return bound && is_on_an_interface(address);
+}
+
 int shm_socket_new(void)
 {
-	return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	return dapl_descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-bool shm_socket_connect(int socket, struct shm_name name)
+int shm_socket_connect(struct shm_name name, pid_t *pid)
 {
-	return !connect(socket, (struct sockaddr *)&name.address, name.size);
+	int fd = shm_socket_new();
+
+	if (fd >= 0 && !connect(fd, (struct sockaddr *)&name.address, name.size)) {
+		if (dapl_user_owns_peer(fd, pid))
+			return fd;
+		errno = ECONNREFUSED;
+	}
+	dapl_close(fd);
+	return -1;
 }
 
-bool shm_socket_send(int socket, const void *message, size_t size, const int *fds, size_t count)
+bool shm_socket_send(int socket, const void *message, size_t size, const int fds[SHM_MAX_FDS])
 {
 	union control control = { .bytes = { 0 } };
 	struct iovec iov = { (void *)message, size };
 	struct msghdr header = { .msg_iov = &iov, .msg_iovlen = 1 };
+	size_t count = 0;
 
+	while (fds && count < SHM_MAX_FDS && fds[count] >= 0)
+		count++;
 	if (count) {
 		control.header.cmsg_level = SOL_SOCKET;
 		control.header.cmsg_type = SCM_RIGHTS;
@@ -102,7 +149,8 @@ bool shm_socket_send(int socket, const void *message, size_t size, const int *fd
 		header.msg_control = &control;
 		header.msg_controllen = CMSG_SPACE(count * sizeof(*fds));
 	}
-	return sendmsg(socket, &header, MSG_NOSIGNAL) >= 0;
+	errno = EPIPE; /* for a short write */
+	return syscall(SYS_sendmsg, socket, &header, MSG_NOSIGNAL) == (ssize_t)size;
 }
 
 ssize_t shm_socket_receive(int socket, void *message, size_t size, int fds[SHM_MAX_FDS])
@@ -113,12 +161,10 @@ ssize_t shm_socket_receive(int socket, void *message, size_t size, int fds[SHM_M
 		.msg_iov = &iov,
 		.msg_iovlen = 1,
 		.msg_control = &control,
-		/* Without the padding, into which the kernel would put one more descriptor. */
-		.msg_controllen = CMSG_LEN(SHM_MAX_FDS * sizeof(*fds)),
+		.msg_controllen = fds ? CMSG_LEN(SHM_MAX_FDS * sizeof(*fds)) : 0,
 	};
 	ssize_t received = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
 
-	memset(fds, -1, SHM_MAX_FDS * sizeof(*fds));
 	/* The kernel reports a reset first, though the peer's own messages are still there. */
 	if (received < 0 && errno == ECONNRESET) {
 		received = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
@@ -127,7 +173,7 @@ ssize_t shm_socket_receive(int socket, void *message, size_t size, int fds[SHM_M
 			return -1;
 		}
 	}
-	if (received < 0)
+	if (received < 0 || !fds)
 		return received;
 	if (CMSG_FIRSTHDR(&header) && control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
@@ -138,23 +184,35 @@ ssize_t shm_socket_receive(int socket, void *message, size_t size, int fds[SHM_M
 	return received;
 }
 
-int shm_wake_socket_new(struct shm_name name)
+/* Not with snprintf(), since this is on the way to a sleeping peer. */
+static struct shm_name wake_name(uint64_t number)
 {
-	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	static const char prefix[] = "\0dapl-wake/";
+	struct shm_name name = { .address.sun_family = AF_UNIX };
+	char *end = mempcpy(name.address.sun_path, prefix, sizeof(prefix) - 1);
 
-	if (fd < 0 || !bind(fd, (struct sockaddr *)&name.address, name.size))
+	for (int shift = 60; shift >= 0; shift -= 4)
+		*end++ = "0123456789abcdef"[number >> shift & 15];
+	name.size = (socklen_t)(end - (char *)&name.address);
+	return name;
+}
+
+int shm_wake_socket_new(uint64_t name)
+{
+	struct shm_name own = wake_name(name);
+	int fd = dapl_descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+
+	if (fd < 0 || !bind(fd, (struct sockaddr *)&own.address, own.size))
 		return fd;
-
-	int error = errno;
-
-	close(fd);
-	errno = error;
+	dapl_close(fd);
 	return -1;
 }
 
-bool shm_wake_socket_send(int socket, const struct shm_name *to)
+bool shm_wake_socket_send(int socket, uint64_t to)
 {
-	return !syscall(SYS_sendto, socket, "", (size_t)0, MSG_NOSIGNAL, &to->address, to->size);
+	struct shm_name name = wake_name(to);
+
+	return !syscall(SYS_sendto, socket, "", (size_t)0, MSG_NOSIGNAL, &name.address, name.size);
 }
 
 void shm_wake_socket_clear(int socket)
@@ -163,19 +221,4 @@ void shm_wake_socket_clear(int socket)
 	struct mmsghdr messages[4] = { 0 };
 
 	syscall(SYS_recvmmsg, socket, messages, ARRAY_SIZE(messages), 0, NULL);
-}
-
-void shm_socket_wake_up(int socket)
-{
-	const struct shm_preamble message = shm_preamble(SHM_WAKE_UP);
-
-	syscall(SYS_sendto, socket, &message, sizeof(message), MSG_NOSIGNAL, NULL, 0);
-}
-
-bool shm_socket_hung_up(int socket)
-{
-	struct pollfd watch = { .fd = socket, .events = POLLRDHUP };
-	struct timespec no_time = { 0 };
-
-	return syscall(SYS_ppoll, &watch, 1, &no_time, NULL, 0) > 0;
 }

@@ -1,44 +1,42 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The provider's sockets, which all have abstract names. Nothing blocks; failures set errno. */
+/* Unix sockets with abstract names: for listening and handshakes, and for waking an adapter. */
 #ifndef SHM_SOCKET_H
 #define SHM_SOCKET_H
 
-#include "base/util.h"
+#include "base/address.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#define SHM_MAX_FDS 3
+#define SHM_MAX_FDS 2
 
 struct shm_name {
 	struct sockaddr_un address;
 	socklen_t size;
 };
 
-/* Each user has a space of qualifiers, named by dapl_user_outer_id(). */
-struct shm_name shm_listener_name(uid_t user, DAT_CONN_QUAL qualifier);
-
-/* Finds up to `max` users in whose name something listens on the qualifier. It is slow. */
+/* Where one user listens with shared memory alone. */
+struct shm_name shm_user_name(uid_t user, DAT_CONN_QUAL qualifier);
+/* What stands beside a TCP listener on this address; or on every address, given NULL. */
+struct shm_name shm_address_name(const union dapl_address *address, DAT_CONN_QUAL qualifier);
+/* Stores the users under whose names something listens on the qualifier, and counts them. */
 size_t shm_listener_users(DAT_CONN_QUAL qualifier, uid_t *users, size_t max);
 
-/* A link's socket. */
+/* Whether it is one of this host's own. */
+bool shm_address_is_local(const union dapl_address *address);
+
+/* Those below set errno if they fail. No socket blocks. */
+
 int shm_socket_new(void);
-bool shm_socket_connect(int socket, struct shm_name name);
-bool shm_socket_send(int socket, const void *message, size_t size, const int *fds, size_t count);
-/*
- * As recv(), and descriptors that did not come are -1. The end of the stream is ECONNRESET if the
- * peer closed with a message of ours unread. A message whose descriptors did not fit is EMFILE.
- */
+/* A socket to a listener of our own user's, or -1. EAGAIN says that its backlog is full. */
+int shm_socket_connect(struct shm_name name, pid_t *pid);
+/* These two work on TCP as well, where no descriptors travel. Unused ones are -1. */
+bool shm_socket_send(int socket, const void *message, size_t size, const int fds[SHM_MAX_FDS]);
 ssize_t shm_socket_receive(int socket, void *message, size_t size, int fds[SHM_MAX_FDS]);
 
-/* An adapter's wake-up socket. It takes empty datagrams, so a peer needs no descriptor for it. */
-struct shm_name shm_wake_name(uint64_t nonce);
-int shm_wake_socket_new(struct shm_name name);
-
-/* The rest are not cancellation points, so locks may be held. */
-bool shm_wake_socket_send(int socket, const struct shm_name *to);
+int shm_wake_socket_new(uint64_t name);
+/* Unread datagrams count against the sender, so this can fail if hundreds of peers are stopped. */
+bool shm_wake_socket_send(int socket, uint64_t to);
 void shm_wake_socket_clear(int socket);
-void shm_socket_wake_up(int socket);
-bool shm_socket_hung_up(int socket);
 
 #endif

@@ -1,29 +1,46 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Giving out and revoking keys. */
-#include "soft/soft.h"
+/* Giving out and revoking keys, and pinning them. */
+#include "soft/keys.h"
 
-#include <stdlib.h>
+#include "shm/visit.h"
+#include "soft/writable.h"
 
 /* So many entries are retired before one is reused, so a stale key stays wrong for long. */
 enum {
 	QUARANTINE = 1024
 };
 
-#define NO_KEY DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY_REGION)
+#define WRITE_RIGHTS                                                                               \
+	(DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG |                          \
+	 DAT_IB_MEM_PRIV_REMOTE_ATOMIC)
+/*
+ * Memory may be registered with write rights though part of it cannot be written. Its key then has
+ * those rights only in this shifted form, and each write through it first asks the kernel.
+ */
+#define IF_WRITABLE(rights) ((uint32_t)(rights) << 16)
 
-DAT_RETURN soft_keys_init(struct soft_keys *keys, struct soft_key *table, uint32_t capacity)
+DAT_RETURN soft_keys_init(struct soft_keys *keys, const struct shm_view *board)
 {
 	/* Entry 0 is never used, so no key is 0. */
 	*keys = (struct soft_keys){
-		.table = table, .capacity = capacity, .used = 1, .seed = dapl_random()
+		.table = calloc(SOFT_KEY_COUNT, sizeof(*keys->table)),
+		.retired = malloc(SOFT_KEY_COUNT * sizeof(*keys->retired)),
+		.used = 1,
+		.seed = dapl_random(),
+		.board = board,
+		.maps = soft_maps_open(),
 	};
-	keys->retired = malloc(capacity * sizeof(*keys->retired));
-	return keys->retired ? DAT_SUCCESS : DAPL_NO_MEMORY;
+	return keys->table && keys->retired
+		       ? DAT_SUCCESS
+		       : dapl_errno_status(ENOMEM, "making the key table", DAT_RESOURCE_MEMORY);
 }
 
 void soft_keys_fini(struct soft_keys *keys)
 {
+	free(keys->table);
 	free(keys->retired);
+	if (keys->used)
+		dapl_close(keys->maps);
 }
 
 static uint32_t next_key(struct soft_keys *keys)
@@ -31,11 +48,11 @@ static uint32_t next_key(struct soft_keys *keys)
 	uint32_t key = 0;
 
 	dapl_lock(&keys->lock);
-	if (keys->retired_count > (keys->used < keys->capacity ? QUARANTINE : 0)) {
+	if (keys->retired_count > (keys->used < SOFT_KEY_COUNT ? QUARANTINE : 0)) {
 		key = keys->retired[keys->first_retired] + SOFT_KEY_COUNT;
-		keys->first_retired = (keys->first_retired + 1) % keys->capacity;
+		keys->first_retired = (keys->first_retired + 1) % SOFT_KEY_COUNT;
 		keys->retired_count--;
-	} else if (keys->used < keys->capacity) {
+	} else if (keys->used < SOFT_KEY_COUNT) {
 		/* Generations start at random, so that one key does not give away the next. */
 		keys->seed = keys->seed * UINT64_C(6364136223846793005) + 1;
 		key = (uint32_t)(keys->seed >> 40) << SOFT_KEY_INDEX_BITS | keys->used++;
@@ -44,90 +61,129 @@ static uint32_t next_key(struct soft_keys *keys)
 	return key;
 }
 
-static uint32_t grant(struct soft_keys *keys, const struct dapl_range *range, uint32_t rights,
-		      struct soft_accessor to)
+static void unpin(struct soft_pin *pin)
 {
-	const uint32_t writes = DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG |
-				DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
-	uint32_t key = next_key(keys);
-
-	if (!key)
-		return 0;
-	if (rights & writes && !soft_is_writable(range->address, range->length))
-		rights = (rights & ~writes) | SOFT_IF_WRITABLE(rights & writes);
-
-	struct soft_key *entry = &keys->table[key % SOFT_KEY_COUNT];
-
-	entry->rights = rights;
-	entry->zone = to.zone;
-	entry->scope = to.scope;
-	entry->base = dapl_range_base(range);
-	entry->length = range->length;
-	entry->address = range->address;
-	entry->key = key;
-	return key;
+	dapl_list_remove(&pin->link);
+	pin->grant = (struct soft_grant){ 0 };
 }
 
-static void revoke_key(struct dapl_ia *ia, uint32_t key)
+static void withdraw(struct soft_keys *keys, uint32_t key)
 {
-	struct soft_keys *keys = &soft_ia(ia)->keys;
+	dapl_assert_locked(&keys->lock);
+	keys->table[key % SOFT_KEY_COUNT] = NULL;
+	shm_key_withdraw(keys->board, key);
+}
 
-	if (!key)
-		return;
-	keys->table[key % SOFT_KEY_COUNT].key = 0;
-	soft_ops.revoked(ia, key);
+static void revoke_key(struct soft_keys *keys, struct soft_region *region)
+{
+	uint32_t key = region->grant.key;
 
 	dapl_lock(&keys->lock);
-	keys->retired[(keys->first_retired + keys->retired_count++) % keys->capacity] = key;
-	dapl_unlock(&keys->lock);
-}
+	withdraw(keys, key);
+	while (!dapl_list_empty(&region->pins)) {
+		struct soft_pin *pin = container_of(region->pins.next, struct soft_pin, link);
 
-DAT_RETURN soft_lmr_init(struct dapl_lmr *lmr)
-{
-	lmr->local_key = grant(&soft_ia(lmr->obj.ia)->keys, &lmr->range,
-			       lmr->range.rights | DAT_MEM_PRIV_LOCAL_READ_FLAG,
-			       (struct soft_accessor){ .zone = lmr->pz->obj.id });
-	lmr->remote_key = lmr->local_key;
-	return lmr->local_key ? DAT_SUCCESS : NO_KEY;
-}
-
-DAT_RETURN soft_lmr_fini(struct dapl_lmr *lmr)
-{
-	revoke_key(lmr->obj.ia, lmr->local_key);
-	return DAT_SUCCESS;
-}
-
-void soft_rmr_fini(struct dapl_rmr *rmr)
-{
-	revoke_key(rmr->obj.ia, rmr->key);
-}
-
-DAT_RETURN soft_bind(struct dapl_wqe *wqe)
-{
-	struct dapl_rmr *rmr = wqe->bind.rmr;
-	struct soft_accessor to = { .zone = rmr->pz->obj.id };
-	uint32_t key = 0;
-
-	if (rmr->scope == DAT_RMR_SCOPE_EP)
-		to.scope = dapl_wqe_ep(wqe)->obj.id;
-	if (wqe->bind.lmr) {
-		key = grant(&soft_ia(rmr->obj.ia)->keys, &wqe->bind.range,
-			    wqe->bind.range.rights & DAPL_REMOTE_RIGHTS, to);
-		if (!key)
-			return NO_KEY;
+		dapl_unlock(&keys->lock);
+		dapl_lock(pin->lock);
+		dapl_lock(&keys->lock);
+		if (pin->grant.key == key)
+			unpin(pin);
+		dapl_unlock(pin->lock);
 	}
-	revoke_key(rmr->obj.ia, rmr->key);
-	rmr->key = key;
+	keys->retired[(keys->first_retired + keys->retired_count++) % SOFT_KEY_COUNT] = key;
+	dapl_unlock(&keys->lock);
+	shm_visits_end_for_key(keys->board, key);
+}
+
+DAT_RETURN soft_region_set(struct soft_keys *keys, struct soft_region *region,
+			   const struct dapl_range *range, uint32_t rights, struct soft_accessor to)
+{
+	uint32_t key = range ? next_key(keys) : 0;
+
+	if (range && !key)
+		return DAT_ERROR(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY_REGION);
+	if (region->grant.key)
+		revoke_key(keys, region);
+	region->grant.key = 0;
+	if (!range)
+		return DAT_SUCCESS;
+
+	if (rights & WRITE_RIGHTS && !soft_is_writable(keys->maps, range->address, range->length))
+		rights = (rights & ~WRITE_RIGHTS) | IF_WRITABLE(rights & WRITE_RIGHTS);
+	region->grant = (struct soft_grant){
+		to, rights, key, dapl_range_base(range), range->length, range->address
+	};
+	dapl_list_init(&region->pins);
+	dapl_lock(&keys->lock);
+	keys->table[key % SOFT_KEY_COUNT] = region;
+	shm_key_publish(keys->board, &region->grant);
+	dapl_unlock(&keys->lock);
 	return DAT_SUCCESS;
 }
 
-bool soft_keys_invalidate(struct soft_keys *keys, uint32_t key, struct soft_accessor by)
+void soft_pins_init(struct soft_pins *pins, struct soft_keys *keys, struct dapl_lock *lock)
 {
-	if (!key || key % SOFT_KEY_COUNT >= keys->capacity)
-		return false;
+	pins->keys = keys;
+	for (unsigned i = 0; i < SOFT_PINS; i++)
+		pins->pin[i].lock = lock;
+}
 
-	struct soft_key *entry = &keys->table[key % SOFT_KEY_COUNT];
+void soft_pins_drop(struct soft_pins *pins)
+{
+	dapl_lock(&pins->keys->lock);
+	for (unsigned i = 0; i < SOFT_PINS; i++)
+		unpin(&pins->pin[i]);
+	dapl_unlock(&pins->keys->lock);
+}
 
+static struct soft_region *find(struct soft_keys *keys, uint32_t key)
+{
+	struct soft_region *region = keys->table[key % SOFT_KEY_COUNT];
+
+	return region && region->grant.key == key ? region : NULL;
+}
+
+/* Only this connection can be using the window, so there is nobody to wait for. */
+bool soft_invalidate(struct soft_pins *pins, uint32_t key, struct soft_accessor by)
+{
+	struct soft_keys *keys = pins->keys;
+
+	dapl_lock(&keys->lock);
+	const struct soft_region *region = find(keys, key);
+	bool allowed = region && region->grant.to.scope == by.scope;
 	/* The entry stays the window's, until its next bind or its end retires the key. */
-	return entry->scope == by.scope && atomic_compare_exchange_strong(&entry->key, &key, 0);
+	if (allowed) {
+		withdraw(keys, key);
+		unpin(&pins->pin[key % SOFT_PINS]);
+	}
+	dapl_unlock(&keys->lock);
+	return allowed;
+}
+
+__attribute__((noinline)) unsigned char *soft_pin_anew(struct soft_pins *pins,
+						       struct soft_accessor by,
+						       const DAT_LMR_TRIPLET *segment,
+						       uint32_t right)
+{
+	struct soft_keys *keys = pins->keys;
+	struct soft_pin *pin = &pins->pin[segment->lmr_context % SOFT_PINS];
+
+	dapl_assert_locked(pin->lock);
+	dapl_lock(&keys->lock);
+	struct soft_region *region = find(keys, segment->lmr_context);
+	unpin(pin);
+	if (region) {
+		pin->grant = region->grant;
+		dapl_list_append(&region->pins, &pin->link);
+	}
+	dapl_unlock(&keys->lock);
+
+	uint64_t address = soft_grant_resolve(&pin->grant, by, segment, right);
+
+	if (likely(address))
+		return dapl_pointer(address);
+	address = soft_grant_resolve(&pin->grant, by, segment, IF_WRITABLE(right));
+	return address && soft_is_writable(keys->maps, address, segment->segment_length)
+		       ? dapl_pointer(address)
+		       : NULL;
 }

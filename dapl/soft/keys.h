@@ -1,95 +1,167 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Memory protection without a device. A key is an index into a table, plus a generation. The table
- * holds no pointers, so it can lie in memory that peers map read-only.
+ * Memory protection without a device.
+ *
+ * A consumer's memory is touched only under a connection's lock, and through one of its pins. A pin
+ * is a copy of a region's grant, and stays until another takes its place, so the usual access looks
+ * at nothing shared. Revoking a key takes the lock of each connection that pins it, and of no
+ * other.
  */
 #ifndef SOFT_KEYS_H
 #define SOFT_KEYS_H
 
 #include "common/provider.h"
+#include "shm/board.h"
 
-#define SOFT_KEY_INDEX_BITS 18
-#define SOFT_KEY_COUNT (1U << SOFT_KEY_INDEX_BITS)
-#define SOFT_KEY_TABLE_SIZE (SOFT_KEY_COUNT * sizeof(struct soft_key))
+#include <string.h>
 
-/*
- * Memory may be registered with write rights though part of it cannot be written. Its key then has
- * those rights only in this shifted form, and each write through it first asks the kernel.
- */
-#define SOFT_IF_WRITABLE(rights) ((uint32_t)(rights) << 16)
+#define SOFT_PINS 8
 
-/* Readers copy an entry between two loads of `key`, which is 0 while the rest changes. */
-struct soft_key {
-	_Atomic(uint32_t) key;
-	_Atomic(uint32_t) rights; /* only a region's include local read; a window's do not */
-	_Atomic(uint32_t) zone;   /* the PZ's id */
-	_Atomic(uint32_t) scope;  /* the id of the only endpoint that may use it, or 0 */
-	_Atomic(uint64_t) base;   /* as transfers name it */
-	_Atomic(uint64_t) length;
-	_Atomic(uint64_t) address; /* where that is in the owner's memory */
-};
-
-/* Through which endpoint an access comes: the ids of its PZ and of itself. */
-struct soft_accessor {
-	uint32_t zone, scope;
+/* What an LMR or a bound RMR has in its `xport`. */
+struct soft_region {
+	struct soft_grant grant;
+	struct dapl_list pins;
 };
 
 struct soft_keys {
-	struct soft_key *table;
-	uint32_t capacity;
-
-	struct dapl_lock lock;
+	struct dapl_lock lock; /* follows a connection's; guards the rest, and the lists of pins */
+	struct soft_region **table;
 	uint32_t *retired; /* a ring of dead keys, whose entries are reused oldest first */
 	uint32_t first_retired, retired_count;
 	uint32_t used;
 	uint64_t seed;
+	const struct shm_view *board; /* on which peers find copies of the grants */
+	int maps;                     /* for soft_is_writable() */
 };
 
-/* `table` is zeroed and has `capacity` entries, which are used from the lowest up. */
-DAT_RETURN soft_keys_init(struct soft_keys *keys, struct soft_key *table, uint32_t capacity);
+struct soft_pin {
+	struct soft_grant grant; /* zeroed if it holds nothing */
+	struct dapl_list link;
+	struct dapl_lock *lock; /* its connection's, which lasts as long as the adapter */
+};
+
+struct soft_pins {
+	struct soft_pin pin[SOFT_PINS];
+	struct soft_keys *keys;
+};
+
+DAT_RETURN soft_keys_init(struct soft_keys *keys, const struct shm_view *board);
 void soft_keys_fini(struct soft_keys *keys);
 
-/* Ready-made entries for dapl_transport, and what xport_post() must do first for a bind. */
-DAT_RETURN soft_lmr_init(struct dapl_lmr *lmr);
-DAT_RETURN soft_lmr_fini(struct dapl_lmr *lmr);
-void soft_rmr_fini(struct dapl_rmr *rmr);
-DAT_RETURN soft_bind(struct dapl_wqe *wqe);
+/*
+ * Gives the region a new key, and first revokes any that it had; a failure changes nothing. With no
+ * range it only revokes. On return nothing touches the memory through the old key. No connection
+ * may be locked.
+ */
+DAT_RETURN soft_region_set(struct soft_keys *keys, struct soft_region *region,
+			   const struct dapl_range *range, uint32_t rights,
+			   struct soft_accessor to);
+
+/* The rest needs the connection locked. */
+
+void soft_pins_init(struct soft_pins *pins, struct soft_keys *keys, struct dapl_lock *lock);
+void soft_pins_drop(struct soft_pins *pins);
 
 /* For a send with invalidate. False unless the key is that of a window bound to the accessor. */
-bool soft_keys_invalidate(struct soft_keys *keys, uint32_t key, struct soft_accessor by);
+bool soft_invalidate(struct soft_pins *pins, uint32_t key, struct soft_accessor by);
 
-/* Whether this process can write to all of this memory. It makes system calls. */
-bool soft_is_writable(uint64_t address, uint64_t length);
+unsigned char *soft_pin_anew(struct soft_pins *pins, struct soft_accessor by,
+			     const DAT_LMR_TRIPLET *segment, uint32_t right);
 
-/*
- * The owner's address for an access that `key` allows, or else 0. Only the first `count` entries of
- * the table are looked at. It is safe on a table that a peer has written.
- */
-DAPL_INLINE uint64_t soft_key_resolve(const struct soft_key *table, uint32_t count, uint32_t key,
-				      struct soft_accessor by, uint64_t address, uint64_t length,
-				      uint32_t rights)
+/* One use of a list of segments. No right at all means that they are inline, and have no keys. */
+struct soft_access {
+	struct soft_pins *pins;
+	struct soft_accessor by;
+	const DAT_LMR_TRIPLET *iov;
+	uint32_t right;
+};
+
+/* Where a segment lies, or NULL. That holds until the next call, or the unlock. */
+DAPL_INLINE unsigned char *soft_segment(struct soft_access access, const DAT_LMR_TRIPLET *segment)
 {
-	if (unlikely(key % SOFT_KEY_COUNT >= count))
-		return 0;
+	if (!access.right)
+		return dapl_pointer(segment->virtual_address);
 
-	const struct soft_key *entry = &table[key % SOFT_KEY_COUNT];
+	uint64_t address =
+		soft_grant_resolve(&access.pins->pin[segment->lmr_context % SOFT_PINS].grant,
+				   access.by, segment, access.right);
 
-	if (unlikely(!key || atomic_load(&entry->key) != key))
-		return 0;
+	return likely(address) ? dapl_pointer(address)
+			       : soft_pin_anew(access.pins, access.by, segment, access.right);
+}
 
-	/* Acquiring each field keeps the second load of the key behind them all. */
-	uint32_t granted = atomic_load_explicit(&entry->rights, memory_order_acquire);
-	uint32_t zone = atomic_load_explicit(&entry->zone, memory_order_acquire);
-	uint32_t scope = atomic_load_explicit(&entry->scope, memory_order_acquire);
-	uint64_t base = atomic_load_explicit(&entry->base, memory_order_acquire);
-	uint64_t size = atomic_load_explicit(&entry->length, memory_order_acquire);
-	uint64_t start = atomic_load_explicit(&entry->address, memory_order_acquire);
+/* Whether the segments that hold the first `length` bytes are all usable. */
+DAPL_INLINE bool soft_segments_valid(struct soft_access access, uint32_t length)
+{
+	for (const DAT_LMR_TRIPLET *iov = access.iov; length;
+	     length -= DAPL_MIN(length, iov->segment_length), iov++)
+		if (iov->segment_length && !soft_segment(access, iov))
+			return false;
+	return true;
+}
 
-	if (unlikely(atomic_load_explicit(&entry->key, memory_order_relaxed) != key ||
-		     (granted & rights) != rights || zone != by.zone ||
-		     (scope && scope != by.scope) || !dapl_within(address, length, base, size)))
-		return 0;
-	return start + (address - base);
+/* The memory at an offset within the segments, or NULL. Shortens *size to what is contiguous. */
+DAPL_INLINE unsigned char *soft_locate(struct soft_access access, uint32_t offset, uint32_t *size)
+{
+	const DAT_LMR_TRIPLET *iov = access.iov;
+
+	for (; unlikely(offset >= iov->segment_length); iov++)
+		offset -= iov->segment_length;
+
+	unsigned char *memory = soft_segment(access, iov);
+
+	*size = DAPL_MIN(*size, iov->segment_length - offset);
+	return likely(memory) ? memory + offset : NULL;
+}
+
+/* Stores incoming data. Programs spin on the end of a buffer, so that is stored last, and once. */
+DAPL_INLINE void soft_place(unsigned char *to, const unsigned char *from, size_t length)
+{
+	size_t body = length > sizeof(uint64_t) ? length - sizeof(uint64_t) : 0;
+
+	if (body)
+		memcpy(to, from, body);
+	if (length >= sizeof(uint64_t) && !((uintptr_t)(to + body) % sizeof(uint64_t))) {
+		uint64_t word;
+
+		memcpy(&word, from + body, sizeof(word));
+		atomic_store_explicit((_Atomic(uint64_t) *)(to + body), word, memory_order_release);
+		return;
+	}
+	for (size_t i = body; i < length; i++)
+		atomic_store_explicit((_Atomic(unsigned char) *)(to + i), from[i],
+				      memory_order_release);
+}
+
+/* These two copy `size` bytes at `offset` in segments that are long enough. False for a bad key. */
+DAPL_INLINE bool soft_gather(struct soft_access access, uint32_t offset, unsigned char *to,
+			     uint32_t size)
+{
+	for (uint32_t part; size; offset += part, to += part, size -= part) {
+		part = size;
+
+		const unsigned char *from = soft_locate(access, offset, &part);
+
+		if (unlikely(!from))
+			return false;
+		memcpy(to, from, part);
+	}
+	return true;
+}
+
+DAPL_INLINE bool soft_scatter(struct soft_access access, uint32_t offset, const unsigned char *from,
+			      uint32_t size)
+{
+	for (uint32_t part; size; offset += part, from += part, size -= part) {
+		part = size;
+
+		unsigned char *to = soft_locate(access, offset, &part);
+
+		if (unlikely(!to))
+			return false;
+		soft_place(to, from, part);
+	}
+	return true;
 }
 
 #endif

@@ -1,65 +1,62 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Whether memory can be written. A device finds that out when it pins a region. Here a peer's write
- * is a store of our own, and one to a read-only page would end the process with SIGSEGV.
- */
-#include "base/proc.h"
-#include "soft/segments.h"
+#include "soft/writable.h"
 
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <linux/futex.h>
+#include <sys/ioctl.h>
 
-/* Up to this size it is quicker to fault the pages in than to read the list of mappings. */
-#define POPULATE_LIMIT 65536
-
-/* Not through the C library, where a program's memory hook could call back into us. */
-static bool populate(uint64_t address, uint64_t length)
-{
-	uint64_t offset = address % (uint64_t)sysconf(_SC_PAGESIZE);
-
-	return !syscall(SYS_madvise, dapl_pointer(address - offset), (size_t)(length + offset),
-			MADV_POPULATE_WRITE);
-}
-
-struct range {
-	uint64_t start, end;
-	bool listed; /* some mapping was */
+/* The start of the kernel's struct procmap_query, which takes any size from this one up. */
+struct mapping {
+	uint64_t size, query_flags, query_address;
+	uint64_t start, end, flags;
 };
 
-/* Takes what a writable mapping covers off the start of the range. Mappings come in order. */
-static bool take_mapping(const char *line, void *context)
-{
-	struct range *unchecked = context;
-	struct dapl_vma vma;
+#define QUERY_MAPPING _IOC(_IOC_READ | _IOC_WRITE, 'f', 17, 104)
+#define MAPPING_WRITABLE 2
 
-	unchecked->listed = true;
-	if (!dapl_vma_parse(line, &vma) || vma.end <= unchecked->start)
-		return true;
-	if (vma.start > unchecked->start || !(vma.protection & PROT_WRITE))
-		return false;
-	unchecked->start = vma.end;
-	return unchecked->start < unchecked->end;
+/* Where the writable mapping that holds this address ends, or 0. */
+static uint64_t writable_until(int maps, uint64_t address)
+{
+	struct mapping mapping = { sizeof(mapping), MAPPING_WRITABLE, address, 0, 0, 0 };
+
+	return ioctl(maps, QUERY_MAPPING, &mapping) ? 0 : mapping.end;
 }
 
-bool soft_is_writable(uint64_t address, uint64_t length)
+int soft_maps_open(void)
 {
-	struct range unchecked = { address, address + length, false };
+	int maps = dapl_descriptor(open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
 
-	if (!length || (length <= POPULATE_LIMIT && populate(address, length)))
-		return true;
-	dapl_proc_read("/proc/self/maps", take_mapping, &unchecked);
-	/* With no /proc, or once the main thread has exited, the consumer's word has to do. */
-	return !unchecked.listed || unchecked.start >= unchecked.end;
+	if (maps < 0 || writable_until(maps, (uintptr_t)&errno))
+		return maps;
+	dapl_close(maps);
+	return -1;
 }
 
-DAPL_COLD unsigned char *soft_segment_if_writable(const struct soft_access *access,
-						  const DAT_LMR_TRIPLET *segment, uint32_t rights)
+/*
+ * Has the kernel fault each page in for writing, as it does for a device. It does that for a range
+ * since Linux 5.14, and always for a futex to which it is to add 0. Neither goes through the C
+ * library, where a program's memory hook could call back into us.
+ */
+static bool fault_in(uint64_t address, uint64_t end)
 {
-	uint64_t address = soft_key_resolve(access->keys, access->count, segment->lmr_context,
-					    access->by, segment->virtual_address,
-					    segment->segment_length, SOFT_IF_WRITABLE(rights));
+	uint64_t page = (uint64_t)getpagesize();
 
-	return address && soft_is_writable(address, segment->segment_length) ? dapl_pointer(address)
-									     : NULL;
+	address -= address % page;
+	if (!syscall(SYS_madvise, address, (size_t)(end - address), MADV_POPULATE_WRITE))
+		return true;
+	for (uint32_t nobody = 0; address < end; address += page)
+		if (syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, NULL, address,
+			    FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) < 0)
+			return false;
+	return true;
+}
+
+bool soft_is_writable(int maps, uint64_t address, uint64_t length)
+{
+	uint64_t end = address + length;
+
+	if (maps < 0)
+		return !length || fault_in(address, end);
+	while (address && address < end)
+		address = writable_until(maps, address);
+	return address;
 }

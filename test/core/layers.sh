@@ -17,9 +17,12 @@ dapl/common/object		base dapl/common/object/settings.h dapl/common/provider.h
 dapl/common/queue		base dapl/common/object
 dapl/common/conn		base dapl/common/queue
 dapl/common/api			base dapl/common/queue dapl/common/conn dat/calls.def dat/calls_2_0.def
-dapl/soft			base dapl/common/provider.h
-dapl/shm			base dapl/common/provider.h dapl/soft
-dapl/net			base dapl/common/provider.h dapl/soft
+dapl/soft/frame.h		base
+dapl/soft/grant.h		base
+dapl/shm			base dapl/soft/frame.h dapl/soft/grant.h
+dapl/net/fabric			base
+dapl/net			base dapl/soft/frame.h dapl/net/fabric
+dapl/soft			base dapl/common/provider.h dapl/soft/frame.h dapl/soft/grant.h dapl/shm dapl/net/fabric dapl/net
 dapl/openib_common		base dapl/common/provider.h
 dapl/openib_cma			base dapl/common/provider.h dapl/openib_common
 dapl/openib_scm			base dapl/common/provider.h dapl/openib_common
@@ -28,7 +31,7 @@ dat				base dat/calls.def dat/calls_2_0.def
 dat/compat			base dat dat/calls.def dat/calls_2_0.def
 tools/support
 tools/datperf			tools/support
-tools/datinfo			tools/support base dat dat/compat dapl/common/object/settings.h dapl/shm dapl/net dapl/openib_common
+tools/datinfo			tools/support base dat dat/compat dapl/common/object/settings.h dapl/soft dapl/openib_common
 test/dtest			tools/support
 test/dapltest			tools/support
 bench				tools/support
@@ -71,7 +74,7 @@ while IFS='"' read -r file name _; do
 done < <(grep -r --include='*.[ch]' '^#include "' base dapl dat tools bench examples test/dtest test/dapltest)
 
 if grep -rnE '^#include <(infiniband|rdma)/' base dapl/{common,soft,shm} dat; then status=1; fi
-if grep -rnwiE --include='*.[ch]' 'scm|ucm|cma|ofi|shm|software transport' dapl/common dapl/soft; then
+if grep -rnwiE --include='*.[ch]' 'scm|ucm|cma|ofi|shm|software transport' dapl/common; then
 	echo "the core names a provider"
 	status=1
 fi

@@ -10,8 +10,8 @@ datinfo_SOURCES = \
 	%D%/output.c \
 	%D%/probe.c \
 	%D%/settings.c %D%/settings.h \
-	dapl/common/object/settings.c dapl/net/settings.c dapl/openib_common/settings.c \
-	dapl/shm/settings.c \
+	dapl/common/object/settings.c dapl/openib_common/settings.c \
+	dapl/soft/settings.c \
 	%D%/report.c \
 	%D%/table.c
 datinfo_CFLAGS = $(AM_CFLAGS)

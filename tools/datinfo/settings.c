@@ -3,9 +3,8 @@
 
 #include "common/object/settings.h"
 #include "dat/settings.h"
-#include "net/settings.h"
 #include "openib_common/settings.h"
-#include "shm/settings.h"
+#include "soft/settings.h"
 
 #define IGNORED(name)                                                                              \
 	{                                                                                          \
@@ -37,8 +36,7 @@ static const struct dapl_setting ignored[] = {
 };
 
 static const struct dapl_setting *const tables[] = {
-	datr_setting_table, dapl_setting_table, verbs_setting_table,
-	shm_setting_table,  net_setting_table,  ignored,
+	datr_setting_table, dapl_setting_table, verbs_setting_table, soft_setting_table, ignored,
 };
 
 const struct dapl_setting *next_setting(const struct dapl_setting *setting)

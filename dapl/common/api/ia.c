@@ -55,6 +55,7 @@ static DAT_RETURN open_adapter(const char *name, bool query_only, struct dapl_ia
 	for (int kind = 0; kind < DAPL_KINDS; kind++)
 		dapl_list_init(&ia->objects[kind]);
 	dapl_list_init(&ia->pending);
+	dapl_list_init(&ia->silent);
 	dapl_list_init(&ia->delayed_disconnects);
 	dapl_list_init(&ia->windows);
 	dapl_ia_preset_attrs(ia);

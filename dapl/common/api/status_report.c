@@ -280,7 +280,7 @@ static void put_peer(FILE *out, const union dapl_address *address, const char *h
 	put_text(out, "peer_host", *host ? host : NULL);
 	if (pid)
 		put_number(out, "peer_pid", pid);
-	if (local || (pid && !*host))
+	if (local)
 		put_number(out, "peer_local", 1);
 	put_text(out, "path", path);
 }

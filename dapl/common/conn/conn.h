@@ -14,11 +14,6 @@ DAT_EP_STATE dapl_ep_dat_state(const struct dapl_ep *ep);
 DAT_RETURN dapl_ep_bad_state(const struct dapl_ep *ep);
 const char *dapl_ep_state_name(const struct dapl_ep *ep);
 
-static inline bool dapl_ep_is_connected(const struct dapl_ep *ep)
-{
-	return ep->state == DAPL_EP_CONNECTED || ep->state == DAPL_EP_DRAINING;
-}
-
 /* Whether a service point or a connection request has a claim on it. */
 static inline bool dapl_ep_is_reserved(const struct dapl_ep *ep)
 {

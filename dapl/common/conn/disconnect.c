@@ -123,6 +123,19 @@ void dapl_ia_fail(struct dapl_ia *ia)
 	}
 }
 
+/* Whether any request has moved since the last call. */
+static bool has_moved(struct dapl_ep *ep)
+{
+	uint64_t before = ep->drain_progress;
+
+	dapl_lock(&ep->sq.evd->lock);
+	ep->drain_progress = (uintptr_t)ep->sq.oldest;
+	dapl_unlock(&ep->sq.evd->lock);
+	if (dapl_transport.ep_progress)
+		ep->drain_progress += dapl_transport.ep_progress(ep);
+	return ep->drain_progress != before;
+}
+
 /* Draining is polled, at lengthening intervals, so that completions need not look out for it. */
 static void check_drained(struct dapl_timer *timer)
 {
@@ -132,10 +145,14 @@ static void check_drained(struct dapl_timer *timer)
 	int64_t elapsed = now - ep->state_since;
 	char peer[DAPL_PEER_NAME_SIZE];
 
-	if (ep->sq.evd)
+	dapl_catch_up(ia, ep);
+	if (ep->sq.evd && !dapl_transport.catch_up)
 		xport_poll(ep->sq.evd);
-	if (!dapl_wq_idle(&ep->sq)) {
-		if (elapsed < ia->settings.drain_timeout_ms * DAPL_MS) {
+	if (ep->sq.evd && !dapl_wq_idle(&ep->sq)) {
+		if (has_moved(ep))
+			ep->drain_moved = now;
+		if (now - DAPL_MAX(ep->drain_moved, ep->state_since) <
+		    ia->settings.drain_timeout_ms * DAPL_MS) {
 			dapl_timer_set(ia, timer,
 				       now + DAPL_MIN(50 * DAPL_US + elapsed / 4, 50 * DAPL_MS),
 				       check_drained);
@@ -143,7 +160,7 @@ static void check_drained(struct dapl_timer *timer)
 		}
 		dapl_warn(
 			ia,
-			"a graceful disconnect from %s gave up on its requests after DAPL_DRAIN_TIMEOUT_MS; likely cause: the peer is stopped, or posts no receive",
+			"a graceful disconnect from %s gave up on its requests, which stood still for DAPL_DRAIN_TIMEOUT_MS; likely cause: the peer is stopped, or posts no receive",
 			dapl_peer_name(ep, peer));
 	}
 	dapl_ep_end(ep, DAT_CONNECTION_EVENT_DISCONNECTED, false);

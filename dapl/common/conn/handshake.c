@@ -6,6 +6,8 @@
 #include "common/conn/conn.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 
 /* This is bounded because a server of another kind may hang up on every peer after a while. */
 #define MAX_SLOW_TRIES 3
@@ -110,6 +112,19 @@ static bool retry_later(struct dapl_conn *conn)
 	return true;
 }
 
+/* For the lines that name it, which are written without the IA's lock. */
+static void note_peer(struct dapl_ep *ep, const struct dapl_conn *conn)
+{
+	char address[INET6_ADDRSTRLEN];
+
+	ep->remote_pid = conn->remote_pid;
+	if (conn->remote_is_local)
+		strcpy(ep->remote_host, "this host");
+	else
+		snprintf(ep->remote_host, sizeof(ep->remote_host), "%.31s (%s)", conn->remote_host,
+			 dapl_address_text(&conn->remote, address));
+}
+
 static void established(struct dapl_conn *conn, const void *data, size_t size)
 {
 	struct dapl_ep *ep = conn->ep;
@@ -119,7 +134,7 @@ static void established(struct dapl_conn *conn, const void *data, size_t size)
 	dapl_count(conn->ia, conn->active ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST);
 	dapl_count(conn->ia, conn->active ? DCNT_IA_CM_REP_RX : DCNT_IA_CM_RTU_RX);
 	dapl_private_data_set(&ep->private_data, data, conn->active ? size : 0);
-	ep->remote_pid = conn->remote_pid;
+	note_peer(ep, conn);
 	dapl_ep_set_state(ep, DAPL_EP_CONNECTED);
 	dapl_post_connection_event(ep, DAT_CONNECTION_EVENT_ESTABLISHED,
 				   conn->active ? &ep->private_data : NULL);
@@ -195,7 +210,7 @@ static void join(struct dapl_conn *conn, struct dapl_ep *ep, enum dapl_ep_state 
 {
 	conn->ep = ep;
 	ep->remote = conn->remote;
-	ep->remote_pid = conn->remote_pid;
+	note_peer(ep, conn);
 	ep->local_port = conn->active ? 0 : conn->qualifier;
 	ep->remote_port = conn->active ? conn->qualifier : conn->remote_port;
 	dapl_ep_set_state(ep, ep->datagram ? DAPL_EP_UNCONNECTED : state);

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* How long a listener that lacks descriptors or memory leaves peers in the kernel's backlog. */
@@ -11,11 +12,28 @@
 /* With no descriptor free for this long, silent peers are dropped, and then new ones refused. */
 #define STALE_AFTER DAPL_SECOND
 
+/* Pending requests may always have the first number of descriptors, and never more than the last.
+ */
+enum {
+	FEW_PENDING = 16,
+	PENDING_SHARE = 4, /* and otherwise this fraction of the program's limit */
+	MOST_PENDING = 4096,
+};
+
+void dapl_pending_set_silent(struct dapl_pending *pending, bool silent)
+{
+	dapl_list_remove(&pending->silent_link);
+	if (silent)
+		dapl_list_append(&pending->sp->obj.ia->silent, &pending->silent_link);
+}
+
 void dapl_pending_remove(struct dapl_pending *pending)
 {
 	if (!dapl_list_linked(&pending->link))
 		return;
 	dapl_list_remove(&pending->link);
+	dapl_list_remove(&pending->silent_link);
+	pending->sp->obj.ia->pending_count--;
 	dapl_timer_cancel(pending->sp->obj.ia, &pending->timer);
 }
 
@@ -39,6 +57,7 @@ void dapl_pending_add(struct dapl_pending *pending, struct dapl_sp *sp, dapl_dro
 	pending->drop = drop_fn;
 	pending->since = dapl_now();
 	dapl_list_append(&ia->pending, &pending->link);
+	ia->pending_count++;
 	dapl_timer_set(ia, &pending->timer,
 		       pending->since + ia->settings.hello_timeout_ms * DAPL_MS, on_timeout);
 }
@@ -53,8 +72,13 @@ void dapl_pending_drop_all(struct dapl_sp *sp)
 	}
 }
 
-static bool drop_stalest(struct dapl_ia *ia)
+/* Frees a descriptor, unless every pending request has a claim to its own. */
+static bool drop_one(struct dapl_ia *ia)
 {
+	if (!dapl_list_empty(&ia->silent)) {
+		drop(container_of(ia->silent.next, struct dapl_pending, silent_link), false);
+		return true;
+	}
 	if (dapl_list_empty(&ia->pending))
 		return false;
 
@@ -93,12 +117,20 @@ static bool refuse_one(struct dapl_listener *listener)
 	return fd >= 0;
 }
 
+static void take_pause(struct dapl_listener *listener)
+{
+	struct dapl_ia *ia = listener->sp->obj.ia;
+
+	dapl_watch_change(ia, &listener->watch, 0);
+	dapl_timer_set(ia, &listener->pause, dapl_now() + SHORTAGE_PAUSE, on_pause_over);
+}
+
 static void on_shortage(struct dapl_listener *listener, int error)
 {
 	struct dapl_ia *ia = listener->sp->obj.ia;
 	int64_t now = dapl_now();
 
-	if (drop_stalest(ia))
+	if (drop_one(ia))
 		return;
 	if (!listener->short_since)
 		listener->short_since = now;
@@ -107,8 +139,16 @@ static void on_shortage(struct dapl_listener *listener, int error)
 			"connections wait for a free descriptor: raise the limit with ulimit -n");
 	if (error == EMFILE && now - listener->short_since >= STALE_AFTER && refuse_one(listener))
 		return;
-	dapl_watch_change(ia, &listener->watch, 0);
-	dapl_timer_set(ia, &listener->pause, dapl_now() + SHORTAGE_PAUSE, on_pause_over);
+	take_pause(listener);
+}
+
+/* Peers that have not proved themselves must leave the program most of its descriptors. */
+static bool is_crowded(const struct dapl_ia *ia)
+{
+	struct rlimit limit;
+
+	return ia->pending_count >= FEW_PENDING && !getrlimit(RLIMIT_NOFILE, &limit) &&
+	       ia->pending_count >= DAPL_MIN(limit.rlim_cur / PENDING_SHARE, MOST_PENDING);
 }
 
 /* One peer at a time, so that a storm does not keep the thread from handshakes under way. */
@@ -117,9 +157,15 @@ static void on_readable(struct dapl_watch *watch, uint32_t events)
 	struct dapl_listener *listener = container_of(watch, struct dapl_listener, watch);
 	union dapl_address from = { .in6 = { 0 } };
 	socklen_t size = sizeof(from);
-	int fd = accept4(watch->fd, &from.sa, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	(void)events;
+	if (is_crowded(listener->sp->obj.ia) && !drop_one(listener->sp->obj.ia)) {
+		take_pause(listener);
+		return;
+	}
+
+	int fd = dapl_descriptor(accept4(watch->fd, &from.sa, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+
 	if (fd >= 0) {
 		listener->short_since = 0;
 		listener->accepted(listener->sp, fd, &from);

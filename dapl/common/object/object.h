@@ -154,7 +154,7 @@ DAT_RETURN dapl_window_as_sink(struct dapl_ep *ep, const DAT_RMR_TRIPLET *window
 
 /* report.c: names, and the lines that tell a user what went wrong */
 
-#define DAPL_PEER_NAME_SIZE 80
+#define DAPL_PEER_NAME_SIZE 104
 
 const char *dapl_operation_name(unsigned operation);
 const char *dapl_event_name(DAT_EVENT_NUMBER number);

@@ -96,7 +96,8 @@ const char *dapl_peer_name(const struct dapl_ep *ep, char text[DAPL_PEER_NAME_SI
 	char address[INET6_ADDRSTRLEN];
 
 	if (ep->remote_pid)
-		snprintf(text, DAPL_PEER_NAME_SIZE, "process %d on this host", ep->remote_pid);
+		snprintf(text, DAPL_PEER_NAME_SIZE, "process %d on %s", ep->remote_pid,
+			 ep->remote_host);
 	else if (ep->local_port)
 		dapl_address_text(&ep->remote, text);
 	else

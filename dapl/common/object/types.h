@@ -145,7 +145,9 @@ struct dapl_ia {
 	bool owns_async_evd;
 
 	struct dapl_list pending; /* sockets whose connection request is still to come */
-	unsigned accepting;       /* reliable endpoints in DAPL_EP_ACCEPTING */
+	struct dapl_list silent;  /* those of them that are the first to be dropped */
+	unsigned pending_count;
+	unsigned accepting; /* reliable endpoints in DAPL_EP_ACCEPTING */
 	struct dapl_list delayed_disconnects;
 	struct dapl_status status;
 
@@ -220,8 +222,9 @@ struct dapl_channel {
 	struct dapl_ia *ia;
 	struct dapl_watch watch;
 	struct dapl_timer tick;
-	int64_t ticking_since;
-	unsigned ticks;
+	int64_t ticks;     /* since the service thread stood back */
+	atomic_uint doubt; /* how many more polls it takes to set `polled` */
+	unsigned distrust; /* what that last started from */
 	struct dapl_task unpark;
 
 	struct dapl_lock waiters_lock;
@@ -411,9 +414,12 @@ struct dapl_ep {
 	union dapl_address remote;
 	DAT_PORT_QUAL local_port, remote_port;
 	pid_t remote_pid;
+	char remote_host[80]; /* its name and address, or "this host" */
 	struct dapl_private_data private_data; /* the peer's */
 	struct dapl_timer timer; /* for draining, and then for a delayed disconnect event */
 	struct dapl_list delayed_link;
+	uint64_t drain_progress;
+	int64_t drain_moved; /* when that last changed */
 
 	struct dapl_list handshakes; /* of a datagram endpoint, which can have many */
 	struct dapl_list ahs;        /* the address handles that those have left */
@@ -487,7 +493,7 @@ struct dapl_pending {
 	/* Private. */
 	void (*drop)(struct dapl_pending *pending);
 	int64_t since;
-	struct dapl_list link;
+	struct dapl_list link, silent_link;
 	struct dapl_timer timer;
 };
 

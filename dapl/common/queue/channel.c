@@ -12,26 +12,37 @@
  *             WATCHING, or to PARKED if a consumer sleeps on the descriptor.
  *   PARKED    It does nothing until that consumer wakes, and then goes to TICKING.
  *
- * Each check takes the core from a consumer that is polling, which cost it 8% in a virtual machine.
- * So once it has polled for a long time, every other tick is longer. The short ticks between still
- * notice a consumer that has begun to pause, and the ticks then start short again.
+ * Each check takes the core from a consumer that is polling, so the ticks lengthen.
+ *
+ * Some consumers poll briefly and then watch their memory, and would lose a tick for each message.
+ * So if one stops polling as soon as the service thread has stood back, it has to poll many more
+ * times before it is believed again.
  *
  * Many EVDs can share one channel. If all of their waiters slept on the descriptor, every arrival
  * would wake them all. So only the first, the leader, does. It serves the channel for the others,
  * who sleep until their own EVD has an event, and it hands the lead on when its own wait ends.
  */
+#include "base/times.h"
 #include "common/queue/queue.h"
 
-/* A long tick is this fraction of the time for which the consumer has been polling, up to a limit.
- */
-#define LONG_TICK_SHARE 8
-#define LONGEST_TICK (8 * DAPL_MS)
+enum {
+	EARLY_TICKS = 2, /* the first may still see the polls that ended the watch */
+	MOST_DOUBT = 512,
+};
 
-DAPL_HOT void dapl_channel_polled(struct dapl_channel *channel)
+DAPL_HOT bool dapl_channel_polled(struct dapl_channel *channel)
 {
 	/* Testing first keeps the cache line shared among threads that poll. */
-	if (unlikely(!atomic_load_explicit(&channel->polled, memory_order_relaxed)))
-		atomic_store_explicit(&channel->polled, true, memory_order_relaxed);
+	if (likely(dapl_peek(&channel->polled)))
+		return true;
+
+	unsigned doubt = dapl_peek(&channel->doubt);
+
+	if (doubt)
+		dapl_poke(&channel->doubt, doubt - 1);
+	else
+		dapl_poke(&channel->polled, true);
+	return !doubt;
 }
 
 bool dapl_channel_is_eager(const struct dapl_channel *channel)
@@ -70,19 +81,17 @@ static void on_tick(struct dapl_timer *timer);
 
 static void set_tick(struct dapl_channel *channel)
 {
-	int64_t now = dapl_now();
-	int64_t length = 0;
+	int64_t first = channel->ops->tick;
+	int64_t length = DAPL_MIN(channel->ticks++ * first / 4, DAPL_LONGEST_TICK);
 
-	if (channel->ticks++ % 2)
-		length = DAPL_MIN((now - channel->ticking_since) / LONG_TICK_SHARE, LONGEST_TICK);
-	dapl_timer_set(channel->ia, &channel->tick, now + DAPL_MAX(length, channel->ops->tick),
-		       on_tick);
+	dapl_timer_set(channel->ia, &channel->tick, dapl_now() + DAPL_MAX(length, first), on_tick);
 }
 
 static void start_ticking(struct dapl_channel *channel)
 {
 	channel->state = DAPL_CHANNEL_TICKING;
-	channel->ticking_since = dapl_now();
+	channel->ticks = 0;
+	dapl_poke(&channel->doubt, 0);
 	set_tick(channel);
 }
 
@@ -96,8 +105,12 @@ static void on_tick(struct dapl_timer *timer)
 	}
 	/* Pairs with dapl_channel_leave(): it sees that we park, or we see that it has left. */
 	channel->state = DAPL_CHANNEL_PARKED;
-	if (!channel->sleepers)
-		start_watching(channel);
+	if (channel->sleepers)
+		return;
+	channel->distrust =
+		channel->ticks > EARLY_TICKS ? 0 : DAPL_MIN(8 * channel->distrust + 8, MOST_DOUBT);
+	dapl_poke(&channel->doubt, channel->distrust);
+	start_watching(channel);
 }
 
 static void on_unpark(struct dapl_task *task)
@@ -111,10 +124,10 @@ static void on_unpark(struct dapl_task *task)
 static void on_readable(struct dapl_watch *watch, uint32_t events)
 {
 	struct dapl_channel *channel = container_of(watch, struct dapl_channel, watch);
-	bool one_sided = channel->ops->serve(channel);
 
 	(void)events;
-	if (atomic_exchange(&channel->polled, false) && !one_sided && !channel->subscribers) {
+	channel->ops->serve(channel);
+	if (atomic_exchange(&channel->polled, false) && !channel->subscribers) {
 		dapl_watch_change(channel->ia, watch, 0);
 		start_ticking(channel);
 	}

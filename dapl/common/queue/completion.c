@@ -148,6 +148,13 @@ void dapl_evd_solicit(struct dapl_evd *evd)
 	dapl_evd_unlock(evd);
 }
 
+bool dapl_ep_is_connected(const struct dapl_ep *ep)
+{
+	enum dapl_ep_state state = ep->state;
+
+	return state == DAPL_EP_CONNECTED || state == DAPL_EP_DRAINING;
+}
+
 bool dapl_ep_is_closing(const struct dapl_ep *ep)
 {
 	enum dapl_ep_state state = ep->state;

@@ -13,7 +13,6 @@ export SLURM_PROCID=99
 	entry shm libdaplshm.so.2 "shm 0"
 	entry tcp libdaplofi.so.2 "lo 0"
 } >dat.conf
-adapters=shm
 
 await_ready() {
 	local deadline=$((SECONDS + 120))
@@ -49,7 +48,7 @@ same "no processes" "$out" "node7: no process of this user has a DAT adapter ope
 exits 2 --jobs --pid 1
 exits 2 --jobs shm
 
-for ia in $adapters; do
+for ia in shm tcp; do
 	start "$ia" 4 3 wait
 	verdict 1 "ranks 0-3 wait for each other, and nothing is in flight: a deadlock"
 	like "a row" "$out" "node7: +${pids[2]} +2 +ranks +$ia +waiting +ranks 0-1,3"$'\n'

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Seeing to it that some thread, ours or the peer's, visits a connection. */
+#include "soft/soft.h"
+
+#include <sys/timerfd.h>
+
+void soft_wake_self(struct soft_ia *ia)
+{
+	if (dapl_channel_is_watched(&ia->channel) && !atomic_exchange(&ia->woken, true))
+		dapl_eventfd_set(ia->event_fd);
+}
+
+/* Steady traffic keeps putting the timer off, so it costs little and does not fire. */
+void soft_flush_later(struct soft_ia *ia)
+{
+	const struct itimerspec once = { .it_value = dapl_timespec(DAPL_FLUSH_DELAY) };
+	int64_t now = dapl_now();
+
+	if (now - dapl_peek(&ia->flush_set) < DAPL_FLUSH_DELAY / 2)
+		return;
+	dapl_poke(&ia->flush_set, now);
+	timerfd_settime(ia->flush_timer.fd, 0, &once, NULL);
+}
+
+void soft_send_aside(struct soft_conn *conn, struct soft_frame frame)
+{
+	frame.ack = conn->in.accepted;
+	frame = soft_frame_swap(frame);
+	shm_socket_send(conn->socket.fd, &frame, sizeof(frame), NULL);
+}
+
+static DAPL_COLD void wake_peer(struct soft_conn *conn)
+{
+	if (!shm_board_wake(&conn->ring.peer, conn->ia->wake_socket))
+		soft_send_aside(conn, (struct soft_frame){ .type = SOFT_KICK });
+}
+
+DAPL_HOT void soft_notify_peer(struct soft_conn *conn)
+{
+	struct shm_board *board = conn->ring.peer.board;
+
+	conn->wrote = false;
+	atomic_thread_fence(memory_order_seq_cst);
+	shm_doorbell_ring(board, conn->ring.peer_connection);
+	if (unlikely(atomic_load(&board->armed)))
+		wake_peer(conn);
+}
