@@ -1,7 +1,7 @@
 # What a device would do, in software. The libraries keep the names by which dat.conf knows them.
 lib_LTLIBRARIES += libdaplshm.la libdaplofi.la
 noinst_LTLIBRARIES += libdaplsoft.la
-dist_man_MANS += doc/man/dapl-ofi.7 doc/man/dapl-shm.7
+dist_man_MANS += doc/man/dapl-shm.7 doc/man/dapl-tcp.7
 
 libdaplsoft_la_SOURCES = \
 	%D%/adapter.c \
