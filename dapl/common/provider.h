@@ -552,6 +552,13 @@ enum dapl_cm_event {
 void dapl_cm_event(struct dapl_conn *conn, enum dapl_cm_event event, const void *data, size_t size);
 
 /*
+ * For a device, on which a message can arrive before ESTABLISHED has been reported: lets the
+ * consumer post requests from now on, so that it can reply. Call it once the endpoint can send, and
+ * before telling the peer that it may. The connect or accept must not then return an error.
+ */
+void dapl_ep_allow_requests(struct dapl_ep *ep);
+
+/*
  * Both sides call this when a datagram handshake has succeeded, with the other's QP number. The
  * connection is released before this returns. `ah` comes back in sends from any endpoint of the
  * zone, and lastly in ah_free(). `data` is the acceptor's private data, on the active side.

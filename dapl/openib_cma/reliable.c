@@ -141,7 +141,11 @@ static int accept_request(struct cma_conn *self, const void *data, size_t size)
 	if (error)
 		return error;
 	self->state = CMA_ACCEPTED;
-	return rdma_accept(self->id.id, &param) ? errno : 0;
+	if (rdma_accept(self->id.id, &param))
+		return errno;
+	/* On iWARP, and with rdma-core 22, the QP has only now reached RTS. */
+	dapl_ep_allow_requests(self->conn->ep);
+	return 0;
 }
 
 static void reject_request(struct cma_conn *self, const void *data, size_t size)
@@ -157,8 +161,10 @@ static void reject_request(struct cma_conn *self, const void *data, size_t size)
 static void established(struct cma_conn *self, const struct rdma_conn_param *param)
 {
 	detach_qp(self);
-	if (self->conn->active && verbs_ia(self->ia)->iwarp)
+	if (self->conn->active && verbs_ia(self->ia)->iwarp) {
+		dapl_ep_allow_requests(self->conn->ep);
 		verbs_ep_send_rtr(self->conn->ep);
+	}
 	self->state = CMA_CONNECTED;
 	dapl_cm_event(self->conn, DAPL_CM_ESTABLISHED, param->private_data,
 		      param->private_data_len);

@@ -270,6 +270,8 @@ int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link)
 			  IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
 				  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC))
 		dapl_ep_break(ep, "the adapter refused to move the QP to RTS");
+	else
+		dapl_ep_allow_requests(ep);
 	return 0;
 }
 

@@ -101,7 +101,7 @@ struct verbs_link {
 	uint8_t ack_timeout;         /* raised here to the device's own delay */
 };
 
-/* Moves a reliable endpoint through RTR to RTS. Returns 0 or an errno. */
+/* Moves a reliable endpoint through RTR to RTS, and allows requests. Returns 0 or an errno. */
 int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link);
 
 /*

@@ -97,6 +97,13 @@ void dapl_ep_set_state(struct dapl_ep *ep, enum dapl_ep_state state)
 	ep->state = state;
 }
 
+void dapl_ep_allow_requests(struct dapl_ep *ep)
+{
+	dapl_ia_assert_locked(ep->obj.ia);
+	dapl_assert(ep->state == DAPL_EP_CONNECTING || ep->state == DAPL_EP_ACCEPTING);
+	set_sq_mode(ep, DAPL_WQ_LIVE);
+}
+
 DAT_RETURN dapl_ep_attach(struct dapl_ep *ep)
 {
 	dapl_ia_assert_locked(ep->obj.ia);
