@@ -308,12 +308,14 @@ DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TR
 	return post_other(verbs_ep(ep), wqe, iov);
 }
 
+/* No key is checked in an empty write, but STag 0 is special to some iWARP cards. Linux uses 1. */
 int verbs_post_empty_write(struct ibv_qp *qp, uint64_t id, unsigned send_flags)
 {
 	struct ibv_send_wr wr = { .wr_id = id,
 				  .sg_list = as_sges(&no_segment),
 				  .opcode = IBV_WR_RDMA_WRITE,
-				  .send_flags = send_flags };
+				  .send_flags = send_flags,
+				  .wr.rdma.rkey = 1 };
 	struct ibv_send_wr *bad = NULL;
 
 	return error_of(ibv_post_send(qp, &wr, &bad));

@@ -68,6 +68,8 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_sen
 
 		uint64_t length = check_segments(wr->sg_list, wr->num_sge);
 
+		forbid(wr->opcode == IBV_WR_RDMA_WRITE && !wr->wr.rdma.rkey,
+		       "a write has STag 0, which is privileged on iWARP cards");
 		if (wr->send_flags & IBV_SEND_INLINE) {
 			forbid(wr->num_sge != 1, "inline data is not one segment");
 			forbid(length > inline_limit(), "inline data is too long");
