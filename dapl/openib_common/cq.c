@@ -70,6 +70,13 @@ static void serve(struct dapl_channel *channel)
 	}
 }
 
+int verbs_next_vector(struct dapl_ia *ia)
+{
+	struct verbs_ia *verbs = verbs_ia(ia);
+
+	return (int)(verbs->next_vector++ % DAPL_MAX(verbs->context->num_comp_vectors, 1));
+}
+
 static DAT_RETURN create_queue(struct dapl_evd *evd)
 {
 	static const struct dapl_channel_ops ops = { arm, serve, 100 * DAPL_MS };
@@ -83,7 +90,7 @@ static DAT_RETURN create_queue(struct dapl_evd *evd)
 	fcntl(queue->comp_channel->fd, F_SETFL, O_NONBLOCK);
 
 	queue->cq = ibv_create_cq(verbs->context, DAPL_MIN(size, verbs->device.max_cqe), evd,
-				  queue->comp_channel, 0);
+				  queue->comp_channel, verbs_next_vector(evd->obj.ia));
 	if (!queue->cq)
 		return verbs_pin_failure(errno, "ibv_create_cq", 0, DAT_RESOURCE_TEVD);
 	return dapl_channel_init(&queue->channel, evd->obj.ia, queue->comp_channel->fd, &ops);

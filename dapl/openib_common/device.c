@@ -237,6 +237,7 @@ DAT_RETURN verbs_open(struct dapl_ia *ia, const char *device, unsigned port,
 	if (port < 1 || port > UINT8_MAX)
 		return DAPL_OPEN_NO_DEVICE;
 	verbs->port_number = (uint8_t)port;
+	verbs->next_vector = dapl_random(); /* so that a host's processes do not all start at 0 */
 	verbs->hooks = hooks ? hooks : &no_hooks;
 
 	DAT_RETURN ret = open_context(verbs, device);

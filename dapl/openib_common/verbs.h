@@ -46,6 +46,7 @@ struct verbs_ia {
 	bool failing; /* the device is lost, and the task has yet to report that */
 	struct verbs_traits traits;
 	struct ibv_cq *idle_cq; /* for a queue with no EVD, which never has work */
+	unsigned next_vector;   /* of the next CQ, modulo the number of completion vectors */
 	int64_t shared_depth;   /* of all the SRQs together */
 	uint64_t samples[VERBS_SAMPLES];
 	unsigned sampling; /* a bit for each type of counter */
@@ -74,6 +75,9 @@ DAT_RETURN verbs_pin_failure(int error, const char *call, uint64_t bytes,
 			     DAT_RETURN_SUBTYPE resource);
 /* The DAPL_OPEN_ code for an errno met while opening. */
 DAT_RETURN verbs_open_failure(int error, const char *call);
+
+/* The completion vector for a new CQ. They are used in turn, to spread interrupts over the CPUs. */
+int verbs_next_vector(struct dapl_ia *ia);
 
 /* The device is gone. Reports that to the consumer, once. */
 void verbs_lose_device(struct dapl_ia *ia);

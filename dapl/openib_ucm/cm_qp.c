@@ -257,11 +257,13 @@ static DAT_RETURN make_queues(struct ucm_cm_qp *cm_qp)
 		return verbs_open_failure(errno, "ibv_create_comp_channel");
 	fcntl(cm_qp->channel->fd, F_SETFL, O_NONBLOCK);
 
+	int vector = verbs_next_vector(cm_qp->cache->ia);
+
 	cm_qp->receive_cq =
-		ibv_create_cq(pd->context, (int)cm_qp->receive_depth, NULL, cm_qp->channel, 0);
+		ibv_create_cq(pd->context, (int)cm_qp->receive_depth, NULL, cm_qp->channel, vector);
 	if (cm_qp->receive_cq)
-		cm_qp->send_cq =
-			ibv_create_cq(pd->context, (int)cm_qp->send_depth, NULL, cm_qp->channel, 0);
+		cm_qp->send_cq = ibv_create_cq(pd->context, (int)cm_qp->send_depth, NULL,
+					       cm_qp->channel, vector);
 	if (!cm_qp->send_cq)
 		return verbs_pin_failure(errno, "ibv_create_cq", 0, DAT_RESOURCE_TEVD);
 

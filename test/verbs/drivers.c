@@ -232,6 +232,16 @@ START_TEST(one_missing_last_wqe_event_does_not_stop_later_drains)
 }
 END_TEST
 
+START_TEST(cqs_are_spread_over_the_completion_vectors)
+{
+	open_on(MOCK_MLX5);
+	mock.vectors = 0;
+	for (int i = 0; i < MOCK_VECTORS; i++)
+		make_evd(&a, DEPTH, DAT_EVD_DTO_FLAG);
+	EQUAL(mock.vectors, (1U << MOCK_VECTORS) - 1);
+}
+END_TEST
+
 /* An IPoIB interface names its partition with the full member's bit set, whatever the port has. */
 START_TEST(cma_uses_the_best_membership_of_its_partition)
 {
@@ -317,6 +327,7 @@ int main(int argc, char **argv)
 
 	tcase_add_test(general, datagrams_are_not_advertised_if_the_kernel_refuses_them);
 	tcase_add_test(general, one_missing_last_wqe_event_does_not_stop_later_drains);
+	tcase_add_test(general, cqs_are_spread_over_the_completion_vectors);
 	tcase_add_loop_test(general, cma_uses_the_best_membership_of_its_partition, 0, 3);
 	tcase_add_test(general, cma_follows_its_partition_to_another_index);
 	return run_suite(suite);

@@ -17,7 +17,8 @@
 #define MOCK_GUID 0x0202020202020202ULL /* the same in either byte order */
 
 enum {
-	MOCK_PKEYS = 4
+	MOCK_PKEYS = 4,
+	MOCK_VECTORS = 4,
 };
 
 /* A card as its kernel driver describes it. */
@@ -55,6 +56,7 @@ extern struct mock {
 	bool withhold_last_wqe;
 
 	atomic_int objects; /* PDs, regions, windows, CQs, QPs, SRQs and address handles */
+	atomic_uint vectors; /* a bit for each completion vector that a CQ was given */
 	atomic_int connected_qps;
 	atomic_int undrained_qps; /* destroyed while their last-WQE event was still unread */
 	atomic_int pkey_index;    /* the last that a QP was given */

@@ -59,7 +59,7 @@ static int get_context(int fd, struct ib_uverbs_get_context_resp *reply)
 		return EMFILE;
 	newest_context = fd;
 	reply->async_fd = event_pipes[fd][0];
-	reply->num_comp_vectors = 1;
+	reply->num_comp_vectors = MOCK_VECTORS;
 	mock.card.describe_context(reply->driver_data);
 	return 0;
 }
@@ -82,8 +82,9 @@ static void query_port(struct ib_uverbs_query_port_resp *reply)
 static int create_cq(const struct ib_uverbs_create_cq *request,
 		     struct ib_uverbs_create_cq_resp *reply)
 {
-	if (request->cqe > mock.card.limits.max_cqe)
+	if (request->cqe > mock.card.limits.max_cqe || request->comp_vector >= MOCK_VECTORS)
 		return EINVAL;
+	mock.vectors |= 1U << request->comp_vector;
 	reply->cq_handle = new_object();
 	reply->cqe = request->cqe;
 	return 0;
