@@ -243,6 +243,10 @@ DAPL_INLINE void dapl_wqe_save_segments(struct dapl_wqe *wqe, const DAT_LMR_TRIP
 /* The same for a request. If it is inline, wqe->iov becomes one segment with a copy of the data. */
 void dapl_wqe_save(struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov);
 
+/* Keeps out posts to the queue, so that the transport can add work of its own. */
+void dapl_wq_lock(struct dapl_wq *queue);
+void dapl_wq_unlock(struct dapl_wq *queue);
+
 /* Whether everything posted to the queue has completed. Takes the EVD's lock. */
 bool dapl_wq_idle(struct dapl_wq *queue);
 /* How many WQEs are posted and not yet dequeued. Takes the queue's lock. */

@@ -165,6 +165,7 @@ static void established(struct cma_conn *self, const struct rdma_conn_param *par
 		dapl_ep_allow_requests(self->conn->ep);
 		verbs_ep_send_rtr(self->conn->ep);
 	}
+	verbs_ep_start_probes(self->conn->ep);
 	self->state = CMA_CONNECTED;
 	dapl_cm_event(self->conn, DAPL_CM_ESTABLISHED, param->private_data,
 		      param->private_data_len);

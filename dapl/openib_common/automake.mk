@@ -15,6 +15,7 @@ libdaplverbs_la_SOURCES = \
 	%D%/objects.h \
 	%D%/poll.c \
 	%D%/post.c \
+	%D%/probe.c \
 	%D%/qp.c \
 	%D%/settings.c %D%/settings.h \
 	%D%/srq.c \

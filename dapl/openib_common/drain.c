@@ -128,6 +128,7 @@ void verbs_ep_detach(struct dapl_ep *ep, bool used)
 
 	dapl_ia_assert_locked(ia);
 	verbs_backlog_stop(ep);
+	verbs_probe_stop(ep);
 	collect_both(ep);
 	if (used && !verbs_ia(ia)->lost)
 		quiesce(ep);

@@ -14,6 +14,7 @@ enum verbs_tag {
 	VERBS_MARKER,          /* added to an endpoint's address; alone, a WR to be ignored */
 	VERBS_TRACKED_REQUEST, /* its queue has a backlog, or completes out of order */
 	VERBS_TRACKED_RECEIVE, /* its queue has a backlog */
+	VERBS_PROBE,           /* added to an endpoint's address */
 	VERBS_TAG_MASK = 7,
 };
 
@@ -27,8 +28,8 @@ enum verbs_tag {
 #define VERBS_NOTE_COMPLETION(id) ((void)0)
 #endif
 
-/* Send queue entries beyond the consumer's: iWARP's first message, and two markers (drain.c). */
-#define VERBS_SPARE_SENDS 3
+/* Send queue entries beyond the consumer's: iWARP's first message, a probe and two markers. */
+#define VERBS_SPARE_SENDS 4
 
 /* The most that DAPL_MAX_INLINE can ask for. */
 #define VERBS_MAX_INLINE 4096
@@ -79,6 +80,14 @@ struct verbs_bounce {
 	DAT_COUNT next;
 };
 
+/* See probe.c. */
+struct verbs_probe {
+	struct dapl_timer timer;
+	atomic_bool in_device;
+	struct ibv_cq *cq; /* only if the endpoint has no EVD for requests */
+	uint32_t peer_pid; /* 0 if it is not known */
+};
+
 struct verbs_ep {
 	struct ibv_qp *qp;
 
@@ -92,6 +101,7 @@ struct verbs_ep {
 	uint32_t send_depth, recv_depth; /* of the device's queues */
 	struct verbs_backlog sq, rq;
 	struct verbs_bounce bounce;
+	struct verbs_probe probe;
 
 	uint32_t qpn;
 	uint16_t pkey_index;
@@ -239,6 +249,11 @@ int verbs_qp_set_state(struct ibv_qp *qp, enum ibv_qp_state state, int mask);
 enum ibv_qp_state verbs_qp_state(struct ibv_qp *qp);
 /* Breaks a connection, or tries to restart a datagram QP. Under any lock. `cause` may be NULL. */
 void verbs_ep_failed(struct dapl_ep *ep, const char *cause);
+
+/* probe.c. The first comes before the QP is made, and the second before it is drained. */
+DAT_RETURN verbs_probe_init(struct dapl_ep *ep);
+void verbs_probe_stop(struct dapl_ep *ep);
+DAPL_COLD void verbs_probe_done(struct dapl_ep *ep, enum ibv_wc_status status);
 
 /* drain.c */
 void verbs_ep_drain(struct dapl_ep *ep);

@@ -113,6 +113,10 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 			verbs_marker_done(evd, subject);
 		return;
 	}
+	if (tag == VERBS_PROBE) {
+		verbs_probe_done(subject, wc->status);
+		return;
+	}
 	if (tag == VERBS_SHARED) {
 		struct dapl_ep *ep = verbs_evd_find_srq_user(evd, wc->qp_num);
 

@@ -22,7 +22,9 @@ struct ibv_qp *verbs_ep_qp(struct dapl_ep *ep)
 
 static struct ibv_cq *cq_of(struct dapl_ep *ep, const struct dapl_wq *queue)
 {
-	return queue->evd ? verbs_evd(queue->evd)->cq : verbs_ia(ep->obj.ia)->idle_cq;
+	if (queue->evd)
+		return verbs_evd(queue->evd)->cq;
+	return verbs_ep(ep)->probe.cq ? verbs_ep(ep)->probe.cq : verbs_ia(ep->obj.ia)->idle_cq;
 }
 
 static struct ibv_qp_cap wanted_sizes(struct dapl_ep *ep)
@@ -153,9 +155,13 @@ void verbs_ep_destroy_qp(struct dapl_ep *ep)
 {
 	struct verbs_ep *pair = verbs_ep(ep);
 
-	/* Events that are read from now on will find no endpoint. */
-	pair->qp->qp_context = NULL;
-	ibv_destroy_qp(pair->qp);
+	if (pair->qp) {
+		/* Events that are read from now on will find no endpoint. */
+		pair->qp->qp_context = NULL;
+		ibv_destroy_qp(pair->qp);
+	}
+	if (pair->probe.cq)
+		ibv_destroy_cq(pair->probe.cq);
 	if (pair->bounce.mr)
 		ibv_dereg_mr(pair->bounce.mr);
 	free(pair->bounce.buffers);
@@ -213,12 +219,14 @@ DAT_RETURN verbs_ep_attach(struct dapl_ep *ep)
 		return DAPL_OPEN_NO_DEVICE;
 	verbs_ep(ep)->ep = ep;
 
-	DAT_RETURN ret = create_qp(ep);
+	DAT_RETURN ret = verbs_probe_init(ep);
 
-	if (ret != DAT_SUCCESS)
-		return ret;
-	choose_paths(ep);
-	ret = make_bounce_buffers(ep);
+	if (ret == DAT_SUCCESS)
+		ret = create_qp(ep);
+	if (ret == DAT_SUCCESS) {
+		choose_paths(ep);
+		ret = make_bounce_buffers(ep);
+	}
 	if (ret == DAT_SUCCESS)
 		ret = initialise_qp(ep);
 	if (ret == DAT_SUCCESS)
@@ -255,6 +263,7 @@ int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link)
 	int moved = verbs_ep(ep)->pkey_index != verbs->pkey_index ? IBV_QP_PKEY_INDEX : 0;
 
 	dapl_ia_assert_locked(ia);
+	verbs_ep(ep)->probe.peer_pid = link->peer_pid;
 
 	int error = ibv_modify_qp(qp, &attr,
 				  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |

@@ -310,10 +310,12 @@ void route_establish(struct dapl_conn *conn, struct route_remote *remote, const 
 	remote->ah = NULL;
 	/* Only a path with no references is ever renewed, so do not keep this one. */
 	route_put(&remote->ref);
-	if (conn->datagram)
+	if (conn->datagram) {
 		dapl_cm_resolved(conn, ah, remote->qpn, data, size);
-	else
-		dapl_cm_event(conn, DAPL_CM_ESTABLISHED, data, size);
+		return;
+	}
+	verbs_ep_start_probes(conn->ep);
+	dapl_cm_event(conn, DAPL_CM_ESTABLISHED, data, size);
 }
 
 void route_remote_fini(struct dapl_ia *ia, struct route_remote *remote)

@@ -12,6 +12,8 @@ const struct dapl_setting verbs_setting_table[] = {
 	  "Acknowledgement timeout, as n in 4.096 us * 2^n", 18, 0, 31 },
 	{ "DAPL_ACK_RETRY", DAPL_SETTING_TUNING, FIELD(ack_retry), "cma scm ucm",
 	  "Retransmissions before a connection breaks; on Soft-RoCE 7 is endless", 6, 0, 7 },
+	{ "DAPL_KEEPALIVE_MS", DAPL_SETTING_TUNING, FIELD(keepalive_ms), "cma scm ucm",
+	  "Milliseconds between probes for a dead peer; 0 sends none", 15000, 0, 86400000 },
 	{ "DAPL_CM_ARP_TIMEOUT_MS", DAPL_SETTING_TUNING, FIELD(arp_timeout_ms), "cma",
 	  "Milliseconds for one try at resolving an address", 4000, 1, 3600000 },
 	{ "DAPL_CM_ARP_RETRY_COUNT", DAPL_SETTING_TUNING, FIELD(arp_retries), "cma",

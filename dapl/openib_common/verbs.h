@@ -103,10 +103,14 @@ struct verbs_link {
 	uint32_t send_psn, receive_psn;
 	uint8_t reads_in, reads_out; /* capped here to the device's limits */
 	uint8_t ack_timeout;         /* raised here to the device's own delay */
+	uint32_t peer_pid;           /* for messages; 0 if it is not known */
 };
 
 /* Moves a reliable endpoint through RTR to RTS, and allows requests. Returns 0 or an errno. */
 int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link);
+
+/* Has the connection break if the peer dies. The peer's QP must be known to be ready. */
+void verbs_ep_start_probes(struct dapl_ep *ep);
 
 /*
  * iWARP's passive side may not send until it has received something. The active side calls this

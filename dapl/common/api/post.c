@@ -22,6 +22,16 @@ struct post {
 	DAT_RETURN ret;
 };
 
+void dapl_wq_lock(struct dapl_wq *queue)
+{
+	dapl_lock(&queue->lock);
+}
+
+void dapl_wq_unlock(struct dapl_wq *queue)
+{
+	dapl_unlock(&queue->lock);
+}
+
 DAPL_INLINE void fill(struct dapl_ep *ep, struct dapl_wq *queue, const struct post *post,
 		      unsigned flags)
 {
