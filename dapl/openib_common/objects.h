@@ -104,6 +104,7 @@ struct verbs_ep {
 	struct verbs_probe probe;
 
 	uint32_t qpn;
+	uint32_t assumed_mtu; /* in bytes; 0 if the path is known to carry its packets */
 	uint16_t pkey_index;
 	bool last_wqe; /* the device has said that it will take no more from the SRQ */
 	struct dapl_ep *ep;

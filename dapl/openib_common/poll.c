@@ -8,6 +8,8 @@
 /* CQEs taken in one call. */
 #define BATCH 16
 
+#define SMALLEST_MTU 256
+
 /* The kernel's flag for an invalidation has the value that libibverbs gives to another flag. */
 #define RAW_WITH_INV IBV_WC_IP_CSUM_OK
 #define RECEIVE_EXTRAS (IBV_WC_WITH_IMM | IBV_WC_WITH_INV | RAW_WITH_INV)
@@ -91,10 +93,17 @@ static void complete_receive(struct dapl_evd *evd, struct dapl_wqe *wqe, const s
 static void complete_failure(struct dapl_evd *evd, struct dapl_wqe *wqe, const struct ibv_wc *wc)
 {
 	struct dapl_ep *ep = dapl_wqe_ep(wqe);
+	uint32_t packet = DAPL_MIN(wqe->dto.transfered_length, verbs_ep(ep)->assumed_mtu);
 
 	if (ep->datagram && !dapl_ep_is_closing(ep))
 		verbs_ep_failed(ep, NULL);
 	dapl_wqe_failed_locked(evd, wqe, dat_status(wc->status));
+	/* A link drops a packet that is too long in silence, just as a dead peer would. */
+	if (wc->status == IBV_WC_RETRY_EXC_ERR && packet > SMALLEST_MTU)
+		dapl_warn(ep->obj.ia,
+			  "if that peer is alive, the likely cause is a link on the path whose MTU "
+			  "is below %u bytes; set DAPL_IB_MTU to the smallest on the path",
+			  packet);
 }
 
 /* If the CQE reports a failure, only its id, status, vendor_err and QP number mean anything. */

@@ -247,6 +247,7 @@ struct verbs_link route_link(const struct route_port *port, const struct ibv_ah_
 	return (struct verbs_link){
 		.address = *address,
 		.mtu = route_mtu(port, from_peer->mtu),
+		.mtu_is_assumed = true,
 		.qpn = from_peer->source.qpn,
 		.send_psn = psn,
 		.receive_psn = psn,

@@ -99,6 +99,7 @@ enum ibv_qp_state verbs_qp_resume(struct ibv_qp *qp);
 struct verbs_link {
 	struct ibv_ah_attr address;
 	enum ibv_mtu mtu;
+	bool mtu_is_assumed; /* it suits both ports, but nobody has asked about the path */
 	uint32_t qpn;
 	uint32_t send_psn, receive_psn;
 	uint8_t reads_in, reads_out; /* capped here to the device's limits */
