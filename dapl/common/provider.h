@@ -418,6 +418,14 @@ struct dapl_cm {
 	 * DISCONNECTED, or BROKEN if dapl_ep_is_broken().
 	 */
 	void (*release)(struct dapl_conn *conn);
+
+	/*
+	 * Optional. The process is exiting with the adapter open, and its exit handlers and
+	 * destructors have run: tells the peers, so that they do not take this for a crash. Other
+	 * threads may still be running, or be interrupted with any spin lock held. So it reports
+	 * nothing to the core, and keeps the IA locked.
+	 */
+	void (*exiting)(struct dapl_ia *ia);
 };
 
 extern const struct dapl_transport dapl_transport;

@@ -254,6 +254,7 @@ struct verbs_link route_link(const struct route_port *port, const struct ibv_ah_
 		.reads_in = reads_in,
 		.reads_out = DAPL_MIN(read_depth(attr->max_rdma_read_out), from_peer->reads_in),
 		.ack_timeout = (uint8_t)port->settings->ack_timer,
+		.peer_pid = from_peer->extension.pid,
 	};
 }
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define BAD_SETTING DAT_ERROR(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE)
 
@@ -278,6 +279,7 @@ void route_describe(const struct route_adapter *adapter, struct dapl_conn *conn,
 		message->extension = route_extension(port);
 		message->extension.psn =
 			request ? request->extension.psn : dapl_random() & WIRE_PSN_MASK;
+		message->extension.pid = (uint32_t)getpid();
 	}
 }
 

@@ -25,7 +25,9 @@ struct raw_extension {
 	uint32_t psn;
 	uint16_t pkey;
 	uint8_t ethernet;
-	uint8_t reserved[17];
+	uint8_t unused;
+	uint32_t pid;
+	uint8_t reserved[12];
 };
 
 struct raw_header {
@@ -79,6 +81,7 @@ static struct raw_extension encode_extension(const struct wire_extension *extens
 		raw.psn = htonl(extension->psn);
 		raw.pkey = htons(extension->pkey);
 		raw.ethernet = extension->ethernet;
+		raw.pid = htonl(extension->pid);
 	}
 	return raw;
 }
@@ -90,7 +93,8 @@ static struct wire_extension decode_extension(const struct raw_extension *raw, u
 	return (struct wire_extension){ .present = true,
 					.ethernet = raw->ethernet,
 					.pkey = ntohs(raw->pkey),
-					.psn = ntohl(raw->psn) & WIRE_PSN_MASK };
+					.psn = ntohl(raw->psn) & WIRE_PSN_MASK,
+					.pid = ntohl(raw->pid) };
 }
 
 struct wire_block wire_block_of_address(const union dapl_address *address)

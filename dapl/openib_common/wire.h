@@ -56,6 +56,7 @@ struct wire_extension {
 	bool ethernet; /* the link layer of the sender's port */
 	uint16_t pkey; /* the sender's, or 0 if that is not known */
 	uint32_t psn;  /* for both directions: proposed by a request, and repeated by the reply */
+	uint32_t pid;  /* the sender's, or 0; one that gives it also disconnects when it exits */
 };
 
 /* In host order. */

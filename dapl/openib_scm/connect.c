@@ -379,6 +379,18 @@ static void receive_rtu(struct scm_id *id)
 		finish(id, DAPL_CM_DISCONNECTED);
 }
 
+/* A peer that gave its pid says goodbye when it exits. Of any other, a crash cannot be told. */
+static void name_dead_peer(const struct scm_id *id)
+{
+	char host[INET6_ADDRSTRLEN];
+
+	if (id->message.extension.pid)
+		dapl_warn(id->scm->ia,
+			  "process %u on %s ended while connected; likely cause: it was killed, "
+			  "crashed or called _exit",
+			  id->message.extension.pid, dapl_address_text(&id->conn->remote, host));
+}
+
 static void on_peer_gone(struct scm_id *id)
 {
 	if (!id->conn)
@@ -393,6 +405,8 @@ static void receive_bytes(struct scm_id *id)
 
 	if (count < 0 && (errno == EAGAIN || errno == EINTR))
 		return;
+	if (id->state == SCM_CONNECTED && (!count || (count < 0 && errno == ECONNRESET)))
+		name_dead_peer(id);
 	if (count > 0)
 		id->received += (size_t)count;
 	if (count > 0 && id->state == SCM_REQUESTING)
@@ -462,6 +476,22 @@ void scm_reject(struct dapl_conn *conn, const void *data, size_t size)
 	send_reject(conn->cm, WIRE_REJ_USER, data, size);
 }
 
+static void say_goodbye(struct scm_id *id)
+{
+	/* Once the reply has been sent, the peer may consider itself connected. */
+	if (id->state != SCM_CONNECTED && id->state != SCM_ACCEPTING)
+		return;
+	send_bytes(id, wire_disconnect, sizeof(wire_disconnect));
+	id->state = SCM_CLOSED;
+}
+
+void scm_exiting(struct dapl_ia *ia)
+{
+	for (struct dapl_ep *ep = NULL; (ep = dapl_ia_next_ep(ia, ep));)
+		if (ep->conn && ep->conn->cm)
+			say_goodbye(ep->conn->cm);
+}
+
 void scm_release(struct dapl_conn *conn)
 {
 	struct scm_id *id = conn->cm;
@@ -469,7 +499,7 @@ void scm_release(struct dapl_conn *conn)
 	/* If the socket were just closed, uDAPL 2.1 would send its request again. */
 	if (id->state == SCM_DECIDING)
 		send_reject(id, WIRE_REJ_CM, NULL, 0);
-	else if (id->state == SCM_CONNECTED)
-		send_bytes(id, wire_disconnect, sizeof(wire_disconnect));
+	else if (!conn->datagram)
+		say_goodbye(id);
 	id_free(id);
 }

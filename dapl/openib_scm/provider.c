@@ -134,4 +134,5 @@ const struct dapl_cm dapl_cm = {
 	.accept = scm_accept,
 	.reject = scm_reject,
 	.release = scm_release,
+	.exiting = scm_exiting,
 };

@@ -72,6 +72,7 @@ DAT_RETURN scm_connect(struct dapl_conn *conn, const void *data, size_t size);
 DAT_RETURN scm_accept(struct dapl_conn *conn, const void *data, size_t size);
 void scm_reject(struct dapl_conn *conn, const void *data, size_t size);
 void scm_release(struct dapl_conn *conn);
+void scm_exiting(struct dapl_ia *ia);
 
 /* listen.c */
 DAT_RETURN scm_listen(struct dapl_sp *sp);

@@ -99,6 +99,11 @@ static void stop_handshake(struct ucm_id *id)
 	rearm(id->ucm);
 }
 
+void ucm_cm_hang_up(struct dapl_conn *conn)
+{
+	stop_handshake(conn->cm);
+}
+
 void ucm_cm_release(struct dapl_conn *conn)
 {
 	stop_handshake(conn->cm);

@@ -135,7 +135,7 @@ static bool transmit(struct ucm_machine *machine, struct ucm_conn *conn, unsigne
 	return true;
 }
 
-void ucm_machine_flush(struct ucm_machine *machine)
+bool ucm_machine_flush(struct ucm_machine *machine)
 {
 	dapl_list_for_each(link, &machine->backlog) {
 		struct ucm_conn *conn = container_of(link, struct ucm_conn, backlog_link);
@@ -143,9 +143,10 @@ void ucm_machine_flush(struct ucm_machine *machine)
 		/* Lowest op first, which puts an RTU ahead of a DREQ. */
 		for (; conn->queued_ops; conn->queued_ops &= conn->queued_ops - 1)
 			if (!transmit(machine, conn, (unsigned)__builtin_ctz(conn->queued_ops)))
-				return;
+				return false;
 		dapl_list_remove(link);
 	}
+	return true;
 }
 
 /* A connection is in the backlog at most once, so retries do not pile up behind a full queue. */

@@ -114,7 +114,8 @@ void ucm_machine_fini(struct ucm_machine *machine);
 
 void ucm_machine_receive(struct ucm_machine *machine, const struct route_peer *from,
 			 const struct wire_message *message);
-void ucm_machine_flush(struct ucm_machine *machine);
+/* Sends what has been waiting for room. True if nothing is left. */
+bool ucm_machine_flush(struct ucm_machine *machine);
 
 /* When ucm_machine_expire() is next due, which any call may change. DAPL_NEVER if it is idle. */
 int64_t ucm_machine_deadline(const struct ucm_machine *machine);

@@ -119,6 +119,21 @@ static void ucm_close(struct dapl_ia *ia)
 	destroy(ucm);
 }
 
+/* Each disconnect is sent once, since hearing the answers would take the service thread. */
+static void ucm_exiting(struct dapl_ia *ia)
+{
+	struct ucm *ucm = ia->cm;
+	int64_t deadline = dapl_now() + CLOSE_TIMEOUT;
+
+	for (struct dapl_ep *ep = NULL; (ep = dapl_ia_next_ep(ia, ep));)
+		if (ep->conn && ep->conn->cm)
+			ucm_cm_hang_up(ep->conn);
+	for (unsigned rounds = 0; !verbs_ia(ia)->lost && dapl_now() < deadline;
+	     dapl_backoff(&rounds))
+		if (ucm_machine_flush(&ucm->machine) && ucm_cm_qp_drained(&ucm->cm_qp))
+			return;
+}
+
 static DAT_RETURN start(struct ucm *ucm)
 {
 	const struct verbs_settings *settings = ucm->route.port.settings;
@@ -167,4 +182,5 @@ const struct dapl_cm dapl_cm = {
 	.accept = ucm_cm_accept,
 	.reject = ucm_cm_reject,
 	.release = ucm_cm_release,
+	.exiting = ucm_exiting,
 };

@@ -41,6 +41,8 @@ DAT_RETURN ucm_cm_connect(struct dapl_conn *conn, const void *data, size_t size)
 DAT_RETURN ucm_cm_accept(struct dapl_conn *conn, const void *data, size_t size);
 void ucm_cm_reject(struct dapl_conn *conn, const void *data, size_t size);
 void ucm_cm_release(struct dapl_conn *conn);
+/* Tells the peer as a release would, but the release must still follow. */
+void ucm_cm_hang_up(struct dapl_conn *conn);
 
 void ucm_on_message(struct ucm_cm_qp *cm_qp, const struct route_peer *from,
 		    const struct wire_message *message);

@@ -20,7 +20,7 @@ static const uint8_t sample_bytes[WIRE_HEADER_SIZE + 3] = {
 	[38] = 0x51, 0x52, 0, 0x53, 0x54, 0x55, 0xfe, 0x80, [59] = 1, [63] = 2,
 	[66] = 0x61, 0x62, 0, 0x63, 0x64, 0x65, 0xfe, 0x80, [87] = 2, [91] = 4,
 	[94] = 0, 2, [115] = 3,
-	[120] = 'n', 'g', 1, 1, 0, 0x71, 0x72, 0x73, 0x80, 0x01, 1,
+	[120] = 'n', 'g', 1, 1, 0, 0x71, 0x72, 0x73, 0x80, 0x01, 1, 0, 0, 0x31, 0x32, 0x33,
 	[148] = 'a', 'b', 'c',
 };
 /* clang-format on */
@@ -41,7 +41,7 @@ static const struct wire_message sample = {
 	.source = { 0, 0x5152, 0x535455, { 0xfe, 0x80, [15] = 1 }, WIRE_QP_RC },
 	.dest = { 0, 0x6162, 0x636465, { 0xfe, 0x80, [15] = 2 }, WIRE_QP_UD },
 	.alternate = { .lid = 2, .gid = { [15] = 3 } },
-	.extension = { true, true, 0x8001, 0x717273 },
+	.extension = { true, true, 0x8001, 0x717273, 0x313233 },
 	.size = 3,
 	.data = "abc",
 };

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What a fork does to open adapters.
+ * What a fork, or an exit, does to open adapters.
  *
  * The objects describe the parent's connections. If the child's exit handlers freed them, they
  * would disconnect the parent, or wait for a thread that the child does not have. So in the child
  * every handle is invalid, and the descriptors are closed.
  */
 #include "common/api/api.h"
+
+#include <stdlib.h>
 
 static pthread_mutex_t adapters_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct dapl_list adapters = DAPL_LIST_INIT(adapters);
@@ -64,4 +66,40 @@ static void after_fork_in_child(void)
 void dapl_fork_install_handlers(void)
 {
 	pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+/* exit() may have been called by a signal handler that interrupted the holder. */
+static bool lock_at_exit(pthread_mutex_t *mutex)
+{
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec++;
+	return pthread_mutex_timedlock(mutex, &deadline) == 0;
+}
+
+static void announce_exit(int status, void *unused)
+{
+	(void)status;
+	(void)unused;
+	if (!lock_at_exit(&adapters_mutex))
+		return;
+	dapl_list_for_each(link, &adapters) {
+		struct dapl_ia *ia = container_of(link, struct dapl_ia, open_link);
+
+		if (ia->query_only || !lock_at_exit(&ia->mutex))
+			continue;
+		ia->owner = pthread_self();
+		dapl_cm.exiting(ia);
+		ia->owner = 0;
+		pthread_mutex_unlock(&ia->mutex);
+	}
+	pthread_mutex_unlock(&adapters_mutex);
+}
+
+/* Another library's destructor may still use its connections. A handler added now follows all. */
+static __attribute__((destructor)) void defer_announcement(void)
+{
+	if (dapl_cm.exiting)
+		on_exit(announce_exit, NULL);
 }
