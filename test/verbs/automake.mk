@@ -20,6 +20,16 @@ check_PROGRAMS += %D%/posts
 %C%_posts_LDADD = test/conformance/libfixture.la libdat2.la $(CHECK_LIBS)
 %C%_posts_LDFLAGS = -no-install
 
+check_PROGRAMS += %D%/peers
+%C%_peers_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
+%C%_peers_LDADD = test/conformance/libfixture.la libdat2.la $(CHECK_LIBS)
+%C%_peers_LDFLAGS = -no-install
+
+# The new tags let LD_LIBRARY_PATH choose uDAPL 2.1.
+check_PROGRAMS += %D%/idle
+%C%_idle_LDADD = libdat2.la
+%C%_idle_LDFLAGS = -no-install -Wl,--enable-new-dtags
+
 check_LTLIBRARIES += %D%/strict_device.la
 %C%_strict_device_la_CFLAGS = $(AM_CFLAGS) $(VERBS_CFLAGS)
 %C%_strict_device_la_LIBADD = $(VERBS_LIBS) -ldl

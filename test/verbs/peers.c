@@ -1,0 +1,286 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The start and the end of a connection on verbs, as one side sees them. The lab runs this. */
+#include "base/compat.h"
+#include "conformance/fixture.h"
+#include "harness/runner.h"
+
+#include <check.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* With the settings of hurry(), several probes are sent in this time, and could have failed. */
+#define SEVERAL_PROBES (2000 * MS)
+
+static struct side a, b;
+static sem_t agent_entered, agent_may_leave;
+
+static void close_sides(void)
+{
+	side_close(&a);
+	side_close(&b);
+}
+
+static void block(DAT_PVOID unused, DAT_EVD_HANDLE evd)
+{
+	(void)unused;
+	(void)evd;
+	sem_post(&agent_entered);
+	sem_wait(&agent_may_leave);
+}
+
+/* An agent runs on the adapter's thread, so no handshake advances until it returns. */
+static void hold_service_thread(struct side *side)
+{
+	DAT_CNO_HANDLE cno = NULL;
+	DAT_EVD_HANDLE evd = NULL;
+
+	sem_init(&agent_entered, 0, 0);
+	sem_init(&agent_may_leave, 0, 0);
+	OK(dat_cno_create(side->ia, (DAT_OS_WAIT_PROXY_AGENT){ NULL, block }, &cno));
+	OK(dat_evd_create(side->ia, 8, cno, DAT_EVD_SOFTWARE_FLAG, &evd));
+	OK(dat_evd_post_se(evd, &(DAT_EVENT){ .event_number = DAT_SOFTWARE_EVENT }));
+	sem_wait(&agent_entered);
+}
+
+START_TEST(a_reply_is_taken_before_the_connection_is_announced)
+{
+	side_open(&a);
+	side_open(&b);
+	a.ep = make_ep(&a, usual_attr());
+	b.ep = make_ep(&b, usual_attr());
+	a.peer = &b;
+	b.peer = &a;
+	start_connect(a.ep, &b);
+
+	DAT_CR_HANDLE request = expect_request(&b);
+
+	FAILS(post(&a, DAT_DTO_RDMA_WRITE, 0, 8, 0), INVALID_STATE);
+	hold_service_thread(&b);
+	OK(dat_cr_accept(request, b.ep, 0, NULL));
+	expect_connection(&a, a.ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+	fill(a.buffer->bytes, 8, 1);
+	OK(post(&a, DAT_DTO_RDMA_WRITE, 0, 8, 1));
+	EVENTUALLY(holds(b.buffer->bytes, 8, 1));
+
+	fill(b.buffer->bytes + 8, 8, 2);
+
+	DAT_RETURN replied = post(&b, DAT_DTO_RDMA_WRITE, 8, 8, 2);
+	DAT_EP_STATE state = state_of(b.ep);
+
+	sem_post(&agent_may_leave);
+	EQUAL(state, DAT_EP_STATE_COMPLETION_PENDING);
+	OK(replied);
+	expect_done(&b, DAT_DTO_RDMA_WRITE, 8, 2);
+	EVENTUALLY(holds(a.buffer->bytes + 8, 8, 2));
+	expect_connection(&b, b.ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+}
+END_TEST
+
+static void hurry(void)
+{
+	setenv("DAPL_KEEPALIVE_MS", "200", 1);
+	setenv("DAPL_ACK_TIMER", "15", 1);
+}
+
+static const char *logged(void)
+{
+	static char text[4096];
+	ssize_t size = pread(STDERR_FILENO, text, sizeof(text) - 1, 0);
+
+	text[size > 0 ? size : 0] = '\0';
+	return text;
+}
+
+static void expect_no_line(void)
+{
+	if (*logged())
+		FAIL("this was logged: %s", logged());
+}
+
+enum order {
+	EXIT = 'x',
+	DISCONNECT = 'd',
+	SEND = 's',
+};
+
+struct listener {
+	struct sockaddr_in6 address;
+	DAT_CONN_QUAL qualifier;
+};
+
+static int orders;
+
+static _Noreturn void be_peer(void)
+{
+	struct listener listener;
+	char order = 0;
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	side_open(&b);
+	b.ep = make_ep(&b, usual_attr());
+	EQUAL(read(orders, &listener, sizeof(listener)), sizeof(listener));
+	OK(dat_ep_connect(b.ep, (DAT_IA_ADDRESS_PTR)&listener.address, listener.qualifier,
+			  event_timeout, 0, NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	expect_connection(&b, b.ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+	while (read(orders, &order, 1) == 1 && order != EXIT)
+		OK(order == SEND ? post(&b, DAT_DTO_SEND, 0, 8, 0)
+				 : dat_ep_disconnect(b.ep, DAT_CLOSE_ABRUPT_FLAG));
+	exit(0);
+}
+
+static void tell_peer(enum order order)
+{
+	EQUAL(write(orders, &(char){ order }, 1), 1);
+}
+
+enum role {
+	RECEIVER,
+	RECEIVER_WITHOUT_REQUEST_EVD,
+	TARGET_WITHOUT_EVDS,
+	ROLES
+};
+
+/* Connects `a`, which sends nothing, with another process. Both log to what logged() reads. */
+static pid_t start_peer(enum role role)
+{
+	struct listener listener = { 0 };
+	DAT_EP_ATTR attr = usual_attr();
+	int ends[2];
+
+	hurry();
+	EQUAL(dup2(memfd_create("log", MFD_CLOEXEC), STDERR_FILENO), STDERR_FILENO);
+	EQUAL(pipe(ends), 0);
+
+	pid_t peer = fork();
+
+	orders = ends[peer != 0];
+	if (!peer)
+		be_peer();
+	side_listen(&a);
+	OK(dat_ep_create(a.ia, a.pz, role == TARGET_WITHOUT_EVDS ? NULL : a.recv_evd,
+			 role == RECEIVER ? a.request_evd : NULL, a.connect_evd, &attr, &a.ep));
+	if (role != TARGET_WITHOUT_EVDS)
+		OK(post(&a, DAT_DTO_RECEIVE, 0, 8, 0));
+
+	const struct sockaddr *own = a.limits.ia_address_ptr;
+
+	memcpy(&listener.address, own,
+	       own->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(listener.address));
+	listener.qualifier = a.qualifier;
+	EQUAL(write(orders, &listener, sizeof(listener)), sizeof(listener));
+	OK(dat_cr_accept(expect_request(&a), a.ep, 0, NULL));
+	expect_connection(&a, a.ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+	return peer;
+}
+
+START_TEST(a_killed_peer_is_reported_to_a_side_that_sends_nothing)
+{
+	pid_t peer = start_peer(_i);
+	char process[32];
+
+	EQUAL(kill(peer, SIGKILL), 0);
+	/* Only ucm has no kernel to speak for the dead. */
+	expect_connection(&a, a.ep,
+			  strcmp(ia_name, "ucm") == 0 ? DAT_CONNECTION_EVENT_BROKEN
+						      : DAT_CONNECTION_EVENT_DISCONNECTED);
+	if (_i != TARGET_WITHOUT_EVDS)
+		expect_status(a.recv_evd, DAT_DTO_ERR_FLUSHED, 0);
+	expect_empty(a.request_evd);
+
+	/* On cma the kernel sends the same message, whatever became of the process. */
+	if (strcmp(ia_name, "cma") == 0) {
+		expect_no_line();
+		return;
+	}
+	snprintf(process, sizeof(process), "process %d", peer);
+
+	const char *line = logged();
+
+	if (!strstr(line, process) || !strstr(line, "killed") || strchr(line, '\n')[1])
+		FAIL("no single line names %s: %s", process, line);
+}
+END_TEST
+
+START_TEST(an_orderly_end_is_reported_in_silence)
+{
+	start_peer(RECEIVER);
+	tell_peer(_i ? DISCONNECT : EXIT);
+	expect_connection(&a, a.ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+	expect_no_line();
+}
+END_TEST
+
+START_TEST(a_stopped_peer_is_not_dead)
+{
+	pid_t peer = start_peer(_i);
+	DAT_EVENT event;
+	DAT_COUNT more = 0;
+
+	EQUAL(kill(peer, SIGSTOP), 0);
+	EQUAL(waitpid(peer, NULL, WUNTRACED), peer);
+	FAILS(dat_evd_wait(a.request_evd, SEVERAL_PROBES, 1, &event, &more), TIMEOUT_EXPIRED);
+	expect_empty(a.connect_evd);
+	expect_empty(a.recv_evd);
+	EQUAL(kill(peer, SIGCONT), 0);
+	tell_peer(SEND);
+	expect_done(&a, DAT_DTO_RECEIVE, 8, 0);
+	expect_no_line();
+}
+END_TEST
+
+/* The first send finds no receive, so all of them and a probe are in the device at once. */
+START_TEST(probes_take_no_room_from_a_full_queue)
+{
+	hurry();
+	connect_pair(&a, &b);
+	for (int round = 0; round < 2; round++) {
+		for (int i = 0; i < DEPTH; i++) {
+			OK(post(&a, DAT_DTO_SEND, 0, 8, i));
+			if (i == 0)
+				usleep(SEVERAL_PROBES / 2);
+		}
+		for (int i = 0; i < DEPTH; i++)
+			OK(post(&b, DAT_DTO_RECEIVE, 0, 8, i));
+		for (int i = 0; i < DEPTH; i++) {
+			expect_done(&a, DAT_DTO_SEND, 8, i);
+			expect_done(&b, DAT_DTO_RECEIVE, 8, i);
+		}
+	}
+	expect_silence(a.request_evd);
+	expect_silence(b.request_evd);
+}
+END_TEST
+
+int main(int argc, char **argv)
+{
+	if (argc != 2) {
+		fprintf(stderr, "usage: peers cma|scm|ucm    (CK_RUN_CASE: start or end)\n");
+		return 2;
+	}
+	ia_name = argv[1];
+
+	Suite *suite = suite_create(ia_name);
+	TCase *start = tcase_create("start");
+	TCase *end = tcase_create("end");
+
+	tcase_add_test(start, a_reply_is_taken_before_the_connection_is_announced);
+	tcase_add_loop_test(end, a_killed_peer_is_reported_to_a_side_that_sends_nothing, 0, ROLES);
+	tcase_add_loop_test(end, an_orderly_end_is_reported_in_silence, 0, 2);
+	tcase_add_loop_test(end, a_stopped_peer_is_not_dead, 0, TARGET_WITHOUT_EVDS);
+	tcase_add_test(end, probes_take_no_room_from_a_full_queue);
+	for (int i = 0; i < 2; i++) {
+		TCase *tcase = i ? end : start;
+
+		tcase_add_checked_fixture(tcase, NULL, close_sides);
+		tcase_set_timeout(tcase, 90);
+		suite_add_tcase(suite, tcase);
+	}
+	return run_suite(suite);
+}
