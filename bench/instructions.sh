@@ -1,31 +1,32 @@
 # shellcheck shell=bash
 # lab: timeout 900
 # A benchmark, so not among the jobs: test/lab/run build bench/instructions.sh
-# User-space instructions for one 8-byte receive post, one send post and two dequeues, verbs and
-# the caller included: uDAPL 2.1 against this build, with one EVD and with two.
+# User-space instructions for one small transfer in each style of call, verbs and the caller
+# included: uDAPL 2.1 against this build.
 need_reference
 command -v valgrind >/dev/null || exit 77
-((NODE == 1)) || exit 0
-rounds=200
 
-# count LIBRARIES EVDS. A run with an empty poll, or with polls left out, is repeated.
+# count NAME LIBRARIES: prints the instructions for each transfer, and the style.
 count() {
-	local out=$SHARE/callgrind.out said
-	for _ in 1 2 3 4 5; do
-		said=$(LD_LIBRARY_PATH=$1 valgrind -q --tool=callgrind --toggle-collect='measured_*' \
-			--callgrind-out-file="$out" "$BUILD/bench/instructions" cma "$2" $rounds) || return
-		if [[ $said == '0 empty polls' ]]; then
-			awk -v rounds=$rounds '$1 == "totals:" { printf "%.0f", $2 / rounds }' "$out"
-			return
-		fi
-	done
-	echo "no run was clean: $said" >&2
-	return 1
+	local out=$SHARE/callgrind.$1 try=0 transfers style
+	LD_LIBRARY_PATH=$2 valgrind -q --tool=callgrind --toggle-collect='measured_*' \
+		--zero-before=start_of_try --dump-before=end_of_try --callgrind-out-file="$out" \
+		"$BUILD/bench/instructions" cma >"$out.tries"
+	while read -r transfers style; do
+		try=$((try + 1))
+		((transfers == 0)) || awk -v transfers="$transfers" -v style="$style" \
+			'$1 == "totals:" { print $2 / transfers "\t" style }' "$out.$try"
+	done <"$out.tries"
 }
 
-for evds in 1 2; do
-	theirs=$(count "$REFERENCE_LIB" $evds)
-	ours=$(count "$PREFIX/lib" $evds)
-	awk -v evds=$evds -v theirs="$theirs" -v ours="$ours" \
-		'BEGIN { printf "%d EVD: uDAPL 2.1 %d, dapl-ng %d, ratio %.3f\n", evds, theirs, ours, ours / theirs }'
-done
+((NODE == 1)) || exit 0
+count theirs "$REFERENCE_LIB" >"$SHARE/theirs"
+count ours "$PREFIX/lib" >"$SHARE/ours"
+paste "$SHARE/theirs" "$SHARE/ours" | awk -F '\t' '
+	{
+		ratio = $3 / $1
+		logs += log(ratio)
+		if (ratio > worst) worst = ratio
+		printf "%-17s uDAPL 2.1 %5.0f, dapl-ng %5.0f, ratio %.3f\n", $2, $1, $3, ratio
+	}
+	END { printf "geometric mean %.3f (target 0.62), worst %.3f (target 0.80)\n", exp(logs / NR), worst }'
