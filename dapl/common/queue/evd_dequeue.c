@@ -28,8 +28,8 @@ void dapl_evd_take(struct dapl_evd *evd, DAT_EVENT *event)
 	dapl_evd_unlink(evd, &evd->head, node);
 	evd->stats.taken++;
 	dapl_node_event(node, event);
-	dapl_evd_recycle(evd, node);
 	event->evd_handle = evd;
+	dapl_evd_recycle(evd, node);
 }
 
 /* With no lock held. */
@@ -73,12 +73,22 @@ static __attribute__((noinline)) DAT_RETURN take_and_unlock(struct dapl_evd *evd
 	return DAT_SUCCESS;
 }
 
+static __attribute__((noinline, flatten)) DAT_RETURN take_one_and_unlock(struct dapl_evd *evd,
+									 DAT_EVENT *event)
+{
+	dapl_evd_take(evd, event);
+	dapl_unlock(&evd->lock);
+	return DAT_SUCCESS;
+}
+
 /* `node` is the first event, or NULL to take the general way. */
 DAPL_INLINE DAT_RETURN dequeue_and_unlock(struct dapl_evd *evd, struct dapl_node *node,
 					  DAT_EVENT *event)
 {
-	if (unlikely(!node || node->flags & DAPL_WQE_SPECIAL))
+	if (unlikely(!node))
 		return take_and_unlock(evd, event, 1, NULL);
+	if (node->flags & DAPL_WQE_SPECIAL)
+		return take_one_and_unlock(evd, event);
 	take_plain(evd, node, event);
 	dapl_unlock(&evd->lock);
 	return DAT_SUCCESS;
@@ -116,19 +126,35 @@ static __attribute__((noinline)) DAT_RETURN dequeue_collected(struct dapl_evd *e
 	return dequeue_and_unlock(evd, node, event);
 }
 
-/* Polls and dequeues in one hold of the lock. The EVD is empty, and nobody is watching it. */
-static __attribute__((noinline, flatten)) DAT_RETURN collect_and_dequeue(struct dapl_evd *evd,
-									 DAT_EVENT *event)
+/* Polls an empty EVD that is locked, and that nobody watches. True if that gave the event. */
+DAPL_INLINE bool collect(struct dapl_evd *evd, DAT_EVENT *event)
 {
-	/* No test comes first, as in dapl_channel_polled(), since the lock keeps other pollers out.
-	 */
+	/* No test comes first, as in dapl_channel_polled(): the lock keeps other pollers out. */
 	atomic_store_explicit(&evd->channel->polled, true, memory_order_relaxed);
 
 	struct dapl_wqe *wqe = xport_poll_empty(evd);
 
-	if (!wqe)
+	if (wqe)
+		deliver(evd, wqe, event);
+	return wqe;
+}
+
+bool dapl_evd_take_if_ready(struct dapl_evd *evd, DAT_COUNT threshold, DAT_EVENT *event)
+{
+	if (xport_poll_empty && threshold == 1 && !evd->count && evd->channel &&
+	    collect(evd, event))
+		return true;
+	if (!dapl_evd_ready(evd, threshold))
+		return false;
+	dapl_evd_take(evd, event);
+	return true;
+}
+
+static __attribute__((noinline, flatten)) DAT_RETURN collect_and_dequeue(struct dapl_evd *evd,
+									 DAT_EVENT *event)
+{
+	if (!collect(evd, event))
 		return dequeue_collected(evd, event);
-	deliver(evd, wqe, event);
 	evd->stats.taken_after_poll++;
 	dapl_unlock(&evd->lock);
 	return DAT_SUCCESS;

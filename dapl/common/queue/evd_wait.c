@@ -209,19 +209,16 @@ static DAT_RETURN check_wait(const struct dapl_evd *evd, DAT_COUNT threshold)
 	return evd->has_waiter ? DAPL_BAD_STATE(EVD_WAITER) : DAT_SUCCESS;
 }
 
-static DAT_RETURN wait_and_take(struct dapl_evd *evd, DAT_TIMEOUT timeout, DAT_COUNT threshold,
-				DAT_EVENT *event, DAT_COUNT *nmore)
+/* Called with the lock held, which it drops. */
+static __attribute__((noinline)) DAT_RETURN wait_and_take(struct dapl_evd *evd, DAT_TIMEOUT timeout,
+							  DAT_COUNT threshold, DAT_EVENT *event,
+							  DAT_COUNT *nmore)
 {
-	dapl_lock(&evd->lock);
-	DAT_RETURN ret = check_wait(evd, threshold);
-	if (ret != DAT_SUCCESS) {
-		dapl_unlock(&evd->lock);
-		return ret;
-	}
+	DAT_RETURN ret = DAT_SUCCESS;
+
 	/* From here on the EVD and its IA outlast us: see dapl_evd_abort_waiter(). */
 	evd->threshold = threshold;
 	evd->waiter = pthread_self();
-	evd->stats.waits++;
 	set_waiter(evd, true);
 	dapl_evd_unlock(evd);
 
@@ -245,8 +242,28 @@ static DAT_RETURN wait_and_take(struct dapl_evd *evd, DAT_TIMEOUT timeout, DAT_C
 	return ret;
 }
 
-DAT_RETURN dapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
-			 DAT_EVENT *event, DAT_COUNT *nmore)
+/* A thread becomes the EVD's waiter only if there is nothing to take at once. */
+static DAT_RETURN take_or_wait(struct dapl_evd *evd, DAT_TIMEOUT timeout, DAT_COUNT threshold,
+			       DAT_EVENT *event, DAT_COUNT *nmore)
+{
+	dapl_lock(&evd->lock);
+
+	DAT_RETURN ret = check_wait(evd, threshold);
+
+	if (likely(ret == DAT_SUCCESS)) {
+		evd->stats.waits++;
+		if (evd->watched || !dapl_evd_take_if_ready(evd, threshold, event))
+			return wait_and_take(evd, timeout, threshold, event, nmore);
+		evd->stats.taken_by_wait++;
+		*nmore = evd->count;
+	}
+	dapl_unlock(&evd->lock);
+	return ret;
+}
+
+__attribute__((flatten)) DAT_RETURN dapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout,
+						  DAT_COUNT threshold, DAT_EVENT *event,
+						  DAT_COUNT *nmore)
 {
 	struct dapl_evd *evd = dapl_evd_from(handle);
 	int cancel_type;
@@ -259,8 +276,9 @@ DAT_RETURN dapl_evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT t
 		return DAPL_BAD_ARG(5);
 
 	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &cancel_type);
-	DAT_RETURN ret = wait_and_take(evd, timeout, threshold, event, nmore);
-	pthread_setcanceltype(cancel_type, NULL);
+	DAT_RETURN ret = take_or_wait(evd, timeout, threshold, event, nmore);
+	if (unlikely(cancel_type != PTHREAD_CANCEL_DEFERRED))
+		pthread_setcanceltype(cancel_type, NULL);
 	return ret;
 }
 

@@ -40,17 +40,18 @@ DAT_COUNT dapl_wq_count_locked(const struct dapl_wq *queue);
 DAPL_INLINE bool dapl_measure(DAT_COUNT count, const DAT_LMR_TRIPLET *iov, DAT_COUNT max,
 			      uint64_t *length, DAT_RETURN *ret)
 {
-	if (likely(count == 1 && iov)) {
-		*length = iov->segment_length;
-		return true;
+	/* Every queue takes at least one segment. */
+	if (count != 1 && unlikely((unsigned)count > (unsigned)max)) {
+		*ret = DAPL_BAD_ARG(2);
+		return false;
 	}
-	if (count < 0 || count > max || (count && !iov)) {
-		*ret = count < 0 || count > max ? DAPL_BAD_ARG(2) : DAPL_BAD_ARG(3);
+	if (unlikely(!iov) && count) {
+		*ret = DAPL_BAD_ARG(3);
 		return false;
 	}
 	*length = 0;
-	for (DAT_COUNT i = 0; i < count; i++)
-		*length += iov[i].segment_length;
+	for (size_t left = (unsigned)count; left; left--)
+		*length += iov++->segment_length;
 	return true;
 }
 
@@ -171,6 +172,8 @@ static inline DAT_RETURN dapl_evd_failure(const struct dapl_evd *evd, DAT_RETURN
 
 /* With the lock held and the list not empty: removes the first event. */
 void dapl_evd_take(struct dapl_evd *evd, DAT_EVENT *event);
+/* With the lock held and nobody watching: the same, if a wait for `threshold` would be over. */
+bool dapl_evd_take_if_ready(struct dapl_evd *evd, DAT_COUNT threshold, DAT_EVENT *event);
 
 DAT_RETURN dapl_evd_peek(DAT_EVD_HANDLE handle, DAT_EVENT *event);
 DAT_RETURN dapl_evd_dequeue_many(DAT_EVD_HANDLE handle, DAT_EVENT *events, DAT_COUNT max,
