@@ -27,7 +27,8 @@ enum {
 	TRIES = 20,
 	TIMEOUT_US = 30000000,
 	ACK_TIME_US = 1000,
-	/* After 100 ms with no poll the library's thread collects completions, outside the count. */
+	/* After 100 ms with no poll the library's thread collects completions, outside the count.
+	 */
 	LONGEST_PAUSE_US = 90000,
 };
 

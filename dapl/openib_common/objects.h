@@ -91,7 +91,7 @@ struct verbs_probe {
 struct verbs_ep {
 	struct ibv_qp *qp;
 
-	/* Which posts of one segment go straight to the device, by their length. */
+	/* Which posts go straight to the device, by their length. */
 	uint32_t direct_inline;    /* requests up to this long, as inline data */
 	uint32_t direct_length;    /* other requests up to this long */
 	uint32_t indirect_receive; /* receives that are longer than this */
@@ -144,25 +144,23 @@ static inline bool verbs_ep_uses_srq(const struct dapl_ep *ep)
 }
 
 /*
- * The flags for the next request that the device is given. A suppressed request is known to be over
- * only when a later one completes, so one in every signal_period asks the device for a completion,
- * which the consumer never sees.
+ * The flags for the next request that the device is given, with IBV_SEND_INLINE unless it is
+ * fenced. A suppressed request is known to be over only when a later one completes, so after
+ * signal_period of them in a row the device is asked for a completion, which the consumer never
+ * sees.
  */
 DAPL_INLINE unsigned verbs_send_flags(struct verbs_ep *pair, const struct dapl_wqe *wqe)
 {
 	unsigned flags = wqe->node.flags;
-	unsigned send = IBV_SEND_SIGNALED;
+	unsigned send = IBV_SEND_INLINE;
 
-	if (likely(!(flags & (DAPL_WQE_SUPPRESS | DAPL_WQE_SOLICIT | DAPL_WQE_FENCE))))
+	if (unlikely(flags & (DAPL_WQE_SOLICIT | DAPL_WQE_FENCE)))
+		send = (flags & DAPL_WQE_SOLICIT ? IBV_SEND_SOLICITED : 0) |
+		       (flags & DAPL_WQE_FENCE ? IBV_SEND_FENCE : IBV_SEND_INLINE);
+	if (flags & DAPL_WQE_SUPPRESS && likely(--pair->until_signal))
 		return send;
-	if (flags & DAPL_WQE_SUPPRESS) {
-		if (pair->until_signal--)
-			send = 0;
-		else
-			pair->until_signal = pair->signal_period - 1;
-	}
-	return send | (flags & DAPL_WQE_SOLICIT ? IBV_SEND_SOLICITED : 0) |
-	       (flags & DAPL_WQE_FENCE ? IBV_SEND_FENCE : 0);
+	pair->until_signal = pair->signal_period;
+	return send | IBV_SEND_SIGNALED;
 }
 
 /* device.c */

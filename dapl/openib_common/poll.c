@@ -106,6 +106,16 @@ static void complete_failure(struct dapl_evd *evd, struct dapl_wqe *wqe, const s
 			  packet);
 }
 
+/* Gives an SRQ's buffer to the endpoint that took it. False if that has gone. */
+static bool consume(struct dapl_evd *evd, struct dapl_wqe *wqe, const struct ibv_wc *wc)
+{
+	struct dapl_ep *ep = verbs_evd_find_srq_user(evd, wc->qp_num);
+
+	if (ep)
+		dapl_srq_consume(ep, wqe);
+	return ep;
+}
+
 /* If the CQE reports a failure, only its id, status, vendor_err and QP number mean anything. */
 static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const struct ibv_wc *wc)
 {
@@ -126,13 +136,8 @@ static __attribute__((noinline)) void complete_other(struct dapl_evd *evd, const
 		verbs_probe_done(subject, wc->status);
 		return;
 	}
-	if (tag == VERBS_SHARED) {
-		struct dapl_ep *ep = verbs_evd_find_srq_user(evd, wc->qp_num);
-
-		if (!ep)
-			return;
-		dapl_srq_consume(ep, wqe);
-	}
+	if (tag == VERBS_SHARED && !consume(evd, wqe, wc))
+		return;
 	/* A driver may flush a suppressed request that a later completion has already ended. */
 	if (dapl_wqe_state(wqe) != DAPL_WQE_POSTED)
 		return;
@@ -155,11 +160,19 @@ DAPL_INLINE bool is_plain_request(const struct ibv_wc *wc)
 	       (wc->wr_id & VERBS_TAG_MASK) == VERBS_REQUEST;
 }
 
-DAPL_INLINE bool is_plain_receive(const struct ibv_wc *wc)
+DAPL_INLINE bool is_plain_receive(const struct ibv_wc *wc, enum verbs_tag tag)
 {
-	return likely(wc->status == IBV_WC_SUCCESS) &&
-	       likely(!((wc->wr_id - VERBS_RECEIVE) & VERBS_TAG_MASK)) &&
+	return likely(wc->status == IBV_WC_SUCCESS) && !((wc->wr_id - tag) & VERBS_TAG_MASK) &&
 	       likely(!(wc->wc_flags & RECEIVE_EXTRAS));
+}
+
+static __attribute__((noinline, flatten)) void complete_shared(struct dapl_evd *evd,
+							       const struct ibv_wc *wc)
+{
+	struct dapl_wqe *wqe = dapl_pointer(wc->wr_id - VERBS_SHARED);
+
+	if (likely(consume(evd, wqe, wc)))
+		dapl_recv_done_locked(evd, wqe, wc->byte_len);
 }
 
 DAPL_INLINE int poll_batch(struct dapl_evd *evd, struct ibv_wc batch[BATCH])
@@ -174,9 +187,11 @@ static __attribute__((noinline)) void complete_batch(struct dapl_evd *evd, const
 		VERBS_NOTE_COMPLETION(wc->wr_id);
 		if (is_plain_request(wc))
 			dapl_request_done_locked(evd, dapl_pointer(wc->wr_id));
-		else if (is_plain_receive(wc))
+		else if (likely(is_plain_receive(wc, VERBS_RECEIVE)))
 			dapl_recv_done_locked(evd, dapl_pointer(wc->wr_id - VERBS_RECEIVE),
 					      wc->byte_len);
+		else if (is_plain_receive(wc, VERBS_SHARED))
+			complete_shared(evd, wc);
 		else
 			complete_other(evd, wc);
 		wc++;
@@ -214,8 +229,13 @@ struct dapl_wqe *xport_poll_empty(struct dapl_evd *evd)
 
 		struct dapl_wqe *receive = dapl_pointer(batch->wr_id - VERBS_RECEIVE);
 
-		if (is_plain_receive(batch) && dapl_recv_retire(receive, batch->byte_len))
+		if (likely(is_plain_receive(batch, VERBS_RECEIVE)) &&
+		    dapl_recv_retire(receive, batch->byte_len))
 			return receive;
+		if (is_plain_receive(batch, VERBS_SHARED)) {
+			complete_shared(evd, batch);
+			return NULL;
+		}
 	}
 	complete(evd, batch, count);
 	return NULL;

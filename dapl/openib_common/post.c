@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Handing work to the device. A DAT segment list has the layout of a verbs one, so a post of one
- * segment goes straight through. Any other list is tidied first, because drivers get them wrong:
+ * Handing work to the device. A DAT segment list has the layout of a verbs one, so most go
+ * straight through. The others are tidied first, because drivers get them wrong:
  *
  *  - No empty segment reaches a driver. mlx4 and mlx5 read a length of 0 as 2 GiB.
  *  - Inline data is always one segment. Of several, irdma before rdma-core 44 sends only the first,
@@ -34,7 +34,7 @@ static int error_of(int result)
 	return result == -1 ? errno : abs(result);
 }
 
-static DAT_RETURN status_of(int error)
+static DAPL_COLD DAT_RETURN status_of(int error)
 {
 	dapl_log(DAPL_LOG_DTO, "the device refused a post: %s", strerror(error));
 	switch (error) {
@@ -88,7 +88,7 @@ DAT_RETURN verbs_refusal(struct dapl_ep *ep, const struct dapl_wqe *wqe, int err
 {
 	/* The request may have been the one that was due to signal. */
 	if (!dapl_wqe_is_receive(wqe))
-		verbs_ep(ep)->until_signal = 0;
+		verbs_ep(ep)->until_signal = 1;
 	return connection_has_ended(ep, wqe, error) ? DAT_SUCCESS : status_of(error);
 }
 
@@ -167,13 +167,14 @@ static bool may_be_copied(const struct dapl_wqe *wqe, uint32_t limit)
 	       !(wqe->node.flags & DAPL_WQE_FENCE);
 }
 
-static DAT_LMR_TRIPLET gather(char *buffer, const struct dapl_wqe *wqe, uint32_t key)
+DAPL_INLINE DAT_LMR_TRIPLET gather(char *buffer, const struct dapl_wqe *wqe,
+				   const DAT_LMR_TRIPLET *iov, uint32_t key)
 {
 	char *end = buffer;
 
-	for (DAT_COUNT i = 0; i < wqe->segments; i++)
-		end = mempcpy(end, dapl_pointer(wqe->iov[i].virtual_address),
-			      wqe->iov[i].segment_length);
+	for (const DAT_LMR_TRIPLET *last = iov + wqe->segments; iov < last; iov++)
+		if (iov->segment_length)
+			end = mempcpy(end, dapl_pointer(iov->virtual_address), iov->segment_length);
 	return (DAT_LMR_TRIPLET){ (uintptr_t)buffer, wqe->dto.transfered_length, key };
 }
 
@@ -184,7 +185,7 @@ void verbs_bounce(struct verbs_ep *pair, struct dapl_wqe *wqe, bool deferred)
 	if (!may_be_copied(wqe, bounce->size) ||
 	    (!deferred && wqe->dto.transfered_length <= pair->inline_size))
 		return;
-	wqe->iov[0] = gather(bounce->buffers + (size_t)bounce->next * bounce->size, wqe,
+	wqe->iov[0] = gather(bounce->buffers + (size_t)bounce->next * bounce->size, wqe, wqe->iov,
 			     bounce->mr ? bounce->mr->lkey : 0);
 	wqe->segments = 1;
 }
@@ -196,6 +197,7 @@ int verbs_submit_request(struct dapl_ep *ep, struct dapl_wqe *wqe, unsigned send
 	bool tracked = pair->sq.room || traits->reorders_reads;
 	uint64_t id = (uintptr_t)wqe + (tracked ? VERBS_TRACKED_REQUEST : VERBS_REQUEST);
 
+	send_flags &= ~IBV_SEND_INLINE;
 	if (wqe->dto.operation == DAT_DTO_BIND_MW)
 		return error_of(
 			verbs_post_bind(pair->qp, wqe, id, send_flags & ~IBV_SEND_SOLICITED));
@@ -209,7 +211,7 @@ int verbs_submit_request(struct dapl_ep *ep, struct dapl_wqe *wqe, unsigned send
 				  .send_flags = send_flags };
 
 	if (may_be_copied(wqe, pair->inline_size)) {
-		whole = wqe->segments > 1 ? gather(buffer, wqe, 0) : wqe->iov[0];
+		whole = wqe->segments > 1 ? gather(buffer, wqe, wqe->iov, 0) : wqe->iov[0];
 		wr.sg_list = as_sges(&whole);
 		wr.num_sge = 1;
 		wr.send_flags |= IBV_SEND_INLINE;
@@ -263,49 +265,80 @@ static __attribute__((noinline)) DAT_RETURN post_any_request(struct dapl_wqe *wq
 	return ret;
 }
 
-/*
- * Takes one segment straight to the device, unless it is empty or the endpoint needs the general
- * path. The comparison that chooses inline data also tells both of those, so they cost nothing.
- */
-DAPL_INLINE DAT_RETURN post_transfer(struct verbs_ep *pair, struct dapl_wqe *wqe,
-				     const DAT_LMR_TRIPLET *iov, unsigned operation)
+/* This finds the WQE by the WR's id, so that a post need not keep it in a register. */
+static DAPL_COLD DAT_RETURN refused_id(uint64_t id, int result)
 {
-	uint32_t last_byte = wqe->dto.transfered_length - 1;
-	bool small = likely(last_byte < pair->direct_inline);
+	return refused(dapl_pointer(id & ~(uint64_t)VERBS_TAG_MASK), result);
+}
+
+/* Gives the device a list that needs no tidying. */
+DAPL_INLINE DAT_RETURN post_direct(struct verbs_ep *pair, struct dapl_wqe *wqe,
+				   const DAT_LMR_TRIPLET *iov, DAT_COUNT count, bool small)
+{
 	struct ibv_send_wr *bad;
 	struct ibv_send_wr wr; /* not cleared, since a driver reads few of its 128 bytes */
-
-	if (unlikely(wqe->segments != 1) || (!small && unlikely(last_byte >= pair->direct_length)))
-		return post_any_request(wqe, iov);
 
 	wr.wr_id = (uintptr_t)wqe + VERBS_REQUEST;
 	wr.next = NULL;
 	wr.sg_list = as_sges(iov);
-	wr.num_sge = 1;
-	wr.send_flags = verbs_send_flags(pair, wqe);
-	if (small && (operation == DAT_DTO_SEND || dapl_wqe_is_outbound(wqe)) &&
-	    !(wr.send_flags & IBV_SEND_FENCE))
-		wr.send_flags |= IBV_SEND_INLINE;
-	set_operation(&wr, wqe, operation);
+	wr.num_sge = count;
+	set_operation(&wr, wqe, wqe->dto.operation);
+	wr.send_flags = verbs_send_flags(pair, wqe) & ~(small ? 0U : IBV_SEND_INLINE);
 
 	int result = ibv_post_send(pair->qp, &wr, &bad);
 
-	return likely(!result) ? DAT_SUCCESS : refused(wqe, result);
+	return likely(!result) ? DAT_SUCCESS : refused_id(wr.wr_id, result);
 }
 
-/* This is a function of its own so that the code for a send stays short. */
-static __attribute__((noinline)) DAT_RETURN post_other(struct verbs_ep *pair, struct dapl_wqe *wqe,
-						       const DAT_LMR_TRIPLET *iov)
+/* The lengths are compared less one, so that an empty request is neither small nor direct. */
+DAPL_INLINE bool is_small(const struct verbs_ep *pair, const struct dapl_wqe *wqe)
 {
-	return post_transfer(pair, wqe, iov, wqe->dto.operation);
+	return wqe->dto.transfered_length - 1 < pair->direct_inline && dapl_wqe_is_outbound(wqe);
+}
+
+DAPL_INLINE bool is_direct(const struct verbs_ep *pair, const struct dapl_wqe *wqe)
+{
+	return wqe->dto.transfered_length - 1 < pair->direct_length;
+}
+
+/* For a list that has some bytes. */
+DAPL_INLINE bool has_empty_segment(const DAT_LMR_TRIPLET *iov, DAT_COUNT count)
+{
+	if (count == 1)
+		return false;
+	while (likely(iov++->segment_length))
+		if (!--count)
+			return false;
+	return true;
+}
+
+static __attribute__((noinline)) DAT_RETURN post_list(struct verbs_ep *pair, struct dapl_wqe *wqe,
+						      const DAT_LMR_TRIPLET *iov)
+{
+	char buffer[VERBS_MAX_INLINE];
+
+	if (is_small(pair, wqe) && !(wqe->node.flags & DAPL_WQE_FENCE)) {
+		DAT_LMR_TRIPLET whole = gather(buffer, wqe, iov, 0);
+
+		return post_direct(pair, wqe, &whole, 1, true);
+	}
+	if (is_direct(pair, wqe) && dapl_wqe_is_outbound(wqe) &&
+	    !has_empty_segment(iov, wqe->segments))
+		return post_direct(pair, wqe, iov, wqe->segments, false);
+	return post_any_request(wqe, iov);
 }
 
 DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
+	struct verbs_ep *pair = verbs_ep(ep);
+
 	VERBS_NOTE_POST(wqe);
-	if (likely(wqe->dto.operation == DAT_DTO_SEND))
-		return post_transfer(verbs_ep(ep), wqe, iov, DAT_DTO_SEND);
-	return post_other(verbs_ep(ep), wqe, iov);
+	if (unlikely(wqe->segments != 1))
+		return post_list(pair, wqe, iov);
+	if (likely(is_small(pair, wqe)))
+		return post_direct(pair, wqe, iov, 1, true);
+	return likely(is_direct(pair, wqe)) ? post_direct(pair, wqe, iov, 1, false)
+					    : post_any_request(wqe, iov);
 }
 
 /* No key is checked in an empty write, but STag 0 is special to some iWARP cards. Linux uses 1. */
@@ -372,24 +405,28 @@ DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_L
 	struct verbs_ep *pair = verbs_ep(ep);
 
 	VERBS_NOTE_POST(wqe);
-	if (unlikely(wqe->segments != 1) ||
-	    unlikely(wqe->dto.transfered_length <= pair->indirect_receive))
+	if (unlikely(wqe->dto.transfered_length <= pair->indirect_receive) ||
+	    has_empty_segment(iov, wqe->segments))
 		return post_any_receive(wqe, iov);
 
-	struct ibv_recv_wr wr = { (uintptr_t)wqe + VERBS_RECEIVE, NULL, as_sges(iov), 1 };
+	struct ibv_recv_wr wr = { (uintptr_t)wqe + VERBS_RECEIVE, NULL, as_sges(iov),
+				  wqe->segments };
 	struct ibv_recv_wr *bad;
 	int result = ibv_post_recv(pair->qp, &wr, &bad);
 
-	return likely(!result) ? DAT_SUCCESS : refused(wqe, result);
+	return likely(!result) ? DAT_SUCCESS : refused_id(wr.wr_id, result);
 }
 
 DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
-	save_segments(wqe, iov);
-
-	struct ibv_recv_wr wr = receive_wr(srq->obj.ia, wqe, VERBS_SHARED);
+	struct ibv_recv_wr wr = { (uintptr_t)wqe + VERBS_SHARED, NULL, as_sges(iov),
+				  wqe->segments };
 	struct ibv_recv_wr *bad;
 
+	if (unlikely(!wqe->dto.transfered_length) || has_empty_segment(iov, wqe->segments)) {
+		save_segments(wqe, iov);
+		wr = receive_wr(srq->obj.ia, wqe, VERBS_SHARED);
+	}
 	VERBS_NOTE_POST(wqe);
 
 	int result = ibv_post_srq_recv(verbs_srq(srq)->srq, &wr, &bad);

@@ -126,7 +126,7 @@ static void choose_paths(struct dapl_ep *ep)
 	 */
 	if (ep->datagram || reorders)
 		pair->signal_period = 1;
-	pair->until_signal = pair->signal_period - 1;
+	pair->until_signal = pair->signal_period;
 }
 
 static DAT_RETURN make_bounce_buffers(struct dapl_ep *ep)

@@ -55,7 +55,7 @@ extern struct mock {
 	uint16_t interface_pkey; /* of the interface that librdmacm binds to */
 	bool withhold_last_wqe;
 
-	atomic_int objects; /* PDs, regions, windows, CQs, QPs, SRQs and address handles */
+	atomic_int objects;  /* PDs, regions, windows, CQs, QPs, SRQs and address handles */
 	atomic_uint vectors; /* a bit for each completion vector that a CQ was given */
 	atomic_int connected_qps;
 	atomic_int undrained_qps; /* destroyed while their last-WQE event was still unread */

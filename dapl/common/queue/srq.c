@@ -38,18 +38,21 @@ static DAT_RETURN reserve(struct dapl_srq *srq, DAT_COUNT size)
 	return DAT_SUCCESS;
 }
 
+/* There is always one, while fewer than `size` are outstanding and none is spare. */
+static DAPL_COLD struct dapl_wqe *unused_slot(struct dapl_srq *srq)
+{
+	struct dapl_srq_chunk *chunk = srq->chunks;
+
+	while (chunk->used == chunk->size)
+		chunk = chunk->next;
+	return (struct dapl_wqe *)(chunk->slots + chunk->used++ * dapl_wqe_size(srq->max_segments));
+}
+
 static struct dapl_wqe *take_slot(struct dapl_srq *srq)
 {
-	struct dapl_wqe *wqe = srq->spare;
+	struct dapl_wqe *wqe = likely(srq->spare) ? srq->spare : unused_slot(srq);
 
-	if (srq->outstanding >= srq->size)
-		return NULL;
-	if (wqe)
-		srq->spare = wqe->next;
-	for (struct dapl_srq_chunk *chunk = srq->chunks; chunk && !wqe; chunk = chunk->next)
-		if (chunk->used < chunk->size)
-			wqe = (struct dapl_wqe *)(chunk->slots +
-						  chunk->used++ * dapl_wqe_size(srq->max_segments));
+	srq->spare = wqe->next;
 	srq->outstanding++;
 	return wqe;
 }
@@ -61,8 +64,8 @@ static void return_slot(struct dapl_srq *srq, struct dapl_wqe *wqe)
 	srq->outstanding--;
 }
 
-DAT_RETURN dapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET *iov,
-			      DAT_DTO_COOKIE cookie)
+__attribute__((flatten)) DAT_RETURN dapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count,
+						       DAT_LMR_TRIPLET *iov, DAT_DTO_COOKIE cookie)
 {
 	struct dapl_srq *srq = srq_from(handle);
 	uint64_t length = 0;
@@ -74,22 +77,24 @@ DAT_RETURN dapl_srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TR
 		return ret;
 
 	dapl_lock(&srq->lock);
-	struct dapl_wqe *wqe = take_slot(srq);
-	if (wqe) {
-		wqe->dto = (DAT_DTO_COMPLETION_EVENT_DATA){
-			.user_cookie = cookie,
-			.transfered_length = (uint32_t)DAPL_MIN(length, UINT32_MAX),
-		};
-		wqe->segments = count;
-		dapl_wqe_set_state(wqe, DAPL_WQE_POSTED);
-		srq->available++;
-	}
-	dapl_unlock(&srq->lock);
-	if (!wqe)
+	if (unlikely(srq->outstanding >= srq->size)) {
+		dapl_unlock(&srq->lock);
 		return DAPL_NO_MEMORY;
+	}
 
+	struct dapl_wqe *wqe = take_slot(srq);
+
+	srq->available++;
+	dapl_wqe_set_state(wqe, DAPL_WQE_POSTED);
+	dapl_unlock(&srq->lock);
+
+	wqe->dto = (DAT_DTO_COMPLETION_EVENT_DATA){
+		.user_cookie = cookie,
+		.transfered_length = (uint32_t)DAPL_MIN(length, UINT32_MAX),
+	};
+	wqe->segments = count;
 	ret = xport_post_shared(srq, wqe, iov);
-	if (ret != DAT_SUCCESS) {
+	if (unlikely(ret != DAT_SUCCESS)) {
 		dapl_lock(&srq->lock);
 		srq->available--;
 		return_slot(srq, wqe);
@@ -108,7 +113,7 @@ static void report_low(struct dapl_task *task)
 static void check_low(struct dapl_srq *srq, bool known_low)
 {
 	dapl_assert_locked(&srq->lock);
-	if (srq->armed && (known_low || srq->available < srq->low_watermark)) {
+	if (unlikely(srq->armed) && (known_low || srq->available < srq->low_watermark)) {
 		srq->armed = false;
 		dapl_defer(srq->obj.ia, &srq->low_task, report_low);
 	}
@@ -133,7 +138,11 @@ void dapl_srq_consume(struct dapl_ep *ep, struct dapl_wqe *wqe)
 	wqe->node.flags = ep->rq.flags | DAPL_WQE_SPECIAL;
 	wqe->dto.ep_handle = ep;
 	wqe->dto.operation = ep->rq.operation;
-	dapl_ep_meter(ep, ++ep->shared_held);
+
+	DAT_COUNT held = ++ep->shared_held;
+
+	if (unlikely(dapl_ep_has_watermarks(ep)))
+		dapl_ep_meter(ep, held);
 }
 
 void dapl_srq_recycle(struct dapl_wqe *wqe)
