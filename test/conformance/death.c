@@ -165,12 +165,15 @@ REMOTE_TEST_EACH(a_send_waits_for_a_receive_while_the_peer_lives, FATES)
 	REQUIRE(holds(b->buffer->bytes, 5000, 1));
 }
 
+/* A device says for a stopped peer that it has no receive. A software adapter waits to be told. */
 REMOTE_TEST_EACH(limited_retries_run_out_without_the_peer, FATES)
 {
 	setenv("DAPL_RNR_RETRY", "1", 1);
 	connect_with_short_retries(BUFFER_SIZE);
 	strike(_i);
 	post_stuck_sends();
+	if (_i == STOPPED && is_software_adapter())
+		remote_resume();
 	expect_stuck_sends_failed();
 	expect_end(a);
 }

@@ -92,7 +92,11 @@ START_TEST(each_call_fails_in_turn)
 {
 	struct resources before = warm_up();
 	int failures = 0;
+	DAT_EVD_HANDLE evd = NULL;
+	DAT_IA_HANDLE ia = NULL;
 
+	/* The first open that fails makes the registry list the host's devices, which it keeps. */
+	FAILS(dat_ia_open("absent", 8, &evd, &ia), PROVIDER_NOT_FOUND);
 	interpose_start();
 	live_through_shortage(stop_failing, HANG_TIMEOUT / 4);
 
