@@ -15,6 +15,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <time.h>
 
 #define likely(x) __builtin_expect(!!(x), 1)
@@ -83,6 +84,23 @@ static inline void *dapl_pointer(uint64_t address)
 static inline bool dapl_within(uint64_t address, uint64_t length, uint64_t base, uint64_t size)
 {
 	return address >= base && length <= size && address - base <= size - length;
+}
+
+/* As memcpy(), with no call for the few bytes of a short message. */
+DAPL_INLINE void dapl_copy(unsigned char *to, const unsigned char *from, size_t size)
+{
+	if (size - 8 <= 8) {
+		memcpy(to, from, 8);
+		memcpy(to + size - 8, from + size - 8, 8);
+	} else if (size - 16 <= 16) {
+		memcpy(to, from, 16);
+		memcpy(to + size - 16, from + size - 16, 16);
+	} else if (size - 32 <= 32) {
+		memcpy(to, from, 32);
+		memcpy(to + size - 32, from + size - 32, 32);
+	} else if (size) {
+		memcpy(to, from, size);
+	}
 }
 
 /* How a thread can be cancelled. */

@@ -15,7 +15,7 @@ libdaplsoft_la_SOURCES = \
 	%D%/handshake.c %D%/handshake.h \
 	%D%/hello.h \
 	%D%/keys.c %D%/keys.h \
-	%D%/output.h \
+	%D%/output.c %D%/output.h \
 	%D%/progress.c \
 	%D%/recv_queue.c \
 	%D%/requester.c \

@@ -45,9 +45,11 @@ void soft_take_notice(struct soft_conn *conn, const struct soft_frame *frame)
 }
 
 /* What is neither a send nor a write, or comes at an unusual moment. */
-static bool take_other(struct soft_conn *conn, const struct soft_frame *frame,
-		       const unsigned char *data)
+static __attribute__((noinline)) bool take_other(struct soft_conn *conn, struct soft_frame header,
+						 const unsigned char *data)
 {
+	const struct soft_frame *frame = &header;
+
 	if (conn->datagram && frame->type == SOFT_DATAGRAM && frame->size <= SOFT_MAX_DATAGRAM)
 		return conn->failed || soft_datagram_take(conn, frame, data);
 	if (conn->datagram || conn->failed || frame->type > SOFT_RESUME) {
@@ -75,14 +77,14 @@ DAPL_INLINE bool take(struct soft_conn *conn, const struct soft_frame *frame,
 	bool taken = likely(frame->type <= SOFT_WRITE && conn->ep && !conn->failed &&
 			    !conn->in.response_count)
 			     ? soft_responder_take(conn, frame, data)
-			     : take_other(conn, frame, data);
+			     : take_other(conn, *frame, data);
 
 	if (likely(taken))
 		conn->work += 1 + frame->size / SOFT_BYTES_PER_WORK;
 	return taken;
 }
 
-DAPL_INLINE void take_from_ring(struct soft_conn *conn)
+static __attribute__((noinline)) void take_from_ring(struct soft_conn *conn)
 {
 	struct shm_ring *ring = &conn->ring;
 	uint32_t start = conn->work;
@@ -162,7 +164,7 @@ static const char *cause_of(const struct net_stream *stream)
 	return stream->fabric ? "the fabric has failed, or cannot reach the peer" : SOFT_HOST_DOWN;
 }
 
-static void take_from_stream(struct soft_conn *conn)
+static __attribute__((noinline)) void take_from_stream(struct soft_conn *conn)
 {
 	struct net_stream *stream = &conn->stream;
 	uint32_t start = conn->work;
@@ -217,7 +219,7 @@ static DAPL_COLD void pay_debts(struct soft_conn *conn)
 		conn->in.response_count = 0;
 }
 
-DAPL_INLINE void send_backlog(struct soft_conn *conn)
+static __attribute__((noinline)) void send_backlog(struct soft_conn *conn)
 {
 	if (conn->in.response_count)
 		soft_respond(conn);
@@ -233,7 +235,7 @@ DAPL_INLINE bool is_awaited(const struct soft_conn *conn)
 }
 
 /* If no thread of ours polls, the peer must say when it has made room or acknowledged. */
-static bool needs_notice(const struct soft_conn *conn)
+DAPL_INLINE bool needs_notice(const struct soft_conn *conn)
 {
 	const struct dapl_channel *channel = &conn->ia->channel;
 
@@ -249,7 +251,8 @@ DAPL_INLINE void collect(struct soft_conn *conn)
 	soft_acknowledged(conn, shm_ring_refresh(&conn->ring));
 	soft_retire(conn);
 	conn->work += conn->out.completed - completed;
-	send_backlog(conn);
+	if (soft_has_backlog(conn))
+		send_backlog(conn);
 }
 
 static DAPL_COLD void ask_notice(struct soft_conn *conn)
@@ -288,7 +291,8 @@ static void flush(struct soft_conn *conn)
 	conn->due |= was_full && !conn->stream.full;
 }
 
-static void finish_stream(struct soft_conn *conn, enum soft_visitor visitor)
+static __attribute__((noinline)) void finish_stream(struct soft_conn *conn,
+						    enum soft_visitor visitor)
 {
 	struct net_stream *stream = &conn->stream;
 	bool acks_wait = stream->corked || conn->in.told != conn->in.accepted;
@@ -311,26 +315,34 @@ static void finish_stream(struct soft_conn *conn, enum soft_visitor visitor)
 	watch_for_room(conn);
 }
 
+static __attribute__((noinline)) void finish_post_on_stream(struct soft_conn *conn)
+{
+	uint32_t outstanding = conn->out.sent - conn->out.acked;
+
+	conn->replying = conn->polls_since_request < REPLY_POLLS;
+	if (outstanding <= (conn->batching ? 1 : PROMPT_REQUESTS) || conn->failed)
+		flush(conn);
+	else if (!conn->held++)
+		soft_flush_later(conn->ia);
+	conn->posted = true;
+	watch_for_room(conn);
+}
+
 DAPL_HOT void soft_post(struct soft_conn *conn, struct dapl_wqe *wqe)
 {
 	soft_requester_add(conn, wqe);
 	if (unlikely(conn->failed))
 		return;
 	soft_activate(conn);
-	send_backlog(conn);
-	if (likely(conn->local)) {
+	if (unlikely(conn->out.unsent > 1 || conn->out.flow == SOFT_WAITING) ||
+	    !soft_issue_next(conn))
+		send_backlog(conn);
+	else
+		conn->due |= conn->out.unsent;
+	if (likely(conn->local))
 		finish_ring(conn);
-	} else {
-		uint32_t outstanding = conn->out.sent - conn->out.acked;
-
-		conn->replying = conn->polls_since_request < REPLY_POLLS;
-		if (outstanding <= (conn->batching ? 1 : PROMPT_REQUESTS) || conn->failed)
-			flush(conn);
-		else if (!conn->held++)
-			soft_flush_later(conn->ia);
-		conn->posted = true;
-		watch_for_room(conn);
-	}
+	else
+		finish_post_on_stream(conn);
 	if (unlikely(conn->due))
 		soft_wake_self(conn->ia);
 }

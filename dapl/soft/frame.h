@@ -45,12 +45,12 @@ enum soft_frame_type {
 };
 
 enum {
-	SOFT_ACK_REQUEST = 0x01, /* the requester is waiting for the acknowledgement */
+	SOFT_LAZY_ACK = 0x01, /* the requester is not waiting for the acknowledgement */
 	SOFT_SOLICITED = 0x02,
-	SOFT_INVALIDATE = 0x04, /* a send that invalidates the key in `value` */
 	SOFT_IMMEDIATE = 0x08,  /* a write that uses a receive, and gives it `value` */
 	SOFT_AGAIN = 0x10,      /* the first request after a RESUME */
 	SOFT_BROKEN = 0x20,     /* a BYE that follows a failure */
+	SOFT_INVALIDATE = 0x40, /* a send that invalidates `key` */
 };
 
 struct soft_frame {

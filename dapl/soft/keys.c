@@ -187,3 +187,30 @@ __attribute__((noinline)) unsigned char *soft_pin_anew(struct soft_pins *pins,
 		       ? dapl_pointer(address)
 		       : NULL;
 }
+
+__attribute__((noinline)) bool soft_copy_across(const struct soft_access *access, uint32_t offset,
+						unsigned char *data, uint32_t size, bool inward)
+{
+	for (const DAT_LMR_TRIPLET *iov = access->iov; size; iov++) {
+		uint32_t length = iov->segment_length;
+
+		if (offset >= length) {
+			offset -= length;
+			continue;
+		}
+
+		unsigned char *memory = soft_segment(*access, iov);
+		uint32_t part = DAPL_MIN(size, length - offset);
+
+		if (unlikely(!memory))
+			return false;
+		if (inward)
+			soft_place(memory + offset, data, part);
+		else
+			dapl_copy(data, memory + offset, part);
+		data += part;
+		size -= part;
+		offset = 0;
+	}
+	return true;
+}

@@ -120,7 +120,7 @@ DAPL_INLINE void soft_place(unsigned char *to, const unsigned char *from, size_t
 	size_t body = length > sizeof(uint64_t) ? length - sizeof(uint64_t) : 0;
 
 	if (body)
-		memcpy(to, from, body);
+		dapl_copy(to, from, body);
 	if (length >= sizeof(uint64_t) && !((uintptr_t)(to + body) % sizeof(uint64_t))) {
 		uint64_t word;
 
@@ -133,35 +133,41 @@ DAPL_INLINE void soft_place(unsigned char *to, const unsigned char *from, size_t
 				      memory_order_release);
 }
 
-/* These two copy `size` bytes at `offset` in segments that are long enough. False for a bad key. */
+/* Copies `size` bytes at `offset` in segments that are long enough. False for a bad key. */
+bool soft_copy_across(const struct soft_access *access, uint32_t offset, unsigned char *data,
+		      uint32_t size, bool inward);
+
+/* The same, with no call if the first segment has them all. */
+DAPL_INLINE bool soft_copy(struct soft_access access, uint32_t offset, unsigned char *data,
+			   uint32_t size, bool inward)
+{
+	if (unlikely(!size || offset + size > access.iov->segment_length)) {
+		struct soft_access copy = { access.pins, access.by, access.iov, access.right };
+
+		return soft_copy_across(&copy, offset, data, size, inward);
+	}
+
+	unsigned char *memory = soft_segment(access, access.iov);
+
+	if (unlikely(!memory))
+		return false;
+	if (inward)
+		soft_place(memory + offset, data, size);
+	else
+		dapl_copy(data, memory + offset, size);
+	return true;
+}
+
 DAPL_INLINE bool soft_gather(struct soft_access access, uint32_t offset, unsigned char *to,
 			     uint32_t size)
 {
-	for (uint32_t part; size; offset += part, to += part, size -= part) {
-		part = size;
-
-		const unsigned char *from = soft_locate(access, offset, &part);
-
-		if (unlikely(!from))
-			return false;
-		memcpy(to, from, part);
-	}
-	return true;
+	return soft_copy(access, offset, to, size, false);
 }
 
 DAPL_INLINE bool soft_scatter(struct soft_access access, uint32_t offset, const unsigned char *from,
 			      uint32_t size)
 {
-	for (uint32_t part; size; offset += part, from += part, size -= part) {
-		part = size;
-
-		unsigned char *to = soft_locate(access, offset, &part);
-
-		if (unlikely(!to))
-			return false;
-		soft_place(to, from, part);
-	}
-	return true;
+	return soft_copy(access, offset, (unsigned char *)from, size, true);
 }
 
 #endif

@@ -138,63 +138,47 @@ DAPL_INLINE uint32_t soft_fragment(uint32_t left, uint32_t most)
 	return left <= most ? left : DAPL_MIN(most, left - SOFT_TAIL);
 }
 
-/* On a ring the two ends copy at once, if a message has several fragments. */
-DAPL_INLINE uint32_t soft_most_copied(const struct soft_conn *conn, uint32_t length)
-{
-	if (likely(length <= SOFT_MIN_FRAGMENT))
-		return length;
-	if (!conn->local)
-		return NET_MAX_COPIED;
-	return DAPL_MIN(DAPL_MAX(length / 4 & ~63U, SOFT_MIN_FRAGMENT),
-			DAPL_MIN(conn->ring.bulk_size / 4, SHM_MAX_FRAGMENT));
-}
-
 enum soft_sent {
 	SOFT_SENT,
 	SOFT_LATER, /* there is no room, or conn->due is set */
 	SOFT_BAD_KEY,
 };
 
-/* Sends frame.length bytes of the segments, from *offset on, and advances that. */
+/* Sends a frame whose data is a copy of frame.size bytes of the segments. */
+DAPL_INLINE enum soft_sent soft_send_copy(struct soft_conn *conn, struct soft_frame frame,
+					  struct soft_access source, uint32_t offset)
+{
+	unsigned char *to = soft_reserve(conn, frame.size);
+
+	if (unlikely(!to))
+		return SOFT_LATER;
+	if (unlikely(!soft_gather(source, offset, to, frame.size)))
+		return SOFT_BAD_KEY;
+	soft_commit(conn, &frame);
+	return SOFT_SENT;
+}
+
+enum soft_sent soft_send_fragments(struct soft_conn *conn, const struct soft_frame *header,
+				   const struct soft_access *source, uint32_t *offset);
+
+/* Sends frame.length bytes of the segments. *offset keeps the place in a long message. */
 DAPL_INLINE enum soft_sent soft_send_data(struct soft_conn *conn, struct soft_frame frame,
 					  struct soft_access source, uint32_t *offset)
 {
-	const uint32_t most = soft_most_copied(conn, frame.length);
+	frame.size = frame.length;
+	if (likely(frame.length <= SOFT_MIN_FRAGMENT))
+		return soft_send_copy(conn, frame, source, 0);
 
-	do {
-		uint32_t left = frame.length - *offset;
-		const unsigned char *from = NULL;
+	/* Copied field by field, so that the originals can stay in registers. */
+	const struct soft_frame header = { .type = frame.type,
+					   .flags = frame.flags,
+					   .length = frame.length,
+					   .key = frame.key,
+					   .value = frame.value,
+					   .address = frame.address };
+	const struct soft_access copy = { source.pins, source.by, source.iov, source.right };
 
-		if (unlikely(left > NET_MAX_COPIED) && !conn->local) {
-			frame.size = soft_fragment(left, NET_MAX_FRAGMENT);
-			from = soft_locate(source, *offset, &frame.size);
-		}
-		if (unlikely(from) && frame.size >= NET_WHOLE) {
-			struct soft_frame copy = frame;
-
-			if (!net_stream_has_room(&conn->stream))
-				return SOFT_LATER;
-			soft_stamp(conn, &copy);
-			net_stream_send(&conn->stream, &copy, from);
-		} else {
-			frame.size = soft_fragment(left, most);
-
-			unsigned char *to = soft_reserve(conn, frame.size);
-
-			if (unlikely(!to))
-				return SOFT_LATER;
-			if (unlikely(!soft_gather(source, *offset, to, frame.size)))
-				return SOFT_BAD_KEY;
-			soft_commit(conn, &frame);
-		}
-		*offset += frame.size;
-		if (unlikely(*offset % SOFT_STEP < frame.size && *offset < frame.length)) {
-			conn->due = true;
-			return SOFT_LATER;
-		}
-	} while (*offset < frame.length);
-	*offset = 0;
-	return SOFT_SENT;
+	return soft_send_fragments(conn, &header, &copy, offset);
 }
 
 /* Whether a turn that began at this much work has had its share. If so, the rest is due. */

@@ -203,7 +203,8 @@ DAPL_INLINE bool is_idle(const struct soft_requester *out)
 }
 
 /* For the next request, which the peer never hears of. Those before it come first. */
-static bool end_locally(struct soft_conn *conn, DAT_DTO_COMPLETION_STATUS status)
+static __attribute__((noinline)) bool end_locally(struct soft_conn *conn,
+						  DAT_DTO_COMPLETION_STATUS status)
 {
 	struct soft_requester *out = &conn->out;
 	struct dapl_wqe *wqe = out->next;
@@ -229,16 +230,18 @@ static bool end_locally(struct soft_conn *conn, DAT_DTO_COMPLETION_STATUS status
 static bool is_worth_a_visit(struct soft_conn *conn, const struct dapl_wqe *wqe)
 {
 	struct soft_requester *out = &conn->out;
-	uint32_t peer_visits = dapl_peek(&conn->ring.theirs->visits) + conn->in.accepted;
 
-	if (!conn->ring.peer_pid || !wqe->dto.transfered_length || out->flow != SOFT_FLOWING ||
+	if (!conn->ring.peer_pid || !shm_peer_is_away(&conn->ring) || !wqe->dto.transfered_length ||
+	    out->flow != SOFT_FLOWING ||
 	    (wqe->dto.operation != DAT_DTO_RDMA_WRITE && wqe->dto.operation != DAT_DTO_RDMA_READ))
 		return false;
 	soft_acknowledged(conn, shm_ring_refresh(&conn->ring));
 	soft_retire(conn);
-	if (!is_idle(out) || conn->failed)
+	if (!is_idle(out) || conn->failed ||
+	    !soft_segments_valid(access_of(conn, wqe), wqe->dto.transfered_length))
 		return false;
 
+	uint32_t peer_visits = dapl_peek(&conn->ring.theirs->visits) + conn->in.accepted;
 	bool unawaited = out->visited && out->visited != wqe &&
 			 (wqe->node.flags & DAPL_WQE_SUPPRESS ||
 			  dapl_wqe_state(out->visited) == DAPL_WQE_DONE);
@@ -272,57 +275,84 @@ static bool visit(struct soft_conn *conn, struct dapl_wqe *wqe)
 	return end_locally(conn, DAT_DTO_SUCCESS);
 }
 
-/* What makes a request wait, or ends it here; all of which is rare. */
-static bool may_begin(struct soft_conn *conn, struct dapl_wqe *wqe)
-{
-	const struct soft_requester *out = &conn->out;
+enum outcome {
+	GO_ON,
+	MUST_WAIT,
+	MOVED, /* by other means than frames */
+};
 
-	/* An invalidation is fenced too, since a read may be using the window. */
-	if (wqe->node.flags & (DAPL_WQE_FENCE | DAPL_WQE_INVALIDATE) && out->reads)
-		return false;
-	if (!dapl_wqe_is_outbound(wqe) && out->reads == SOFT_MAX_READS)
-		return false;
-	return soft_segments_valid(access_of(conn, wqe), wqe->dto.transfered_length) ||
-	       end_locally(conn, DAT_DTO_ERR_LOCAL_PROTECTION);
+DAPL_INLINE bool is_unusual(const struct soft_conn *conn, const struct dapl_wqe *wqe)
+{
+	return wqe->node.flags & (DAPL_WQE_FENCE | DAPL_WQE_INVALIDATE) ||
+	       wqe->dto.operation == DAT_DTO_BIND_MW || conn->out.visiting ||
+	       (conn->ring.peer_pid && shm_peer_is_away(&conn->ring));
 }
 
-DAPL_INLINE bool may_risk(struct soft_conn *conn, struct dapl_wqe *wqe)
+static __attribute__((noinline)) enum outcome take_care(struct soft_conn *conn,
+							struct dapl_wqe *wqe)
 {
 	struct soft_requester *out = &conn->out;
 
-	RISK(wqe) = 0;
-	if (unlikely(out->flow == SOFT_GRANTED) || !(out->at_risk || needs_receive(wqe)))
+	if (wqe->dto.operation == DAT_DTO_BIND_MW)
+		return end_locally(conn, DAT_DTO_SUCCESS) ? MOVED : MUST_WAIT;
+	if (!out->offset) {
+		/* An invalidation is fenced too, since a read may be using the window. */
+		if (wqe->node.flags & (DAPL_WQE_FENCE | DAPL_WQE_INVALIDATE) && out->reads)
+			return MUST_WAIT;
+		out->visiting = is_worth_a_visit(conn, wqe);
+	}
+	return out->visiting && visit(conn, wqe) ? MOVED : GO_ON;
+}
+
+static DAPL_COLD void probe(struct soft_conn *conn)
+{
+	if (soft_send_bare(conn, (struct soft_frame){ .type = SOFT_PROBE }))
+		conn->out.flow = SOFT_WAITING;
+}
+
+/* Whether a request of this many bytes may go. */
+DAPL_INLINE bool may_risk(struct soft_conn *conn, struct dapl_wqe *wqe, uint64_t size)
+{
+	const struct soft_requester *out = &conn->out;
+	bool safe = unlikely(out->flow == SOFT_GRANTED) || !(out->at_risk || needs_receive(wqe));
+	uint64_t risk = safe ? 0 : size + HEADER_RISK;
+
+	RISK(wqe) = risk;
+	if (likely(out->at_risk + risk <= out->allowance) || safe)
 		return true;
-	RISK(wqe) = (dapl_wqe_is_outbound(wqe) ? wqe->dto.transfered_length : 0) + HEADER_RISK;
-	if (likely(out->at_risk + RISK(wqe) <= out->allowance))
-		return true;
-	if (!out->at_risk && soft_send_bare(conn, (struct soft_frame){ .type = SOFT_PROBE }))
-		out->flow = SOFT_WAITING;
+	if (!out->at_risk)
+		probe(conn);
 	return false;
 }
 
+/* On a stream, whether the requests that follow may soon need this one's acknowledgement. */
+static __attribute__((noinline)) bool is_crowded(const struct soft_requester *out,
+						 const struct dapl_wqe *wqe)
+{
+	return out->sent - out->acked >= out->crowded ||
+	       2 * (out->at_risk + RISK(wqe)) > out->allowance;
+}
+
+_Static_assert((int)SOFT_LAZY_ACK == DAPL_WQE_SUPPRESS && (int)SOFT_SOLICITED == DAPL_WQE_SOLICIT &&
+		       (int)SOFT_INVALIDATE == DAPL_WQE_INVALIDATE,
+	       "a frame takes these from its WQE");
+
 DAPL_INLINE struct soft_frame header_of(const struct soft_conn *conn, const struct dapl_wqe *wqe)
 {
-	const struct soft_requester *out = &conn->out;
-	unsigned flags = wqe->node.flags;
-	bool prompt = !(flags & DAPL_WQE_SUPPRESS) || out->sent - out->acked >= out->crowded ||
-		      2 * (out->at_risk + RISK(wqe)) > out->allowance;
 	struct soft_frame frame = {
-		.type = SOFT_WRITE,
-		.flags = (prompt ? SOFT_ACK_REQUEST : 0) |
-			 (flags & DAPL_WQE_SOLICIT ? SOFT_SOLICITED : 0) |
-			 (out->flow == SOFT_GRANTED ? SOFT_AGAIN : 0),
+		.type = SOFT_SEND,
+		.flags = (wqe->node.flags & (SOFT_LAZY_ACK | SOFT_SOLICITED | SOFT_INVALIDATE)) |
+			 conn->out.flow,
 		.length = wqe->dto.transfered_length,
 	};
 
+	if (unlikely(!conn->local) && is_crowded(&conn->out, wqe))
+		frame.flags &= ~SOFT_LAZY_ACK;
 	if (wqe->dto.operation == DAT_DTO_SEND) {
-		frame.type = SOFT_SEND;
-		if (unlikely(flags & DAPL_WQE_INVALIDATE)) {
-			frame.flags |= SOFT_INVALIDATE;
-			frame.value = wqe->remote.key;
-		}
+		frame.key = frame.flags & SOFT_INVALIDATE ? wqe->remote.key : 0;
 		return frame;
 	}
+	frame.type = SOFT_WRITE;
 	frame.key = wqe->remote.key;
 	frame.address = wqe->remote.address;
 	if (unlikely(needs_receive(wqe))) {
@@ -333,15 +363,23 @@ DAPL_INLINE struct soft_frame header_of(const struct soft_conn *conn, const stru
 }
 
 /* A read or an atomic. */
-static enum soft_sent ask(struct soft_conn *conn, const struct dapl_wqe *wqe)
+static __attribute__((noinline)) enum soft_sent ask(struct soft_conn *conn, struct dapl_wqe *wqe)
 {
-	struct soft_frame frame = header_of(conn, wqe);
 	const uint64_t operands[] = { htole64(wqe->remote.operand), htole64(wqe->remote.swap) };
+	struct soft_frame frame = { .type = SOFT_READ,
+				    .length = wqe->dto.transfered_length,
+				    .key = wqe->remote.key,
+				    .address = wqe->remote.address };
+
+	if (conn->out.reads == SOFT_MAX_READS || !may_risk(conn, wqe, 0))
+		return SOFT_LATER;
+	if (!soft_segments_valid(access_of(conn, wqe), frame.length))
+		return SOFT_BAD_KEY;
+
 	unsigned char *to = soft_reserve(conn, sizeof(operands));
 
 	if (!to)
 		return SOFT_LATER;
-	frame.type = SOFT_READ;
 	if (wqe->dto.operation != DAT_DTO_RDMA_READ) {
 		frame.type = wqe->dto.operation == (DAT_DTOS)DAT_IB_DTO_FETCH_ADD
 				     ? SOFT_FETCH_ADD
@@ -354,33 +392,26 @@ static enum soft_sent ask(struct soft_conn *conn, const struct dapl_wqe *wqe)
 	return SOFT_SENT;
 }
 
-DAPL_INLINE bool issue_next(struct soft_conn *conn)
+DAPL_HOT bool soft_issue_next(struct soft_conn *conn)
 {
 	struct soft_requester *out = &conn->out;
 	struct dapl_wqe *wqe = out->next;
-	bool outbound = dapl_wqe_is_outbound(wqe);
+	enum soft_sent sent = SOFT_LATER;
 
-	if (likely(!out->offset)) {
-		if (unlikely(wqe->dto.operation == DAT_DTO_BIND_MW))
-			return end_locally(conn, DAT_DTO_SUCCESS);
-		/* All segments are checked before a byte moves. One alone is checked by moving it.
-		 */
-		if ((!outbound || wqe->segments > 1 ||
-		     wqe->node.flags & (DAPL_WQE_FENCE | DAPL_WQE_INVALIDATE)) &&
-		    !may_begin(conn, wqe))
-			return false;
-		if (likely(conn->local) && unlikely(shm_peer_is_away(&conn->ring)))
-			out->visiting = is_worth_a_visit(conn, wqe);
+	if (unlikely(is_unusual(conn, wqe))) {
+		enum outcome outcome = take_care(conn, wqe);
+
+		if (outcome != GO_ON)
+			return outcome == MOVED;
 	}
-	if (unlikely(out->visiting) && visit(conn, wqe))
-		return true;
-	if (!out->offset && !may_risk(conn, wqe))
-		return false;
+	if (!dapl_wqe_is_outbound(wqe)) {
+		sent = ask(conn, wqe);
+	} else {
+		struct soft_access source = access_of(conn, wqe);
 
-	enum soft_sent sent = outbound ? soft_send_data(conn, header_of(conn, wqe),
-							access_of(conn, wqe), &out->offset)
-				       : ask(conn, wqe);
-
+		if (unlikely(out->offset) || may_risk(conn, wqe, wqe->dto.transfered_length))
+			sent = soft_send_data(conn, header_of(conn, wqe), source, &out->offset);
+	}
 	if (unlikely(sent != SOFT_SENT))
 		return sent == SOFT_BAD_KEY && end_locally(conn, DAT_DTO_ERR_LOCAL_PROTECTION);
 	out->at_risk += RISK(wqe);
@@ -393,11 +424,11 @@ DAPL_INLINE bool issue_next(struct soft_conn *conn)
 	return true;
 }
 
-void soft_issue(struct soft_conn *conn)
+__attribute__((noinline)) void soft_issue(struct soft_conn *conn)
 {
 	uint32_t start = conn->work;
 
 	while (conn->out.unsent && likely(conn->out.flow != SOFT_WAITING && !conn->failed) &&
-	       !soft_step_is_over(conn, start) && issue_next(conn))
+	       !soft_step_is_over(conn, start) && soft_issue_next(conn))
 		continue;
 }

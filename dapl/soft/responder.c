@@ -108,7 +108,7 @@ static DAPL_COLD bool not_ready(struct soft_conn *conn)
 DAPL_INLINE void accept_request(struct soft_conn *conn, const struct soft_frame *frame)
 {
 	conn->in.accepted++;
-	conn->in.ack_requested |= frame->flags & SOFT_ACK_REQUEST;
+	conn->in.ack_requested |= !(frame->flags & SOFT_LAZY_ACK);
 }
 
 DAPL_INLINE bool fill_receive(struct soft_conn *conn, const struct soft_frame *frame)
@@ -119,10 +119,10 @@ DAPL_INLINE bool fill_receive(struct soft_conn *conn, const struct soft_frame *f
 	if (unlikely(frame->type == SOFT_WRITE)) {
 		dapl_recv_set_immediate(wqe, frame->value, true);
 	} else if (unlikely(frame->flags & SOFT_INVALIDATE)) {
-		if (!soft_invalidate(&conn->pins, frame->value, conn->ep->by))
+		if (!soft_invalidate(&conn->pins, frame->key, conn->ep->by))
 			return fail_receive(conn, DAT_DTO_ERR_LOCAL_PROTECTION,
 					    DAT_DTO_ERR_REMOTE_ACCESS);
-		dapl_recv_set_invalidated(wqe, frame->value);
+		dapl_recv_set_invalidated(wqe, frame->key);
 	}
 	if (unlikely(frame->flags & SOFT_SOLICITED))
 		dapl_recv_set_solicited(wqe);
@@ -183,8 +183,8 @@ DAPL_INLINE bool take_data(struct soft_conn *conn, const struct soft_frame *fram
 }
 
 /* A read or an atomic. As on InfiniBand, an empty transfer needs no key. */
-static bool take_question(struct soft_conn *conn, const struct soft_frame *frame,
-			  const unsigned char *data)
+static __attribute__((noinline)) bool
+take_question(struct soft_conn *conn, const struct soft_frame *frame, const unsigned char *data)
 {
 	struct soft_responder *in = &conn->in;
 	DAT_LMR_TRIPLET source = soft_target(frame);

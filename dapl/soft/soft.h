@@ -124,8 +124,8 @@ struct soft_ep {
 
 enum soft_flow {
 	SOFT_FLOWING,
-	SOFT_WAITING, /* for a RESUME */
-	SOFT_GRANTED, /* a receive is kept for the next request */
+	SOFT_WAITING,              /* for a RESUME */
+	SOFT_GRANTED = SOFT_AGAIN, /* a receive is kept for the next request */
 };
 
 /* Our requests. By number, completed <= acked <= sent. */
@@ -297,6 +297,8 @@ void soft_requester_start(struct soft_conn *conn);
 void soft_requester_add(struct soft_conn *conn, struct dapl_wqe *wqe);
 /* Sends what it can of the requests that have not gone. */
 void soft_issue(struct soft_conn *conn);
+/* The same for the first of them, if none is waited for. False if it has to wait. */
+bool soft_issue_next(struct soft_conn *conn);
 /* Notes an acknowledgement, and completes what has been acknowledged. */
 void soft_acknowledged(struct soft_conn *conn, uint32_t ack);
 void soft_retire(struct soft_conn *conn);

@@ -45,12 +45,12 @@ DAPL_HOT bool dapl_channel_polled(struct dapl_channel *channel)
 	return !doubt;
 }
 
-bool dapl_channel_is_eager(const struct dapl_channel *channel)
+DAPL_HOT bool dapl_channel_is_eager(const struct dapl_channel *channel)
 {
 	return channel->sleepers || channel->subscribers;
 }
 
-bool dapl_channel_is_watched(const struct dapl_channel *channel)
+DAPL_HOT bool dapl_channel_is_watched(const struct dapl_channel *channel)
 {
 	return channel->sleepers || channel->state == DAPL_CHANNEL_WATCHING;
 }

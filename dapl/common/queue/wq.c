@@ -82,21 +82,22 @@ bool dapl_wq_idle(struct dapl_wq *queue)
 	return idle;
 }
 
-void dapl_wqe_save(struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
+DAPL_HOT void dapl_wqe_save(struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 {
 	if (!dapl_wqe_is_inline(wqe)) {
 		dapl_wqe_save_segments(wqe, iov);
 		return;
 	}
 
-	char *copy = (char *)&wqe->iov[1];
+	unsigned char *copy = (unsigned char *)&wqe->iov[1];
+	const DAT_LMR_TRIPLET *end = iov + wqe->segments;
 
 	wqe->iov[0] = (DAT_LMR_TRIPLET){ (uintptr_t)copy, wqe->dto.transfered_length, 0 };
-	for (DAT_COUNT i = 0; i < wqe->segments; i++)
-		if (iov[i].segment_length)
-			copy = mempcpy(copy, dapl_pointer(iov[i].virtual_address),
-				       iov[i].segment_length);
 	wqe->segments = 1;
+	for (uint32_t length; iov != end; copy += length, iov++) {
+		length = iov->segment_length;
+		dapl_copy(copy, dapl_pointer(iov->virtual_address), length);
+	}
 }
 
 DAT_COUNT dapl_wq_count(struct dapl_wq *queue)

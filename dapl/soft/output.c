@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Cutting a long message into fragments. */
+#include "soft/output.h"
+
+/* On a ring the two ends copy at once, if a message has several fragments. */
+static uint32_t most_copied(const struct soft_conn *conn, uint32_t length)
+{
+	if (!conn->local)
+		return NET_MAX_COPIED;
+	return DAPL_MIN(DAPL_MAX(length / 4 & ~63U, SOFT_MIN_FRAGMENT),
+			DAPL_MIN(conn->ring.bulk_size / 4, SHM_MAX_FRAGMENT));
+}
+
+/* On a stream, a long stretch of one segment is written from where it lies. */
+static enum soft_sent send_fragment(struct soft_conn *conn, struct soft_frame *frame,
+				    const struct soft_access *source, uint32_t offset)
+{
+	uint32_t left = frame->length - offset;
+
+	if (!conn->local && left > NET_MAX_COPIED) {
+		frame->size = soft_fragment(left, NET_MAX_FRAGMENT);
+
+		const unsigned char *from = soft_locate(*source, offset, &frame->size);
+
+		if (from && frame->size >= NET_WHOLE) {
+			if (!net_stream_has_room(&conn->stream))
+				return SOFT_LATER;
+			soft_stamp(conn, frame);
+			net_stream_send(&conn->stream, frame, from);
+			return SOFT_SENT;
+		}
+	}
+	frame->size = soft_fragment(left, most_copied(conn, frame->length));
+	return soft_send_copy(conn, *frame, *source, offset);
+}
+
+__attribute__((noinline)) enum soft_sent soft_send_fragments(struct soft_conn *conn,
+							     const struct soft_frame *header,
+							     const struct soft_access *source,
+							     uint32_t *offset)
+{
+	struct soft_frame frame = *header;
+	uint32_t start = conn->work;
+
+	/* All the segments are checked before a byte moves. */
+	if (!*offset && source->iov->segment_length < frame.length &&
+	    !soft_segments_valid(*source, frame.length))
+		return SOFT_BAD_KEY;
+	for (; *offset < frame.length; *offset += frame.size) {
+		enum soft_sent sent = soft_step_is_over(conn, start)
+					      ? SOFT_LATER
+					      : send_fragment(conn, &frame, source, *offset);
+
+		if (sent != SOFT_SENT)
+			return sent;
+	}
+	*offset = 0;
+	return SOFT_SENT;
+}
