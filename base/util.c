@@ -17,11 +17,11 @@ void dapl_eventfd_set(int fd)
 	syscall(SYS_write, fd, &one, sizeof(one));
 }
 
-void dapl_eventfd_clear(int fd)
+bool dapl_eventfd_clear(int fd)
 {
 	uint64_t count;
 
-	syscall(SYS_read, fd, &count, sizeof(count));
+	return syscall(SYS_read, fd, &count, sizeof(count)) > 0;
 }
 
 void dapl_close(int fd)

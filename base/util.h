@@ -126,7 +126,7 @@ static inline void dapl_cancel_restore(struct dapl_cancel saved)
 
 /* These are not cancellation points, as write() and read() are, so locks may be held. */
 void dapl_eventfd_set(int fd);
-void dapl_eventfd_clear(int fd);
+bool dapl_eventfd_clear(int fd); /* whether it was set */
 
 /*
  * Every new descriptor goes through this, which moves it above 2: a program that has closed its

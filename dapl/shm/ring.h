@@ -156,9 +156,10 @@ DAPL_INLINE const unsigned char *shm_ring_peek(const struct shm_ring *ring,
 					       struct soft_frame *frame)
 {
 	const union shm_slot *slot = &ring->theirs->slots[ring->read % SHM_SLOTS];
+	const volatile struct soft_frame *once = &slot->frame;
 
-	*frame = slot->frame;
-	atomic_signal_fence(memory_order_seq_cst); /* the copy is used, and not the slot again */
+	*frame = (struct soft_frame){ 0, once->type, once->flags, once->size, once->ack,
+				      once->length, once->key, once->value, once->address };
 	if (frame->size <= SHM_SLOT_DATA)
 		return slot->data;
 	if (unlikely(frame->size > ring->bulk_size))

@@ -381,7 +381,10 @@ uint32_t soft_exchange(struct soft_conn *conn, enum soft_visitor visitor)
 
 	dapl_assert_locked(&conn->lock);
 	if (unlikely(conn->state != SOFT_OPEN && conn->state != SOFT_CLOSING)) {
-		conn->active = conn->state == SOFT_STARTING;
+		if (conn->state == SOFT_STARTING)
+			soft_activate(conn);
+		else
+			conn->active = false;
 		return 0;
 	}
 	conn->due = false;

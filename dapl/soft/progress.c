@@ -296,8 +296,9 @@ static void serve(struct dapl_channel *channel)
 	struct soft_ia *ia = container_of(channel, struct soft_ia, channel);
 	bool on_service_thread = dapl_ia_is_locked(ia->core);
 
-	if (atomic_exchange(&ia->woken, false))
-		dapl_eventfd_clear(ia->event_fd);
+	/* In this order, so that the flag is set whenever the descriptor is, or is about to be. */
+	if (ia->woken && dapl_eventfd_clear(ia->event_fd))
+		ia->woken = false;
 	if (ia->wake_socket >= 0)
 		shm_wake_socket_clear(ia->wake_socket);
 	harvest(ia, true);
