@@ -108,7 +108,7 @@ static void push(struct soft_conn *conn)
 {
 	soft_activate(conn);
 	if (conn->local) {
-		soft_notify_peer(conn);
+		soft_notify_peer(conn, true);
 		return;
 	}
 	net_stream_flush(&conn->stream, false);

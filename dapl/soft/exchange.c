@@ -261,12 +261,12 @@ static DAPL_COLD void ask_notice(struct soft_conn *conn)
 	conn->wrote |= needs_notice(conn) && shm_ring_ask_notice(&conn->ring);
 }
 
-DAPL_INLINE void finish_ring(struct soft_conn *conn)
+DAPL_INLINE void finish_ring(struct soft_conn *conn, bool in_post)
 {
 	if (unlikely(needs_notice(conn)))
 		ask_notice(conn);
 	if (conn->wrote)
-		soft_notify_peer(conn);
+		soft_notify_peer(conn, in_post);
 }
 
 static void watch_for_room(struct soft_conn *conn)
@@ -340,7 +340,7 @@ DAPL_HOT void soft_post(struct soft_conn *conn, struct dapl_wqe *wqe)
 	else
 		conn->due |= conn->out.unsent;
 	if (likely(conn->local))
-		finish_ring(conn);
+		finish_ring(conn, true);
 	else
 		finish_post_on_stream(conn);
 	if (unlikely(conn->due))
@@ -372,7 +372,7 @@ DAPL_INLINE void exchange_on_ring(struct soft_conn *conn, enum soft_visitor visi
 		    (is_awaited(conn) || soft_has_backlog(conn)))
 			kick(conn);
 	}
-	finish_ring(conn);
+	finish_ring(conn, false);
 }
 
 uint32_t soft_exchange(struct soft_conn *conn, enum soft_visitor visitor)

@@ -268,7 +268,7 @@ void soft_wake_self(struct soft_ia *ia);
 /* Has all output that is waiting sent within DAPL_FLUSH_DELAY. */
 void soft_flush_later(struct soft_ia *ia);
 /* With the connection locked: follows a store to the ring that the peer must look at. */
-void soft_notify_peer(struct soft_conn *conn);
+void soft_notify_peer(struct soft_conn *conn, bool in_post);
 /* The same. Beside a ring or a fabric, sends a frame on the handshake's socket. */
 void soft_send_aside(struct soft_conn *conn, struct soft_frame frame);
 

@@ -35,12 +35,18 @@ static DAPL_COLD void wake_peer(struct soft_conn *conn)
 		soft_send_aside(conn, (struct soft_frame){ .type = SOFT_KICK });
 }
 
-DAPL_HOT void soft_notify_peer(struct soft_conn *conn)
+/*
+ * A fence waits for the frame to reach the peer's cache, which would stall a stream at every post.
+ * It matters only if the peer stops looking at that very moment. So while our own consumer polls,
+ * the connection's next turn makes it, which comes within a tick.
+ */
+DAPL_HOT void soft_notify_peer(struct soft_conn *conn, bool in_post)
 {
 	struct shm_board *board = conn->ring.peer.board;
 
-	conn->wrote = false;
-	atomic_thread_fence(memory_order_seq_cst);
+	conn->wrote = in_post && !dapl_channel_is_watched(&conn->ia->channel);
+	if (!conn->wrote)
+		atomic_thread_fence(memory_order_seq_cst);
 	shm_doorbell_ring(board, conn->ring.peer_connection);
 	if (unlikely(atomic_load(&board->armed)))
 		wake_peer(conn);
