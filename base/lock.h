@@ -89,6 +89,14 @@ DAPL_INLINE void dapl_lock(struct dapl_lock *lock)
 		dapl_lock_contended(lock);
 }
 
+/* For a thread that takes the lock again and again, for long steps. */
+static inline void dapl_lock_politely(struct dapl_lock *lock)
+{
+	for (unsigned rounds = 0; dapl_peek(&lock->wanted);)
+		dapl_backoff(&rounds);
+	dapl_lock(lock);
+}
+
 DAPL_INLINE void dapl_unlock(struct dapl_lock *lock)
 {
 	if (dapl_bias_trylock) {

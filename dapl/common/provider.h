@@ -507,14 +507,18 @@ struct dapl_channel_ops {
 	void (*serve)(struct dapl_channel *channel);
 	/* How often the service thread checks that a consumer still polls, to begin with. */
 	int64_t tick;
+	/* Only for a channel that all EVDs share: as xport_poll(), for every one of them. */
+	void (*poll)(struct dapl_channel *channel);
 };
 
-/* These three need the IA locked. The descriptor must not block, and stays the transport's. */
+/* These four need the IA locked. The descriptor must not block, and stays the transport's. */
 DAT_RETURN dapl_channel_init(struct dapl_channel *channel, struct dapl_ia *ia, int fd,
 			     const struct dapl_channel_ops *ops);
 void dapl_channel_fini(struct dapl_channel *channel);
 /* While the changes add up to more than 0, the service thread serves every arrival at once. */
 void dapl_channel_subscribe(struct dapl_channel *channel, int change);
+/* The consumer has evidently stopped polling, so the service thread need not wait for a tick. */
+void dapl_channel_take_over(struct dapl_channel *channel);
 
 /*
  * Call this from xport_poll(), whenever the polls since the last call have done all that serve()

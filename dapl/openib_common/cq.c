@@ -79,7 +79,7 @@ int verbs_next_vector(struct dapl_ia *ia)
 
 static DAT_RETURN create_queue(struct dapl_evd *evd)
 {
-	static const struct dapl_channel_ops ops = { arm, serve, 100 * DAPL_MS };
+	static const struct dapl_channel_ops ops = { arm, serve, 100 * DAPL_MS, NULL };
 	struct verbs_ia *verbs = verbs_ia(evd->obj.ia);
 	struct verbs_evd *queue = verbs_evd(evd);
 	int size = verbs->traits.resizes_cqs ? FIRST_SIZE : DAPL_MAX(evd->length, FIXED_SIZE);

@@ -25,7 +25,7 @@ static int open_socket(struct dapl_ia *ia, struct dapl_watch *watch, int option,
 		       dapl_watch_fn *ready)
 {
 	const int on = 1;
-	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int fd = dapl_descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
 	if (fd < 0)
 		return errno;

@@ -18,13 +18,6 @@ enum {
 	CLOSE_LOOKS = 100,
 };
 
-/* A forked child inherits this, and starts afresh when it finds that the process is another. */
-static struct {
-	struct dapl_lock lock;
-	_Atomic(pid_t) process;
-	struct dapl_list list;
-} open_ias;
-
 static bool lock_at_exit(struct dapl_lock *lock)
 {
 	for (unsigned tries = 0, rounds = 0; tries < EXIT_ROUNDS; tries++, dapl_backoff(&rounds))
@@ -33,43 +26,22 @@ static bool lock_at_exit(struct dapl_lock *lock)
 	return false;
 }
 
-/* The connections stay usable, since the program's own exit handlers may yet run. */
-static void announce_exit(void)
+/* libfabric has shut down by now, so beside a fabric only the socket is used. */
+void soft_exiting(struct dapl_ia *core)
 {
 	const struct soft_frame exiting = { .type = SOFT_EXITING };
 
-	if (open_ias.process != getpid() || !lock_at_exit(&open_ias.lock))
-		return;
-	dapl_list_for_each(link, &open_ias.list) {
-		soft_for_each_conn(conn, container_of(link, struct soft_ia, open_link)) {
-			if (!lock_at_exit(&conn->lock))
-				continue;
-			if (conn->state == SOFT_OPEN || conn->state == SOFT_STARTING) {
-				if (conn->on_socket)
-					soft_send_bare(conn, exiting);
-				else
-					soft_send_aside(conn, exiting);
-				net_stream_flush(&conn->stream, false);
-			}
-			dapl_unlock(&conn->lock);
+	soft_for_each_conn(conn, soft_ia(core)) {
+		if (!conn->established || !conn->socket.ready || !lock_at_exit(&conn->lock))
+			continue;
+		if (conn->on_socket) {
+			soft_send_bare(conn, exiting);
+			net_stream_flush(&conn->stream, false);
+		} else {
+			soft_send_aside(conn, exiting);
 		}
+		dapl_unlock(&conn->lock);
 	}
-	dapl_unlock(&open_ias.lock);
-}
-
-static void add_to_open_list(struct soft_ia *ia)
-{
-	static atomic_flag registered[2] = { ATOMIC_FLAG_INIT, ATOMIC_FLAG_INIT };
-
-	/* Handlers run in reverse order, so register one after libfabric has registered its own. */
-	if (!atomic_flag_test_and_set(&registered[ia->fabric != NULL]))
-		atexit(announce_exit);
-	dapl_lock(&open_ias.lock);
-	if (open_ias.process != ia->pid)
-		dapl_list_init(&open_ias.list);
-	open_ias.process = ia->pid;
-	dapl_list_append(&open_ias.list, &ia->open_link);
-	dapl_unlock(&open_ias.lock);
 }
 
 /* The core closes the descriptors that it watches, which include every socket. */
@@ -77,7 +49,6 @@ void soft_forked(struct dapl_ia *core)
 {
 	const struct soft_ia *ia = soft_ia(core);
 
-	memset(&open_ias, 0, sizeof(open_ias));
 	dapl_close(ia->board_file);
 	dapl_close(ia->wake_socket);
 	dapl_close(ia->event_fd);
@@ -106,10 +77,6 @@ static void close_connections(struct soft_ia *ia)
 void soft_close(struct dapl_ia *core)
 {
 	struct soft_ia *ia = soft_ia(core);
-
-	dapl_lock(&open_ias.lock);
-	dapl_list_remove(&ia->open_link);
-	dapl_unlock(&open_ias.lock);
 
 	if (ia->in_use)
 		close_connections(ia);
@@ -224,8 +191,6 @@ static DAT_RETURN start(struct soft_ia *ia)
 		ret = soft_keys_init(&ia->keys, &ia->own);
 	if (ret == DAT_SUCCESS)
 		ret = soft_progress_init(ia);
-	if (ret == DAT_SUCCESS)
-		add_to_open_list(ia);
 	return ret;
 }
 

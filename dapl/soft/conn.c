@@ -196,6 +196,8 @@ static void take_aside(struct soft_conn *conn)
 
 	bool last = size != sizeof(frame) || frame.type == SOFT_BYE;
 
+	if (!last && frame.type == SOFT_KICK && conn->local && shm_ring_has_untaken(&conn->ring))
+		dapl_channel_take_over(&conn->ia->channel);
 	for (unsigned turns = last ? LAST_TURNS : 1; turns; turns--) {
 		if (conn->stream.fabric)
 			soft_harvest(conn->ia);

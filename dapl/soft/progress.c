@@ -27,14 +27,13 @@ enum {
 	WEIGHT = 8,
 	QUIET_POLLS = 4096, /* after which sockets are looked at once a round, if there are rings */
 	STREAM_WORK = 4,    /* in one turn; that much shows a stream */
-	STREAM_TURNS =
-		256, /* the most that the service thread gives one while it has the IA locked */
+	STREAM_SHARE = 16384, /* the most work that the service thread does in one hold of the IA */
 };
 
 /* A thread that cannot have the lock leaves the work to its holder. */
 struct sweep {
 	enum soft_visitor visitor;
-	const struct dapl_evd *evd; /* for a poll */
+	const struct dapl_evd *evd; /* for a poll; NULL is every EVD */
 	bool new_round;
 	bool catching_up;
 	uint32_t work;
@@ -106,7 +105,7 @@ static bool lock_to_catch_up(struct soft_conn *conn)
 
 DAPL_INLINE bool serves(const struct soft_conn *conn, const struct dapl_evd *evd)
 {
-	return dapl_peek(&conn->evds[0]) == evd || dapl_peek(&conn->evds[1]) == evd;
+	return dapl_peek(&conn->evds[0]) == evd || dapl_peek(&conn->evds[1]) == evd || !evd;
 }
 
 /* Threads with EVDs of their own keep off each other's connections. */
@@ -139,7 +138,7 @@ DAPL_INLINE bool answer(struct soft_ia *ia, uint32_t doorbell, struct sweep *swe
 		else if (sweep->catching_up)
 			locked = lock_to_catch_up(conn);
 		else
-			dapl_lock(&conn->lock);
+			dapl_lock_politely(&conn->lock);
 		if (unlikely(!locked)) {
 			active = true;
 			continue;
@@ -196,10 +195,9 @@ uint32_t soft_visit(struct soft_conn *conn, enum soft_visitor visitor)
  * Finding a socket through epoll and then reading it takes two system calls. So the one that keeps
  * having the input is simply read. Returns whether this poll makes a system call.
  */
-static __attribute__((noinline)) bool poll_streams(struct soft_ia *ia, struct dapl_evd *evd,
-						   bool new_round)
+static __attribute__((noinline)) bool poll_streams(struct soft_ia *ia, const struct dapl_evd *evd,
+						   struct soft_evd *own, bool new_round)
 {
-	struct soft_evd *own = (struct soft_evd *)evd->xport;
 	unsigned quiet = dapl_peek(&own->quiet);
 	struct soft_conn *last = dapl_peek(&own->last);
 	bool lively = quiet < QUIET_POLLS || !dapl_peek(&ia->rings);
@@ -228,10 +226,8 @@ static __attribute__((noinline)) bool poll_streams(struct soft_ia *ia, struct da
 	return true;
 }
 
-void xport_poll(struct dapl_evd *evd)
+DAPL_INLINE void poll_for(struct soft_ia *ia, const struct dapl_evd *evd, struct soft_evd *own)
 {
-	struct soft_ia *ia = soft_ia(evd->obj.ia);
-	struct soft_evd *own = (struct soft_evd *)evd->xport;
 	unsigned credit = dapl_peek(&own->credit) + 1;
 	bool new_round = credit >= ROUND;
 
@@ -240,12 +236,25 @@ void xport_poll(struct dapl_evd *evd)
 		if (dapl_channel_polled(&ia->channel) && !dapl_peek(&ia->own.board->attended))
 			dapl_poke(&ia->own.board->attended, 1);
 	}
-	if (unlikely(dapl_peek(&ia->sockets) || ia->fabric) && poll_streams(ia, evd, new_round))
+	if (unlikely(dapl_peek(&ia->sockets) || ia->fabric) &&
+	    poll_streams(ia, evd, own, new_round))
 		credit += WEIGHT - 1;
 
 	uint32_t work = sweep_all(ia, (struct sweep){ SOFT_POLL, evd, new_round, false, 0 });
 
 	dapl_poke(&own->credit, credit + work * WEIGHT);
+}
+
+void xport_poll(struct dapl_evd *evd)
+{
+	poll_for(soft_ia(evd->obj.ia), evd, (struct soft_evd *)evd->xport);
+}
+
+static void poll_all(struct dapl_channel *channel)
+{
+	struct soft_ia *ia = container_of(channel, struct soft_ia, channel);
+
+	poll_for(ia, NULL, &ia->every_evd);
 }
 
 void soft_catch_up(struct dapl_ia *core, struct dapl_ep *ep)
@@ -281,10 +290,12 @@ static void follow_stream(struct soft_ia *ia)
 {
 	int64_t until = dapl_now() + DAPL_STREAM_LINGER;
 
-	for (unsigned turns = 0; turns < STREAM_TURNS && !dapl_peek(&ia->own.board->attended);) {
-		if (sweep_as(ia, (struct sweep){ .visitor = SOFT_SERVE })) {
+	for (uint32_t total = 0; total < STREAM_SHARE && !dapl_peek(&ia->own.board->attended);) {
+		uint32_t work = sweep_as(ia, (struct sweep){ .visitor = SOFT_SERVE });
+
+		total += work;
+		if (work) {
 			until = dapl_now() + DAPL_STREAM_LINGER;
-			turns++;
 		} else if (dapl_now() > until) {
 			return;
 		}
@@ -344,7 +355,7 @@ static void on_first_task(struct dapl_task *task)
 
 DAT_RETURN soft_progress_init(struct soft_ia *ia)
 {
-	static const struct dapl_channel_ops ops = { arm, serve, DAPL_FIRST_TICK };
+	static const struct dapl_channel_ops ops = { arm, serve, DAPL_FIRST_TICK, poll_all };
 	int timer = -1;
 
 	if ((ia->epoll_fd = dapl_descriptor(epoll_create1(EPOLL_CLOEXEC))) < 0 ||

@@ -18,9 +18,9 @@ static void secure_ack(struct soft_conn *conn)
 }
 
 /*
- * The acknowledgement is made under the lock of the receives' EVD. So a consumer cannot take a
- * message and exit before its sender is sure to hear; and the sender's next message, though on
- * another connection, cannot reach that EVD first.
+ * The acknowledgement is made once the receives are on their EVD, but under its lock. So a send
+ * that has completed can be dequeued, ahead of the next on any connection; and a consumer cannot
+ * take a message and exit before its sender is sure to hear.
  */
 void soft_settle(struct soft_conn *conn)
 {
@@ -32,15 +32,14 @@ void soft_settle(struct soft_conn *conn)
 	in->filled_count = 0;
 	if (evd)
 		dapl_evd_lock(evd);
+	for (uint32_t i = 0; i < count; i++)
+		dapl_recv_done_locked(evd, in->filled[i], LENGTH(in->filled[i]));
 	if (likely(conn->local))
 		shm_ring_publish(&conn->ring, in->accepted);
 	else if (in->ack_requested && (count || !in->response_count))
 		secure_ack(conn);
-	if (!evd)
-		return;
-	for (uint32_t i = 0; i < count; i++)
-		dapl_recv_done_locked(evd, in->filled[i], LENGTH(in->filled[i]));
-	dapl_evd_unlock(evd);
+	if (evd)
+		dapl_evd_unlock(evd);
 }
 
 /* The peer's request of this number fails. These return true, since its frame has been taken. */

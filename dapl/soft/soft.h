@@ -41,6 +41,14 @@ enum soft_reach {
 	SOFT_REMOTE = 2,
 };
 
+/* What the pollers of one EVD remember. Several at once may garble it, to no harm. */
+struct soft_evd {
+	atomic_uint credit;               /* polls and work, towards the next round */
+	atomic_uint quiet;                /* polls since a socket had input */
+	_Atomic(struct soft_conn *) last; /* the socket that had, */
+	atomic_bool again;                /* and whether it had the time before */
+};
+
 struct soft_ia {
 	struct shm_view own; /* our board, whose doorbells mark the connections that polls visit */
 	atomic_uint sockets; /* how many open connections have their frames on TCP, */
@@ -54,6 +62,7 @@ struct soft_ia {
 	int epoll_fd, event_fd, wake_socket, board_file;
 	struct dapl_watch flush_timer;
 	atomic_uint armings;
+	struct soft_evd every_evd;
 
 	struct dapl_ia *core;
 	struct soft_settings settings;
@@ -73,21 +82,12 @@ struct soft_ia {
 	struct dapl_task first_task, watchdog_task;
 	struct dapl_timer watchdog;
 	pid_t pid;
-	struct dapl_list open_link;
 
 	/* Connections are reused and never freed, so any thread may follow a pointer to one. */
 	atomic_uint made;
 	uint32_t in_use;
 	struct soft_conn *unused;
 	_Atomic(struct soft_conn *) conns[SHM_DOORBELLS];
-};
-
-/* What the pollers of one EVD remember. Several at once may garble it, to no harm. */
-struct soft_evd {
-	atomic_uint credit;               /* polls and work, towards the next round */
-	atomic_uint quiet;                /* polls since a socket had input */
-	_Atomic(struct soft_conn *) last; /* the socket that had, */
-	atomic_bool again;                /* and whether it had the time before */
 };
 
 /* The endpoints that wait for a receive to be posted to one queue, in order of arrival. */
@@ -400,11 +400,12 @@ void soft_release(struct dapl_conn *core);
 
 DAT_RETURN soft_open(struct dapl_ia *core, const char *params);
 void soft_close(struct dapl_ia *core);
+void soft_exiting(struct dapl_ia *core);
 void soft_forked(struct dapl_ia *core);
 
 #define SOFT_CM_ENTRIES                                                                            \
 	.open = soft_open, .close = soft_close, .listen = soft_listen, .unlisten = soft_unlisten,  \
 	.connect = soft_connect, .accept = soft_accept, .reject = soft_reject,                     \
-	.release = soft_release
+	.release = soft_release, .exiting = soft_exiting
 
 #endif

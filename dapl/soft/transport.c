@@ -70,13 +70,15 @@ __attribute__((noinline)) DAT_RETURN xport_post(struct dapl_ep *ep, struct dapl_
 }
 
 /* Gives a new receive to the connection that has waited longest, and still wants one. */
-static DAPL_COLD void resume(struct soft_waiters *waiters)
+static DAPL_COLD void resume(struct soft_waiters *waiters, const struct dapl_srq *srq)
 {
 	bool wanted = false;
 
 	for (struct soft_conn *conn; !wanted && (conn = soft_waiters_pop(waiters));) {
 		dapl_lock(&conn->lock);
-		wanted = conn->ep && !conn->failed && conn->starved_since;
+		/* It may have ended meanwhile, and even be another endpoint's now. */
+		wanted = conn->ep && conn->ep->ep->srq == srq && !conn->failed &&
+			 conn->starved_since;
 		if (wanted) {
 			soft_resume(conn);
 			soft_exchange(conn, SOFT_SERVE);
@@ -90,7 +92,7 @@ DAT_RETURN xport_post_recv(struct dapl_ep *ep, struct dapl_wqe *wqe, const DAT_L
 	struct soft_waiters *waiters = soft_recv_post(soft_ep(ep), wqe, iov);
 
 	if (unlikely(waiters))
-		resume(waiters);
+		resume(waiters, NULL);
 	return DAT_SUCCESS;
 }
 
@@ -99,7 +101,7 @@ DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_wqe *wqe, const D
 	struct soft_waiters *waiters = soft_srq_post(srq, wqe, iov);
 
 	if (unlikely(waiters))
-		resume(waiters);
+		resume(waiters, srq);
 	return DAT_SUCCESS;
 }
 

@@ -93,7 +93,7 @@ static void on_connection(struct dapl_watch *watch, uint32_t events)
 	dapl_watch_change(ia, watch, 0);
 	self->cost = 0;
 
-	int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int fd = dapl_descriptor(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 
 	if (fd >= 0 && dapl_user_owns_peer(fd, &pid) && make_report(ia) &&
 	    dapl_watch_add(ia, &self->client, fd, EPOLLOUT, on_writable) == DAT_SUCCESS) {
@@ -111,7 +111,7 @@ void dapl_status_open(struct dapl_ia *ia)
 	int length =
 		snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1,
 			 DAPL_STATUS_PREFIX "%d/%08x%08x", getpid(), dapl_random(), dapl_random());
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int fd = dapl_descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
 	if (fd >= 0 &&
 	    !bind(fd, (struct sockaddr *)&address,

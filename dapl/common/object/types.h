@@ -218,6 +218,7 @@ struct dapl_channel {
 	_Atomic(enum dapl_channel_state) state;
 	atomic_int sleepers;    /* not 0 while the leader sleeps on the descriptor */
 	atomic_int subscribers; /* users that need the service thread to be prompt */
+	atomic_int dependants;  /* sleepers whom a polling consumer serves just as well */
 	const struct dapl_channel_ops *ops;
 	struct dapl_ia *ia;
 	struct dapl_watch watch;
@@ -225,7 +226,7 @@ struct dapl_channel {
 	int64_t ticks;     /* since the service thread stood back */
 	atomic_uint doubt; /* how many more polls it takes to set `polled` */
 	unsigned distrust; /* what that last started from */
-	struct dapl_task unpark;
+	struct dapl_task unpark, recall;
 
 	struct dapl_lock waiters_lock;
 	struct dapl_list waiters; /* the EVDs whose waiters sleep; the first is the leader */
@@ -414,7 +415,7 @@ struct dapl_ep {
 	union dapl_address remote;
 	DAT_PORT_QUAL local_port, remote_port;
 	pid_t remote_pid;
-	char remote_host[80]; /* its name and address, or "this host" */
+	char remote_host[80];                  /* its name and address, or "this host" */
 	struct dapl_private_data private_data; /* the peer's */
 	struct dapl_timer timer; /* for draining, and then for a delayed disconnect event */
 	struct dapl_list delayed_link;

@@ -20,7 +20,9 @@
  *
  * Many EVDs can share one channel. If all of their waiters slept on the descriptor, every arrival
  * would wake them all. So only the first, the leader, does. It serves the channel for the others,
- * who sleep until their own EVD has an event, and it hands the lead on when its own wait ends.
+ * who sleep until their own EVD has an event, and it hands the lead on when its own wait ends. If
+ * it is woken for what another thread is polling for, it leaves the channel to that thread and to
+ * the service thread, and sleeps as a dependant.
  */
 #include "base/times.h"
 #include "common/queue/queue.h"
@@ -47,7 +49,7 @@ DAPL_HOT bool dapl_channel_polled(struct dapl_channel *channel)
 
 DAPL_HOT bool dapl_channel_is_eager(const struct dapl_channel *channel)
 {
-	return channel->sleepers || channel->subscribers;
+	return channel->sleepers || channel->subscribers || channel->dependants;
 }
 
 DAPL_HOT bool dapl_channel_is_watched(const struct dapl_channel *channel)
@@ -61,10 +63,8 @@ DAPL_HOT bool dapl_channel_is_watched(const struct dapl_channel *channel)
  */
 static void arm_if_needed(struct dapl_channel *channel)
 {
-	bool eager = dapl_channel_is_eager(channel);
-
-	if (eager || channel->state == DAPL_CHANNEL_WATCHING)
-		channel->ops->arm(channel, eager);
+	if (dapl_channel_is_watched(channel))
+		channel->ops->arm(channel, dapl_channel_is_eager(channel));
 }
 
 static void start_watching(struct dapl_channel *channel)
@@ -105,11 +105,18 @@ static void on_tick(struct dapl_timer *timer)
 	}
 	/* Pairs with dapl_channel_leave(): it sees that we park, or we see that it has left. */
 	channel->state = DAPL_CHANNEL_PARKED;
-	if (channel->sleepers)
+	dapl_channel_take_over(channel);
+}
+
+void dapl_channel_take_over(struct dapl_channel *channel)
+{
+	dapl_ia_assert_locked(channel->ia);
+	if (channel->state == DAPL_CHANNEL_WATCHING || channel->sleepers)
 		return;
 	channel->distrust =
 		channel->ticks > EARLY_TICKS ? 0 : DAPL_MIN(8 * channel->distrust + 8, MOST_DOUBT);
 	dapl_poke(&channel->doubt, channel->distrust);
+	channel->polled = false;
 	start_watching(channel);
 }
 
@@ -127,7 +134,8 @@ static void on_readable(struct dapl_watch *watch, uint32_t events)
 
 	(void)events;
 	channel->ops->serve(channel);
-	if (atomic_exchange(&channel->polled, false) && !channel->subscribers) {
+	if ((atomic_exchange(&channel->polled, false) || channel->sleepers) &&
+	    !channel->subscribers) {
 		dapl_watch_change(channel->ia, watch, 0);
 		start_ticking(channel);
 	}
@@ -155,6 +163,7 @@ void dapl_channel_fini(struct dapl_channel *channel)
 	dapl_watch_cancel(channel->ia, &channel->watch);
 	dapl_timer_cancel(channel->ia, &channel->tick);
 	dapl_task_cancel(channel->ia, &channel->unpark);
+	dapl_task_cancel(channel->ia, &channel->recall);
 }
 
 void dapl_channel_subscribe(struct dapl_channel *channel, int change)
@@ -165,15 +174,37 @@ void dapl_channel_subscribe(struct dapl_channel *channel, int change)
 		start_watching(channel);
 }
 
+static void on_recall(struct dapl_task *task)
+{
+	struct dapl_channel *channel = container_of(task, struct dapl_channel, recall);
+
+	if (channel->dependants && !channel->sleepers && !channel->polled)
+		start_watching(channel);
+}
+
+void dapl_channel_depend(struct dapl_channel *channel, bool after_polling)
+{
+	channel->dependants++;
+	if (after_polling) {
+		channel->polled = false;
+		if (channel->state != DAPL_CHANNEL_WATCHING)
+			dapl_defer(channel->ia, &channel->recall, on_recall);
+	}
+	arm_if_needed(channel);
+}
+
 void dapl_channel_enter(struct dapl_channel *channel)
 {
-	dapl_channel_polled(channel);
 	channel->sleepers++;
+	/* Whether it is set again by the time that we wake shows whether another thread polls. */
+	dapl_poke(&channel->polled, !channel->ops->poll);
 	channel->ops->arm(channel, true);
 }
 
-void dapl_channel_leave(struct dapl_channel *channel, bool readable)
+bool dapl_channel_leave(struct dapl_channel *channel, bool readable)
 {
+	bool others_poll = dapl_peek(&channel->polled);
+
 	dapl_channel_polled(channel);
 	channel->sleepers--;
 	if (readable) {
@@ -182,6 +213,7 @@ void dapl_channel_leave(struct dapl_channel *channel, bool readable)
 	}
 	if (channel->state == DAPL_CHANNEL_PARKED)
 		dapl_defer(channel->ia, &channel->unpark, on_unpark);
+	return others_poll && channel->ops->poll;
 }
 
 bool dapl_channel_join(struct dapl_evd *evd)

@@ -68,14 +68,16 @@ bool dapl_cno_update(struct dapl_evd *evd, bool taken)
 	bool was_triggered = cno->triggered;
 
 	set_ready(cno, evd, ready);
-	cno->triggered = !dapl_list_empty(&cno->ready) && (was_triggered || fresh || taken);
+	dapl_poke(&cno->triggered,
+		  !dapl_list_empty(&cno->ready) && (was_triggered || fresh || taken));
 	if (fresh) {
 		cno->last = evd;
 		if (cno->agent.proxy_agent_func)
 			dapl_defer(cno->obj.ia, &cno->agent_task, run_agent);
 	}
-	bool wake = cno->triggered && !was_triggered && cno->waiters;
-	cno->futex += wake;
+	bool wake = cno->triggered && !was_triggered && cno->sleepers;
+	if (wake)
+		cno->futex++;
 	dapl_unlock(&cno->lock);
 	return wake;
 }
@@ -94,6 +96,14 @@ static void dismiss_waiters(struct dapl_cno *cno)
 	dapl_cno_wake(cno);
 }
 
+static void set_subscribed(struct dapl_cno *cno, bool subscribed)
+{
+	if (cno->channel && subscribed != cno->subscribed) {
+		cno->subscribed = subscribed;
+		dapl_channel_subscribe(cno->channel, subscribed ? 1 : -1);
+	}
+}
+
 void dapl_cno_attach(struct dapl_evd *evd, struct dapl_cno *cno)
 {
 	struct dapl_cno *old = evd->cno;
@@ -106,7 +116,7 @@ void dapl_cno_attach(struct dapl_evd *evd, struct dapl_cno *cno)
 	if (old) {
 		dapl_lock(&old->lock);
 		set_ready(old, evd, false);
-		old->triggered &= !dapl_list_empty(&old->ready);
+		old->triggered = old->triggered && !dapl_list_empty(&old->ready);
 		if (old->last == evd)
 			old->last = NULL;
 		dapl_unlock(&old->lock);
@@ -119,8 +129,17 @@ void dapl_cno_attach(struct dapl_evd *evd, struct dapl_cno *cno)
 		cno->evds++;
 	if (old && !--old->evds)
 		dismiss_waiters(old);
-	if (evd->channel)
+	if (old && !old->evds)
+		set_subscribed(old, false);
+	if (evd->channel && !evd->channel->ops->poll) {
 		dapl_channel_subscribe(evd->channel, !!cno - !!old);
+	} else if (evd->channel && cno) {
+		cno->channel = evd->channel;
+		set_subscribed(cno, cno->prompt);
+		/* A waiter that is asleep already does not depend on the channel yet. */
+		cno->futex++;
+		dapl_cno_wake(cno);
+	}
 }
 
 /* The EVD goes to the back, so that each gets its turn. */
@@ -130,7 +149,7 @@ static struct dapl_evd *consume_trigger(struct dapl_cno *cno)
 
 	dapl_assert_locked(&cno->lock);
 	dapl_list_append(&cno->ready, link);
-	cno->triggered = false;
+	dapl_poke(&cno->triggered, false);
 	return container_of(link, struct dapl_evd, cno_link);
 }
 
@@ -142,28 +161,70 @@ static void remove_waiter(struct dapl_cno *cno)
 		cno->waiter = 0;
 }
 
-static void on_cancel(void *argument)
-{
-	struct dapl_cno *cno = argument;
+/* One thread's sleep. */
+struct cno_sleep {
+	struct dapl_cno *cno;
+	struct dapl_channel *channel; /* on which it depends, or NULL */
+};
 
-	dapl_lock(&cno->lock);
-	remove_waiter(cno);
-	dapl_unlock(&cno->lock);
+/* Returns with the CNO locked. */
+static void end_sleep(const struct cno_sleep *sleep)
+{
+	if (sleep->channel)
+		sleep->channel->dependants--;
+	dapl_lock(&sleep->cno->lock);
+	sleep->cno->sleepers--;
 }
 
-/* Returns 0 or an errno. A futex is no cancellation point, so this makes it one as libc would. */
-static int sleep_on(struct dapl_cno *cno, unsigned seen, const struct timespec *deadline)
+static void on_cancel(void *argument)
 {
+	const struct cno_sleep *sleep = argument;
+
+	end_sleep(sleep);
+	remove_waiter(sleep->cno);
+	dapl_unlock(&sleep->cno->lock);
+}
+
+/*
+ * Unlocks the CNO for one sleep, and returns 0 or an errno. A futex is no cancellation point, so
+ * this makes it one as libc would.
+ */
+static int sleep_on(struct dapl_cno *cno, const struct timespec *deadline)
+{
+	unsigned seen = cno->futex;
+	struct cno_sleep sleep = { cno, cno->channel };
 	volatile int error = 0;
 
-	pthread_cleanup_push(on_cancel, cno);
+	cno->sleepers++;
+	dapl_unlock(&cno->lock);
+	if (sleep.channel)
+		dapl_channel_depend(sleep.channel, true);
+
+	pthread_cleanup_push(on_cancel, &sleep);
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
 	if (syscall(SYS_futex, &cno->futex, FUTEX_WAIT_BITSET_PRIVATE, seen, deadline, NULL,
 		    FUTEX_BITSET_MATCH_ANY))
 		error = errno;
 	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
 	pthread_cleanup_pop(0);
+	end_sleep(&sleep);
 	return error;
+}
+
+/* Unlocks the CNO to poll, for about as long as a wake-up costs. */
+static void spin(struct dapl_cno *cno, DAT_TIMEOUT timeout)
+{
+	struct dapl_channel *channel = cno->channel;
+
+	if (!channel || cno->triggered || cno->closing)
+		return;
+	dapl_unlock(&cno->lock);
+
+	int64_t until = dapl_now() + DAPL_MIN(cno->obj.ia->spin, timeout * DAPL_US);
+
+	for (unsigned polls = 1; !cno->triggered && (polls % 8 || dapl_now() < until); polls++)
+		channel->ops->poll(channel);
+	dapl_lock(&cno->lock);
 }
 
 DAT_RETURN dapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *out)
@@ -188,13 +249,11 @@ DAT_RETURN dapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HAN
 	unsigned dismissals = cno->dismissals;
 	cno->waiters++;
 	cno->waiter = pthread_self();
+	if (timeout)
+		spin(cno, timeout);
 	while (!cno->triggered && !cno->closing && cno->dismissals == dismissals &&
 	       ret == DAT_SUCCESS) {
-		unsigned seen = cno->futex;
-
-		dapl_unlock(&cno->lock);
-		int error = sleep_on(cno, seen, &deadline);
-		dapl_lock(&cno->lock);
+		int error = timeout ? sleep_on(cno, &deadline) : ETIMEDOUT;
 
 		if (error && error != EAGAIN)
 			ret = error == EINTR ? DAT_ERROR(DAT_INTERRUPTED_CALL, DAT_NO_SUBTYPE)
@@ -263,7 +322,8 @@ static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent,
 		return DAPL_NO_MEMORY;
 	dapl_list_init(&cno->ready);
 	cno->agent = agent;
-	cno->fd = fd ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
+	cno->prompt = fd || agent.proxy_agent_func;
+	cno->fd = fd ? dapl_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) : -1;
 	if (fd && cno->fd < 0) {
 		DAT_RETURN ret = dapl_errno_status(errno, "eventfd", DAT_RESOURCE_MEMORY);
 
@@ -325,6 +385,12 @@ DAT_RETURN dapl_cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT 
 	dapl_lock(&cno->lock);
 	cno->agent = agent;
 	dapl_unlock(&cno->lock);
+	if (agent.proxy_agent_func && !cno->prompt) {
+		dapl_ia_lock(cno->obj.ia);
+		cno->prompt = true;
+		set_subscribed(cno, cno->evds);
+		dapl_ia_unlock(cno->obj.ia);
+	}
 	return DAT_SUCCESS;
 }
 
@@ -359,6 +425,7 @@ DAT_RETURN dapl_cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE *out)
 		return DAPL_BAD_HANDLE(CNO);
 	if (!out)
 		return DAPL_BAD_ARG(2);
+	dapl_catch_up(cno->obj.ia, NULL);
 	dapl_lock(&cno->lock);
 	*out = cno->last;
 	dapl_unlock(&cno->lock);

@@ -16,16 +16,24 @@ struct dapl_cno {
 	struct dapl_object obj;
 	int evds; /* under the IA's lock */
 	int fd;
+	/*
+	 * Without a device, a waiter polls this channel before it sleeps. So only a CNO that has
+	 * had a descriptor or an agent is `prompt`, and needs the service thread to be.
+	 */
+	_Atomic(struct dapl_channel *) channel;
+	atomic_bool prompt;
+	bool subscribed; /* to that channel; under the IA's lock */
 	struct dapl_task agent_task;
 
 	struct dapl_lock lock;
 	struct dapl_list ready;
-	bool triggered;
+	atomic_bool triggered;
 	struct dapl_evd *last;
 	DAT_OS_WAIT_PROXY_AGENT agent;
 	unsigned dismissals; /* how often the waiters were told to return with no EVD */
 	bool closing;
 	atomic_int waiters;
+	int sleepers;     /* those of them that need the futex woken */
 	pthread_t waiter; /* the newest, while it waits */
 	atomic_uint futex;
 };

@@ -17,6 +17,7 @@ struct evd_wait {
 	int64_t deadline;
 	int cancel_state; /* the thread's own */
 	bool leads;       /* it sleeps on the channel's descriptor too */
+	bool depends;     /* it has left that to a thread that polls */
 };
 
 /* Whether the wait is over, with an event or without. */
@@ -60,7 +61,7 @@ static DAT_RETURN make_wake_fd(struct dapl_evd *evd)
 	if (evd->wake_fd >= 0)
 		return DAT_SUCCESS;
 
-	int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	int fd = dapl_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 
 	if (fd < 0)
 		return dapl_errno_status(errno, "eventfd", DAT_RESOURCE_MEMORY);
@@ -77,6 +78,14 @@ static void set_waiter(struct dapl_evd *evd, bool present)
 	evd->watched = present || evd->cno;
 }
 
+static void quit_channel(const struct evd_wait *wait)
+{
+	if (wait->depends)
+		wait->evd->channel->dependants--;
+	else if (wait->evd->channel)
+		dapl_channel_quit(wait->evd);
+}
+
 static void on_cancel(void *argument)
 {
 	const struct evd_wait *wait = argument;
@@ -84,8 +93,7 @@ static void on_cancel(void *argument)
 
 	if (wait->leads)
 		dapl_channel_leave(evd->channel, false);
-	if (evd->channel)
-		dapl_channel_quit(evd);
+	quit_channel(wait);
 	dapl_lock(&evd->lock);
 	evd->asleep = false;
 	set_waiter(evd, false);
@@ -114,7 +122,7 @@ static int sleep_once(struct evd_wait *wait)
 	struct dapl_evd *evd = wait->evd;
 	int error = 0;
 
-	wait->leads = evd->channel && dapl_channel_join(evd);
+	wait->leads = evd->channel && !wait->depends && dapl_channel_join(evd);
 	if (wait->leads)
 		dapl_channel_enter(evd->channel);
 
@@ -142,8 +150,12 @@ static int sleep_once(struct evd_wait *wait)
 		dapl_unlock(&evd->lock);
 	}
 
-	if (wait->leads)
-		dapl_channel_leave(evd->channel, fds[1].revents != 0);
+	if (wait->leads && dapl_channel_leave(evd->channel, fds[1].revents != 0) &&
+	    !check_over(evd)) {
+		dapl_channel_quit(evd);
+		dapl_channel_depend(evd->channel, false);
+		wait->depends = true;
+	}
 	return error;
 }
 
@@ -165,8 +177,7 @@ static DAT_RETURN sleep_until_over(struct dapl_evd *evd, int64_t deadline)
 		else if (dapl_now() >= deadline)
 			ret = dapl_evd_failure(evd, DAT_TIMEOUT_EXPIRED);
 	}
-	if (evd->channel)
-		dapl_channel_quit(evd);
+	quit_channel(&wait);
 	pthread_setcancelstate(wait.cancel_state, NULL);
 	return ret;
 }

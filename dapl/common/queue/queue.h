@@ -197,7 +197,13 @@ bool dapl_channel_join(struct dapl_evd *evd);
 void dapl_channel_quit(struct dapl_evd *evd);
 /* The leader brackets each sleep on channel->watch.fd with these. */
 void dapl_channel_enter(struct dapl_channel *channel);
-void dapl_channel_leave(struct dapl_channel *channel, bool readable);
+/* Returns whether another thread is polling the channel. */
+bool dapl_channel_leave(struct dapl_channel *channel, bool readable);
+/*
+ * Adds a dependant, who later decrements channel->dependants. If the polls so far were its own, the
+ * service thread takes over at once.
+ */
+void dapl_channel_depend(struct dapl_channel *channel, bool after_polling);
 
 /* counters.c */
 
