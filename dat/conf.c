@@ -120,7 +120,7 @@ static bool port_is_loose(const struct fields *fields)
 	       !last[strspn(last, DIGITS)];
 }
 
-/* Words other than "fabric=NAME" and "local=shm" mean nothing to us. */
+/* Words other than "fabric=NAME", "domain=NAME" and "local=shm" mean nothing to us. */
 static void read_platform(char *platform, struct datr_entry *entry)
 {
 	char *rest = NULL;
@@ -129,6 +129,8 @@ static void read_platform(char *platform, struct datr_entry *entry)
 	     word = strtok_r(NULL, BLANKS, &rest)) {
 		if (!entry->fabric && starts_with(word, DATR_FABRIC_WORD))
 			entry->fabric = word + strlen(DATR_FABRIC_WORD);
+		if (!entry->domain && starts_with(word, DATR_DOMAIN_WORD))
+			entry->domain = word + strlen(DATR_DOMAIN_WORD);
 		entry->local_shm |= strcasecmp(word, DATR_LOCAL_SHM_WORD) == 0;
 	}
 }

@@ -6,6 +6,7 @@
 #include "base/util.h"
 
 #define DATR_FABRIC_WORD "fabric="
+#define DATR_DOMAIN_WORD "domain="
 #define DATR_LOCAL_SHM_WORD "local=shm"
 
 /* One line of dat.conf, or one discovered adapter. */
@@ -14,6 +15,7 @@ struct datr_entry {
 	const char *library;
 	const char *params;
 	const char *fabric; /* the NAME of a "fabric=NAME" in the platform string, or NULL */
+	const char *domain; /* likewise for "domain=NAME" */
 	const char *fault;  /* why the line is bad; then only `path` and `line` are valid */
 	const char *path;   /* the file that holds the line, or NULL if discovered */
 	unsigned line;      /* 0 if discovered */

@@ -268,10 +268,12 @@ static char *params_of(const struct datr_entry *entry)
 {
 	bool ofi = datr_library_same(entry->library, DATR_LIBRARY_OFI);
 	const char *fabric = ofi ? entry->fabric : NULL;
+	const char *domain = fabric ? entry->domain : NULL;
 	char *params;
 
-	if (asprintf(&params, "%s%s%s%s%s", entry->params, fabric ? " " DATR_FABRIC_WORD : "",
-		     fabric ? fabric : "", ofi && entry->local_shm ? " " DATR_LOCAL_SHM_WORD : "",
+	if (asprintf(&params, "%s%s%s%s%s%s%s", entry->params, fabric ? " " DATR_FABRIC_WORD : "",
+		     fabric ? fabric : "", domain ? " " DATR_DOMAIN_WORD : "", domain ? domain : "",
+		     ofi && entry->local_shm ? " " DATR_LOCAL_SHM_WORD : "",
 		     entry->any_address ? " listen=any" : "") < 0)
 		return NULL;
 	return params;

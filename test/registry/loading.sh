@@ -87,12 +87,12 @@ like "a long list is cut" "$(<errors)" "name1, name2, .* and [0-9]+ more "
 
 cp "$MOCK" libdaplofi.so.2
 cat >dat.conf <<END
-fabric u2.0 threadsafe default $work/libdaplofi.so.2 dapl.2.0 "show 0" "old=1 fabric=tcp;ofi_rxm more"
-plain u2.0 threadsafe default $work/libdaplofi.so.2 dapl.2.0 "show 0" "driver_name=x Local=SHM"
+fabric u2.0 threadsafe default $work/libdaplofi.so.2 dapl.2.0 "show 0" "old=1 domain=lo fabric=tcp;ofi_rxm more"
+plain u2.0 threadsafe default $work/libdaplofi.so.2 dapl.2.0 "show 0" "driver_name=x domain=lo Local=SHM"
 other u2.0 threadsafe default $MOCK dapl.2.0 "show 0" "fabric=efa local=shm"
 END
 same "platform strings" "$(run open=fabric open=plain open=other)" \
-	"[show 0 fabric=tcp;ofi_rxm] [show 0 local=shm] [show 0] ok ok ok"
+	"[show 0 fabric=tcp;ofi_rxm domain=lo] [show 0 local=shm] [show 0] ok ok ok"
 
 same "the installed file" "$(DAT_OVERRIDE=$SOURCE/dat/dat.conf run list && cat errors)" ofa-v2-ib0
 "$BUILD/test/registry/fuzz_conf" "$SOURCE/test/registry/corpus/conf"
