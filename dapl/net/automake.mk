@@ -4,8 +4,8 @@ libdaplsoft_la_SOURCES += \
 	%D%/stream.c %D%/stream.h \
 	%D%/tcp.c %D%/tcp.h
 
-#if HAVE_FABRIC
-#include dapl/net/fabric/automake.mk
-#libdaplsoft_la_CFLAGS += -DNET_HAVE_FABRIC
-#libdaplsoft_la_LIBADD += libdaplfabriclink.la
-#endif
+if HAVE_FABRIC
+include dapl/net/fabric/automake.mk
+libdaplsoft_la_CFLAGS += -DNET_HAVE_FABRIC
+libdaplsoft_la_LIBADD += libdaplfabriclink.la
+endif

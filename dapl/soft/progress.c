@@ -16,6 +16,7 @@
 
 #ifndef NET_HAVE_FABRIC
 #define fabric_poll(fabric, wait, owners, max) 0
+#define fabric_is_reentered(fabric) false
 #define fabric_arm(fabric) ((void)0)
 #define fabric_fd(fabric) (-1)
 #endif
@@ -262,7 +263,7 @@ void soft_catch_up(struct dapl_ia *core, struct dapl_ep *ep)
 	struct soft_ia *ia = soft_ia(core);
 	struct soft_conn *conn = ep ? soft_ep(ep)->conn : NULL;
 
-	if (ep && !ep->datagram && !conn)
+	if ((ep && !ep->datagram && !conn) || (ia->fabric && fabric_is_reentered(ia->fabric)))
 		return;
 	soft_harvest(ia);
 	if (!conn) {

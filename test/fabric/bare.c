@@ -10,7 +10,6 @@
 #include <linux/capability.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_tagged.h>
-#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,9 +22,6 @@
 
 enum {
 	MAX_DESCRIPTOR = 256,
-	LONG_MESSAGE = 64 << 20,
-	MEDIUM_MESSAGE = 128 << 10, /* the longest that rxm sends in segments */
-	MEDIUM_COUNT = 100,         /* more than a socket holds */
 };
 
 struct end {
@@ -55,15 +51,17 @@ static void open_end(struct end *end)
 	struct fi_info *hints = fi_allocinfo(), *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
+	const char *source = getenv("BARE_ADDRESS") ?: "127.0.0.1";
 
-	hints->caps = FI_MSG | FI_TAGGED;
+	hints->caps = FI_MSG | FI_TAGGED | FI_REMOTE_COMM;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	hints->fabric_attr->prov_name = strdup(provider);
-	MUST(fi_getinfo(FI_VERSION(1, 17), getenv("BARE_ADDRESS") ?: "127.0.0.1", NULL, FI_SOURCE,
-			hints, &info));
+	if (!strcmp(provider, "efa") || !strcmp(provider, "psm2"))
+		source = NULL; /* their addresses are not IP's */
+	MUST(fi_getinfo(FI_VERSION(1, 17), source, NULL, source ? FI_SOURCE : 0, hints, &info));
 	MUST(fi_fabric(info->fabric_attr, &fabric, NULL));
 	MUST(fi_domain(fabric, info, &domain, NULL));
 	MUST(fi_cq_open(domain, &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_CONTEXT }, &end->cq,
@@ -154,24 +152,6 @@ static bool shows_descriptors_for_peers(void)
 	return count_descriptors(false) > before;
 }
 
-/* A receive that has begun to fill cannot be cancelled while its sender stands still. */
-static bool shows_uncancellable_receive(void)
-{
-	char *from = malloc(LONG_MESSAGE), *to = calloc(1, LONG_MESSAGE);
-
-	must(from && to, "malloc");
-	memset(from, 1, LONG_MESSAGE);
-	send_byte();
-	start_message(from, to, LONG_MESSAGE);
-	RUN_UNTIL(*(volatile char *)to, 30);
-	must(*to && !receiver.completions, "stopping in mid-message");
-
-	fi_cancel(&receiver.ep->fid, &receive_context);
-	for (time_t end = time(NULL) + 1; time(NULL) <= end;)
-		progress(&receiver);
-	return !receiver.completions && !receiver.errors; // NOLINT(clang-analyzer-unix.Malloc)
-}
-
 static void open_receiver(void)
 {
 	receiver = (struct end){ 0 };
@@ -251,30 +231,6 @@ static bool shows_pinned_buffers(void)
 	return new_ends_fail();
 }
 
-static void on_crash(int signal)
-{
-	(void)signal;
-	_exit(0);
-}
-
-/* The receiver crashes if its peer's endpoint closes in the middle of a message. */
-static bool shows_crash_on_partial_message(void)
-{
-	static char from[MEDIUM_MESSAGE];
-	static struct fi_context2 contexts[MEDIUM_COUNT];
-
-	send_byte();
-	for (int i = 0; i < MEDIUM_COUNT; i++)
-		if (fi_tsend(sender.ep, from, sizeof(from), NULL, sender.peer, 1, &contexts[i]))
-			break;
-	MUST(fi_close(&sender.ep->fid));
-
-	signal(SIGSEGV, on_crash);
-	for (time_t end = time(NULL) + 1; time(NULL) <= end;)
-		progress(&receiver);
-	return false;
-}
-
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -283,11 +239,9 @@ int main(int argc, char **argv)
 	} limits[] = {
 		{ "inherited-descriptors", shows_inherited_descriptors },
 		{ "descriptors-for-peers", shows_descriptors_for_peers },
-		{ "uncancellable-receive", shows_uncancellable_receive },
 		{ "silent-memory-shortage", shows_silent_memory_shortage },
 		{ "useless-after-fork", shows_useless_after_fork },
 		{ "pinned-buffers", shows_pinned_buffers },
-		{ "crash-on-partial-message", shows_crash_on_partial_message },
 	};
 
 	for (size_t i = 0; argc == 3 && i < sizeof(limits) / sizeof(*limits); i++) {

@@ -14,15 +14,53 @@ strict() {
 		LD_LIBRARY_PATH=$BUILD/test/fabric/strict/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "${@:2}"
 }
 
+# The rest of these need namespaces of their own, which `suites` makes.
+
+# on_psm2 COMMAND...: runs it on libfabric's real psm2 provider, and libpsm2's shared memory.
+on_psm2() {
+	PSM2_DEVICES=self,shm PSM2_ADDR_FMT=1 LD_PRELOAD=$BUILD/test/fabric/mock/.libs/psm2.so "$@"
+}
+
+# on_efa COMMAND...: runs it on the real efa provider in $LIBFABRIC_PREFIX, above two mock cards.
+on_efa() {
+	local sys=/sys/bus/pci/devices card
+	if [[ ! -e $sys/efa ]]; then
+		mount -t tmpfs none $sys
+		mkdir -p $sys/{efa,class/infiniband_verbs}
+		echo 6 >$sys/class/infiniband_verbs/abi_version
+		for card in 0 1; do
+			mkdir -p $sys/0000:00:0$card.0 $sys/class/infiniband/efa$card
+			ln -s $sys/efa $sys/0000:00:0$card.0/driver
+			ln -s $sys/0000:00:0$card.0 $sys/class/infiniband/efa$card/device
+		done
+	fi
+	SYSFS_PATH=$sys LD_PRELOAD=$BUILD/test/fabric/mock/.libs/efa.so on_newest "$@"
+}
+
+# with_few_ports COMMAND...: runs it where new endpoints soon get the ports of old ones.
+with_few_ports() {
+	unshare --net sh -ec 'ip link set lo up; sysctl -qw net.ipv4.ip_local_port_range="40000 40007"; exec "$@"' - "$@"
+}
+
+# on_newest COMMAND...: runs it on the libfabric in $LIBFABRIC_PREFIX.
+on_newest() {
+	STRICT_LIBFABRIC=$LIBFABRIC_PREFIX/lib/libfabric.so.1 \
+		LD_LIBRARY_PATH=$LIBFABRIC_PREFIX/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$@"
+}
+
 # use_lab_fabric NAME: in a lab job, makes `fabric` the adapter for that provider on the lab's link.
 use_lab_fabric() {
 	DAT_OVERRIDE=$SHARE/dat$NODE.conf
 	echo "fabric u2.0 threadsafe default libdaplofi.so.2 dapl.2.0 \"$NETDEV 0\" \"fabric=$1\"" >"$DAT_OVERRIDE"
 }
 
+provider_of() {
+	sed -n "s/^$1 .*\"fabric=\(.*\)\"/\1/p" "$DAT_OVERRIDE"
+}
+
 # shows IA LIMIT: whether libfabric, on its own, shows that limit on the adapter's provider.
 shows() {
-	"$BUILD/test/fabric/bare" "$(sed -n "s/^$1 .*\"fabric=\(.*\)\"/\1/p" "$DAT_OVERRIDE")" "$2"
+	"$BUILD/test/fabric/bare" "$(provider_of "$1")" "$2"
 }
 
 # excuse IA LIMIT TEST: adds the test to $except if libfabric shows that limit.
@@ -44,13 +82,8 @@ run_conformance() {
 	local except=()
 	excuse_fork "$1"
 	if [[ ${2-} ]]; then
-		excuse "$1" uncancellable-receive waiting_for_a_stopped_peer_holds_up_no_other_call
 		excuse "$1" silent-memory-shortage a_limit_on_address_space_is_met_or_named
 		excuse "$1" descriptors-for-peers a_peer_costs_a_mebibyte_of_address_space_and_one_descriptor
-		if shows "$1" crash-on-partial-message; then
-			echo "$1: setting FI_OFI_RXM_SAR_LIMIT=0, because libfabric shows crash-on-partial-message"
-			local -x FI_OFI_RXM_SAR_LIMIT=0
-		fi
 	fi
 	"$BUILD/test/conformance/conformance" --light "${except[@]}" "${@:2}" "$1"
 }

@@ -1,10 +1,12 @@
 # shellcheck shell=bash
-# The link alone, with every demand of the real fabrics forced on a software provider.
+# The streams alone, with the habits of the real fabrics forced on a software provider.
 set -eu
 # shellcheck source=test/fabric/common.bash
 . "$SOURCE/test/fabric/common.bash"
-link=$BUILD/test/fabric/link
+streams=("$BUILD/test/fabric/streams" 'tcp;ofi_rxm')
 
-strict local,endpoint,context,prefix,unordered,again,no-descriptor,intrusive "$link" 'tcp;ofi_rxm'
-strict local,provider-keys,addresses,unordered,small,no-wait "$link" 'tcp;ofi_rxm' traffic
-strict context,silent "$link" 'tcp;ofi_rxm' traffic
+strict context,unordered,again,short-queue,no-descriptor,intrusive "${streams[@]}" 'open traffic fates'
+strict unordered,no-wait "${streams[@]}" traffic
+strict silent "${streams[@]}" traffic
+strict unreachable "${streams[@]}" unreachable
+strict layered "${streams[@]}" layered

@@ -1,338 +1,242 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The fabric link carries all the channels of an adapter through one FI_EP_RDM endpoint, in the
- * messages of wire.h.
+ * All the streams of a fabric share one FI_EP_RDM endpoint. A stream is cut into messages, which
+ * are numbered because they may arrive in any order. A sender may be FABRIC_WINDOW messages ahead
+ * of the reader. Every message says how far its sender has read; one with no bytes, a credit, says
+ * only that.
  *
- * The engine's one lock guards everything here and every call into libfabric. Thread cancellation
- * is disabled around those calls. Progress has two phases. fabric_reap() reads completions, updates
- * the link's own state and puts channels on the ready list. fabric_deliver() then calls the engine
- * for each of them. Because the first phase never calls the engine, stop() can run it from inside a
- * callback while it waits for libfabric to release the consumer's memory.
+ * What libfabric holds names a stream by its id and never points to it, so a stream can be freed at
+ * any time. The fabric's lock guards everything here, and every call into libfabric.
  */
 #ifndef FABRIC_FABRIC_H
 #define FABRIC_FABRIC_H
 
 #include "base/list.h"
+#include "base/lock.h"
 #include "net/fabric/library.h"
-#include "net/fabric/wire.h"
-#include "net/link.h"
+#include "net/fabric/stream.h"
 
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
 enum {
-	FABRIC_RING = FABRIC_WINDOW + 1,
-	FABRIC_BUCKETS = 512,
-	FABRIC_MAX_PREFIX = 1024,
+	/* With its header. rxm cuts up a longer one, and crashes if the sender then dies. */
+	FABRIC_MESSAGE_SIZE = 16384,
+	FABRIC_WINDOW = 32,
+	FABRIC_STREAM_SENDS = 16, /* the most buffers that a stream sends from at once */
+	FABRIC_PEER_SENDS = 64,   /* the most of the provider's send queue that one peer may fill */
+	FABRIC_RECEIVES = 128,    /* kept posted, for all streams together */
+	FABRIC_MAX_ADDRESS = 232,
+	FABRIC_BUCKETS = 1024,
 };
 
-enum fabric_operation_type {
-	FABRIC_OP_SEND,
-	FABRIC_OP_RECEIVE,
-	FABRIC_OP_SEND_PIECE,
-	FABRIC_OP_RECEIVE_PIECE,
+/* On the wire, numbers are little-endian. The handshake's version covers these two layouts. */
+struct fabric_header {
+	uint64_t stream; /* the receiver's id for it */
+	uint32_t sequence;
+	uint32_t ack; /* the first message that has not been read */
 };
 
-/* The context of anything that is posted to libfabric. */
-struct fabric_operation {
-	struct fi_context2 context; /* first; the provider's own under FI_CONTEXT or FI_CONTEXT2 */
-	enum fabric_operation_type type;
-	struct fabric_channel *channel; /* NULL in an untagged receive */
-};
-
-/* Buffers are mapped and registered a slab at a time, and are kept until the link closes. */
-struct fabric_slab {
-	struct dapl_list link;
-	size_t size;
-	struct fid_mr *mr;
-	void *descriptor;
-};
-
-/* Room for one untagged message. The provider's prefix, if any, lies just before `header`. */
-struct fabric_buffer {
-	struct fabric_operation operation;
-	struct dapl_list link; /* in the free list, the posted list or a backlog */
-	struct fabric_slab *slab;
-	struct fabric_header *header;
-	uint32_t size;   /* of the message, with its header */
-	uint32_t offset; /* how much of a received message has been consumed */
-};
-
-/* An entry in the address vector, shared by the channels to one endpoint. */
-struct fabric_peer {
-	struct dapl_list bucket_link, idle_link;
-	fi_addr_t handle;
-	unsigned channels;
-	uint32_t incarnation;
+struct fabric_name {
+	uint64_t stream;
+	uint32_t incarnation; /* tells apart the endpoints that have had this address */
+	uint32_t protocol;    /* FI_PROTO_* */
+	uint32_t address_format, address_size;
 	unsigned char address[FABRIC_MAX_ADDRESS];
 };
 
-/* The body that is under way in one direction, and its current piece. */
-struct fabric_transfer {
-	struct fabric_operation operation;
-	const struct net_body *body; /* NULL if there is none */
-	uint32_t remaining;
-	unsigned segment;
-	size_t offset; /* in that segment */
-	bool done;     /* the engine has yet to be told */
+_Static_assert(sizeof(struct fabric_name) == sizeof(struct fabric_stream_name), "no padding");
 
-	bool due;    /* a piece should be posted as soon as the provider takes it */
-	bool posted; /* libfabric has the piece */
-	uint32_t tag, size;
-	bool cleared; /* sender: `clearance` has arrived and has not been used */
-	struct fabric_clearance clearance;
-	struct iovec iov[2]; /* the prefix and the piece; FI_ASYNC_IOV needs them to last */
-	void *descriptors[2];
-	struct fid_mr *mr;
-	struct fabric_buffer *prefix;
-	struct dapl_list sending_link;
+/* Room for one message. */
+struct fabric_buffer {
+	struct fi_context2 context; /* first; the provider's own while the buffer is posted */
+	struct dapl_list link;      /* in the pool, or in a peer's backlog */
+	struct fabric_header *header;
+	uint32_t size; /* with the header */
+
+	struct fabric_peer *peer; /* of a send; NULL in a receive */
+	uint64_t stream;          /* of a send: our id for it */
+	uint64_t turn;            /* of a receive: how many were posted before it */
+	uint32_t offset;          /* of a receive: how much has been read */
 };
 
-enum fabric_channel_state {
-	FABRIC_OPENED,  /* keeps what arrives */
-	FABRIC_STARTED, /* the only state in which the engine is called */
-	FABRIC_STOPPED, /* sends what it had taken */
-	FABRIC_CLOSED,  /* the engine has let go; it is freed when libfabric has too */
+/* Another endpoint. It lasts as long as the fabric. */
+struct fabric_peer {
+	struct fabric_peer *next; /* in its bucket */
+	struct fabric_name name;
+	fi_addr_t handle; /* FI_ADDR_NOTAVAIL unless it is in the address vector */
+	unsigned streams, sends_posted;
+	struct dapl_list backlog;    /* sends that the provider has not taken yet */
+	struct dapl_list retry_link; /* linked while the provider refuses the first of them */
 };
 
-struct fabric_channel {
-	struct net_channel base;
-	struct fabric_link *link;
-	enum fabric_channel_state state;
+struct fabric_stream {
+	struct fabric *fabric;
+	void *owner;
 	uint64_t id, peer_id;
-	struct fabric_peer *peer;
-	int socket;
-	uint32_t max_message_size; /* the lesser of the two providers' */
-	int error;                 /* a positive FI_E* code, once the channel has failed */
+	struct fabric_peer *peer; /* NULL until it is joined */
+	int error;                /* an errno, once it has failed */
+	bool heard;               /* a message has arrived */
+	struct dapl_list bucket_link, news_link;
 
-	/* Output. */
-	uint16_t sent, acked;
-	bool used;    /* a message has been sent, so the peer needs to hear of the end */
-	bool blocked; /* the engine awaits net_channel_writable() */
-	unsigned sends_posted;
-	struct dapl_list backlog; /* messages that the provider has not taken yet */
-	struct iovec last_iov;    /* of CLOSE or ABORT; FI_ASYNC_IOV needs it to last */
+	uint32_t sent, acked;
+	unsigned sends; /* posted, or in the backlog */
+	bool blocked;   /* the last write was short */
 
-	/* Input. */
-	uint16_t consumed, credited;
-	bool peer_closed;
-	struct fabric_buffer *ring[FABRIC_RING]; /* by sequence number */
-
-	struct fabric_transfer tx, rx;
-	bool piece_moved;
-	int64_t deadline; /* when a closed channel gives up on what is unfinished */
-
-	struct dapl_list bucket_link, ready_link, retry_link, closed_link;
+	uint32_t read, credited;
+	struct fabric_buffer *arrived[FABRIC_WINDOW]; /* by sequence number */
 };
 
-/* How threads sleep until there is work; see wait.c. */
-struct fabric_wait {
-	int cq_fd; /* -1 if the provider has none that we can use */
-	int event_fd, timer_fd;
-	bool armed, signalled, timer_running;
-	bool active; /* there has been traffic since the last arm */
-	int64_t last_active;
-};
-
+/* What we must know of a provider, and libfabric's attributes do not say. */
 struct fabric_quirks {
+	uint32_t packet_size; /* if not 0, a longer message can be left half delivered */
+	unsigned peer_sends;  /* if not 0, more at once can stall its connection for good */
+	bool native;          /* it has RDM endpoints, so a layer above it means that they failed */
 	bool silent_descriptor; /* traffic makes it readable only while a thread is in libfabric */
+	bool connects_in_send; /* and waits there for the peer to poll, as it does when it closes */
+	bool needs_event_queue; /* or else it aborts on an error that belongs to no operation */
+	bool hides_refusals;    /* each takes up a poll, and delays the completions behind it */
+	bool layers_shm;        /* local peers share a queue, which one that dies can leave stuck */
 	bool defers_sends;      /* a send does not leave until the completion queue is read */
 	bool keeps_device;      /* open until the process ends, and useless to a forked child */
 	bool pins_buffers;      /* its own count against RLIMIT_MEMLOCK */
 };
 
-struct fabric_link {
-	struct net_link base;
+struct fabric {
+	struct dapl_lock lock;
+	atomic_uint lock_waiters;
 
 	const struct fabric_library *library;
-	struct fi_info *info;
-	struct fid_fabric *fabric;
-	struct fid_domain *domain;
+	struct fi_info *offers, *info; /* all that libfabric offered, and our choice among them */
 	struct fabric_quirks quirks;
-	size_t prefix_size, inject_size;
-	uint32_t max_message_size;
-	uint64_t next_key;
-
-	/* The endpoint, which is NULL from a reset until the next channel opens. */
-	struct fid_ep *ep;
+	struct fid_fabric *network;
+	struct fid_domain *domain;
+	struct fid_eq *eq; /* NULL unless the provider needs one */
 	struct fid_cq *cq;
 	struct fid_av *av;
-	unsigned receives_posted, receives_wanted;
-	uint32_t incarnation;
-	size_t address_size;
-	unsigned char address[FABRIC_MAX_ADDRESS];
+	struct fid_ep *ep;
+	struct fabric_name name; /* but for the stream */
+	int error;               /* an errno, once the endpoint itself has failed */
 
-	struct dapl_list slabs, free_buffers, posted_buffers;
-	void *sink; /* where a piece goes if its channel has stopped */
-	uint32_t next_tag, next_channel;
+	struct dapl_list slabs, pool;
+	size_t pool_size;
+	uint64_t receives_posted, receives_matched; /* both only grow */
 
-	struct dapl_list ready;   /* channels with something for the engine */
-	struct dapl_list retry;   /* channels that met -FI_EAGAIN */
-	struct dapl_list closed;  /* oldest first */
-	struct dapl_list sending; /* transfers whose piece libfabric is sending */
-	unsigned open_channels;
-	struct fabric_wait wait;
+	struct dapl_list news, retry;
+	size_t stream_count, sends;
+	size_t local_streams; /* all there have been, but for those joined to another host by psm2
+			       */
+	struct fabric *next_kept; /* see endpoint.c */
+	pid_t pid;
+	uint32_t next_stream;
 
-	struct dapl_list idle_peers; /* oldest first */
-	unsigned idle_peer_count;
-	struct dapl_list peers[FABRIC_BUCKETS], channels[FABRIC_BUCKETS];
+	/* See wait.c. */
+	int epoll_fd, event_fd, timer_fd;
+	int cq_fd; /* -1 if the provider has none that we can use */
+	bool armed, signalled, timer_running;
+	bool active; /* there has been traffic since the last arm */
+	int64_t last_active;
+
+	struct dapl_list streams[FABRIC_BUCKETS];
+	struct fabric_peer *peers[FABRIC_BUCKETS];
 };
 
-static inline struct fabric_link *fabric_link_of(struct net_link *link)
-{
-	return container_of(link, struct fabric_link, base);
-}
-
-static inline struct fabric_channel *fabric_channel_of(struct net_channel *channel)
-{
-	return container_of(channel, struct fabric_channel, base);
-}
-
 /* libfabric's system calls are cancellation points, and a cancelled thread would keep the lock. */
-static inline int fabric_cancel_disable(void)
+static inline struct dapl_cancel fabric_lock(struct fabric *fabric)
 {
-	int state;
+	struct dapl_cancel cancel = dapl_cancel_disable();
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-	return state;
+	pthread_setspecific(fabric->library->inside, fabric);
+	if (unlikely(!dapl_trylock(&fabric->lock))) {
+		fabric->lock_waiters++;
+		dapl_lock_contended(&fabric->lock);
+		fabric->lock_waiters--;
+	}
+	return cancel;
 }
 
-static inline void fabric_cancel_restore(int state)
+static inline void fabric_unlock(struct fabric *fabric, struct dapl_cancel cancel)
 {
-	pthread_setcancelstate(state, NULL);
+	dapl_unlock(&fabric->lock);
+	pthread_setspecific(fabric->library->inside, NULL);
+	dapl_cancel_restore(cancel);
 }
 
-static inline bool fabric_window_open(const struct fabric_channel *channel)
+/* libfabric's codes, of either sign, are errnos but for a few of its own. */
+static inline int fabric_errno(ssize_t code)
 {
-	return (uint16_t)(channel->sent - channel->acked) < FABRIC_WINDOW;
+	return code && labs(code) < FI_ERRNO_OFFSET ? (int)labs(code) : EIO;
 }
 
-static inline void fabric_mark_ready(struct fabric_channel *channel)
+static inline struct fabric_stream *fabric_stream_find(struct fabric *fabric, uint64_t id)
 {
-	if (!dapl_list_linked(&channel->ready_link) && channel->state == FABRIC_STARTED)
-		dapl_list_append(&channel->link->ready, &channel->ready_link);
+	dapl_list_for_each(item, &fabric->streams[id % FABRIC_BUCKETS]) {
+		struct fabric_stream *stream =
+			container_of(item, struct fabric_stream, bucket_link);
+
+		if (stream->id == id)
+			return stream;
+	}
+	return NULL;
 }
 
-static inline void fabric_mark_retry(struct fabric_channel *channel)
+static inline void fabric_stream_announce(struct fabric_stream *stream)
 {
-	if (!dapl_list_linked(&channel->retry_link))
-		dapl_list_append(&channel->link->retry, &channel->retry_link);
+	if (!dapl_list_linked(&stream->news_link))
+		dapl_list_append(&stream->fabric->news, &stream->news_link);
 }
 
-/* Unless noted, a function below that returns an int returns 0 or a negative FI_E* code. */
-
-/* provider.c: finds the provider, and leaves it first in link->info. */
-int fabric_provider_find(struct fabric_link *link, const struct net_link_config *config);
-
-/* endpoint.c. The caller holds a fabric_guard. A failed open leaves nothing to close. */
-int fabric_endpoint_open(struct fabric_link *link);
-void fabric_endpoint_close(struct fabric_link *link);
-
-/* memory.c. Names the process's limits that may explain an FI_ENOMEM. */
-DAT_RETURN fabric_memory_failure(const struct fabric_link *link, const char *call);
-/* Registration does nothing, and gives NULLs, unless the provider demands it. */
-int fabric_register(struct fabric_link *link, void *address, size_t size, uint64_t access,
-		    struct fid_mr **mr, void **descriptor);
-void fabric_deregister(struct fid_mr **mr);
-int fabric_slab_add(struct fabric_link *link);
-int fabric_slabs_register(struct fabric_link *link);
-void fabric_slabs_deregister(struct fabric_link *link);
-void fabric_slabs_free(struct fabric_link *link);
-
-/* Returns NULL if memory has run out. */
-static inline struct fabric_buffer *fabric_buffer_get(struct fabric_link *link)
+static inline void fabric_stream_fail(struct fabric_stream *stream, int error)
 {
-	if (unlikely(dapl_list_empty(&link->free_buffers)) && fabric_slab_add(link))
-		return NULL;
-	return container_of(dapl_list_pop(&link->free_buffers), struct fabric_buffer, link);
+	if (!stream->error)
+		stream->error = error;
+	fabric_stream_announce(stream);
 }
 
-/* It goes to the front of the list, so that the next user finds it in the cache. */
-static inline void fabric_buffer_put(struct fabric_link *link, struct fabric_buffer *buffer)
+static inline bool fabric_stream_has_room(const struct fabric_stream *stream)
 {
-	dapl_list_remove(&buffer->link);
-	dapl_list_append(link->free_buffers.next, &buffer->link);
+	return stream->sent - stream->acked < FABRIC_WINDOW && stream->sends < FABRIC_STREAM_SENDS;
 }
 
-/* What libfabric is given for a buffer. */
-static inline void *fabric_buffer_start(const struct fabric_link *link,
-					const struct fabric_buffer *buffer)
-{
-	return (char *)buffer->header - link->prefix_size;
-}
+/* Each file below calls only those above it. An int is 0 or a negative FI_E* code. */
 
-/* peer.c. The name has been checked. */
-int fabric_peer_get(struct fabric_link *link, const struct fabric_name *name,
-		    struct fabric_peer **peer);
-void fabric_peer_put(struct fabric_link *link, struct fabric_peer *peer);
-void fabric_peers_free(struct fabric_link *link);
+/* provider.c: sets `offers`, `info` and `quirks`. -FI_ENODATA means that there is no device. */
+int fabric_provider_find(struct fabric *fabric, const struct fabric_config *config);
+/* A NULL matches anything. */
+bool fabric_offer_matches(const struct fi_info *offer, const char *provider, const char *domain);
 
-/* channel.c */
-int fabric_channel_open(struct net_link *base, int socket, struct net_channel **out,
-			struct net_channel_name *name);
-int fabric_channel_start(struct net_channel *base, const struct net_channel_name *peer_name);
-struct fabric_channel *fabric_channel_find(struct fabric_link *link, uint64_t id);
-/* Sends nothing more, and has the engine told. `error` is a positive FI_E* code. */
-void fabric_channel_fail(struct fabric_channel *channel, int error);
-
-/* shutdown.c */
-void fabric_channel_stop(struct net_channel *base);
-void fabric_channel_close(struct net_channel *base);
-/* Frees the closed channels that libfabric has finished with. */
-void fabric_channels_collect(struct fabric_link *link);
-/* An operation of a closed channel has completed, perhaps long after it was given up. */
-void fabric_channel_reconsider(struct fabric_channel *channel);
-/* Gives the last messages a moment to leave, then closes the endpoint and frees the channels. */
-void fabric_shutdown(struct fabric_link *link);
-
-/* send.c */
-size_t fabric_send(struct net_channel *base, const void *bytes, size_t size,
-		   const struct net_body *body);
-void fabric_send_message(struct fabric_channel *channel, enum fabric_message_type type,
-			 const void *payload, size_t size);
-void fabric_send_completed(struct fabric_buffer *buffer, int error);
-void fabric_credit_if_due(struct fabric_channel *channel);
-void fabric_backlog_flush(struct fabric_channel *channel);
-void fabric_backlog_drop(struct fabric_channel *channel);
-
-/* receive.c */
-void fabric_receives_post(struct fabric_link *link);
-void fabric_receive_completed(struct fabric_link *link, struct fabric_buffer *buffer, size_t size);
-void fabric_deliver(struct fabric_channel *channel);
-void fabric_ring_drop(struct fabric_channel *channel);
-
-/* body.c */
-void fabric_body_begin(struct fabric_transfer *transfer, const struct net_body *body);
-void fabric_receive_body(struct net_channel *base, const struct net_body *body);
-/* These two return false if the peer's message has no place here. */
-bool fabric_body_cleared(struct fabric_channel *channel, const struct fabric_clearance *clearance);
-bool fabric_body_skipped(struct fabric_channel *channel);
-/* Posts the pieces that are due. */
-void fabric_pieces_post(struct fabric_channel *channel);
-void fabric_piece_completed(struct fabric_transfer *transfer, size_t size, int error);
-/* libfabric no longer has the piece. */
-void fabric_piece_release(struct fabric_transfer *transfer);
-
-/* progress.c */
-/* Reads the completion queue once, and returns whether anything was in it. */
-bool fabric_reap(struct fabric_link *link);
-bool fabric_poll(struct net_link *base, bool wait);
+/* pool.c. Makes sure of a buffer for everything that so many streams could do. */
+int fabric_pool_reserve(struct fabric *fabric, size_t streams);
+void fabric_pool_free(struct fabric *fabric);
+/* Returns NULL only if a peer has broken the protocol. */
+struct fabric_buffer *fabric_buffer_get(struct fabric *fabric);
+void fabric_buffer_put(struct fabric *fabric, struct fabric_buffer *buffer);
 
 /* wait.c */
-int fabric_wait_open(struct fabric_link *link);
-void fabric_wait_close(struct fabric_link *link);
-/* Starts and stops watching the completion queue's descriptor. */
-int fabric_wait_attach(struct fabric_link *link);
-void fabric_wait_detach(struct fabric_link *link);
-void fabric_arm(struct net_link *base);
-void fabric_wake(struct fabric_link *link);
-
+int fabric_wait_open(struct fabric *fabric);
+void fabric_wait_close(struct fabric *fabric);
 /* Follows any traffic, which may leave work that the provider's descriptor does not announce. */
-static inline void fabric_note_activity(struct fabric_link *link)
-{
-	link->wait.active = true;
-	if (unlikely(link->wait.armed))
-		fabric_wake(link);
-}
+void fabric_note_activity(struct fabric *fabric);
+
+/* psm2.c. These do nothing on any other provider. */
+bool fabric_psm2_shares_memory(const struct fabric *fabric, const struct fabric_name *peer);
+int fabric_psm2_connect(const struct fabric *fabric, const struct fabric_name *peer);
+
+/* peer.c. The peer that is found may have no handle until it has been heard. */
+int fabric_peer_find(struct fabric *fabric, const struct fabric_name *name,
+		     struct fabric_peer **peer);
+int fabric_peer_insert(struct fabric *fabric, struct fabric_peer *peer);
+void fabric_peers_free(struct fabric *fabric);
+
+/* send.c. Sends a buffer that holds `size` bytes after its header. */
+void fabric_send(struct fabric_stream *stream, struct fabric_buffer *buffer, size_t size);
+void fabric_send_credit(struct fabric_stream *stream);
+/* Does what has become possible now that the stream has heard, read, or more room. */
+void fabric_send_resume(struct fabric_stream *stream);
+void fabric_send_completed(struct fabric *fabric, struct fabric_buffer *buffer, int error);
+void fabric_backlog_post(struct fabric *fabric, struct fabric_peer *peer);
+
+/* progress.c. Reads the completion queue once, and returns whether anything was in it. */
+bool fabric_progress(struct fabric *fabric);
 
 #endif

@@ -61,12 +61,13 @@ static void load(void)
 	/* These symbol versions are those of 1.17, and later releases keep them. */
 	__typeof__(fi_version) *version = dlvsym(handle, "fi_version", "FABRIC_1.0");
 
+	library.handle = handle;
 	library.getinfo = dlvsym(handle, "fi_getinfo", "FABRIC_1.3");
 	library.freeinfo = dlvsym(handle, "fi_freeinfo", "FABRIC_1.3");
 	library.fabric = dlvsym(handle, "fi_fabric", "FABRIC_1.1");
 	library.strerror = dlvsym(handle, "fi_strerror", "FABRIC_1.0");
 	loaded = version && version() >= OLDEST_API && library.getinfo && library.freeinfo &&
-		 library.fabric && library.strerror;
+		 library.fabric && library.strerror && !pthread_key_create(&library.inside, NULL);
 	if (loaded)
 		library.api = DAPL_MIN(version(), NEWEST_API);
 	else

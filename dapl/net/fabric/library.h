@@ -15,7 +15,9 @@
 #include <signal.h>
 
 struct fabric_library {
-	uint32_t api; /* the version of the interface to ask for */
+	void *handle;
+	pthread_key_t inside; /* not NULL while the thread holds a fabric's lock */
+	uint32_t api;         /* the version of the interface to ask for */
 	__typeof__(fi_getinfo) *getinfo;
 	__typeof__(fi_freeinfo) *freeinfo;
 	__typeof__(fi_fabric) *fabric;

@@ -1,111 +1,93 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The address vector. An entry outlives its last channel, because removing it makes some providers
- * drop their connection to the peer, which may be starting another channel at that moment. Only the
- * entries that have been idle longest are removed, to bound the memory of a long-lived server.
+ * The address vector. Providers keep sequence numbers for each peer, and a peer that came back
+ * would still have its own. So an entry is removed only when another endpoint has taken over the
+ * address.
  */
+#include "base/log.h"
 #include "net/fabric/fabric.h"
 
-#include <stdlib.h>
+#include <endian.h>
 #include <string.h>
 
-enum {
-	MAX_IDLE_PEERS = 256
-};
+int fabric_peer_insert(struct fabric *fabric, struct fabric_peer *peer)
+{
+	fi_addr_t handle = FI_ADDR_NOTAVAIL;
+	int result = fabric_psm2_connect(fabric, &peer->name)
+			     ?: fi_av_insert(fabric->av, peer->name.address, 1, &handle, 0, NULL);
 
-static struct dapl_list *bucket_of(struct fabric_link *link, const unsigned char *address)
+	if (result != 1)
+		return result ?: -FI_EHOSTUNREACH;
+	peer->handle = handle;
+	return 0;
+}
+
+static struct fabric_peer **bucket_of(struct fabric *fabric, const struct fabric_name *name)
 {
 	size_t hash = 0;
 
-	for (size_t i = 0; i < link->address_size; i++)
-		hash = hash * 31 + address[i];
-	return &link->peers[hash % FABRIC_BUCKETS];
+	for (size_t i = 0; i < le32toh(name->address_size); i++)
+		hash = hash * 31 + name->address[i];
+	return &fabric->peers[hash % FABRIC_BUCKETS];
 }
 
-static struct fabric_peer *find(struct fabric_link *link, const unsigned char *address)
+/* Returns the first peer, from this one on, that has the name's address. */
+static struct fabric_peer *next_at(struct fabric_peer *peer, const struct fabric_name *name)
 {
-	dapl_list_for_each(item, bucket_of(link, address)) {
-		struct fabric_peer *peer = container_of(item, struct fabric_peer, bucket_link);
+	while (peer && memcmp(peer->name.address, name->address, le32toh(name->address_size)) != 0)
+		peer = peer->next;
+	return peer;
+}
 
-		if (!memcmp(peer->address, address, link->address_size))
-			return peer;
+int fabric_peer_find(struct fabric *fabric, const struct fabric_name *name,
+		     struct fabric_peer **out)
+{
+	struct fabric_peer **bucket = bucket_of(fabric, name);
+	struct fabric_peer *earlier = next_at(*bucket, name), *peer = earlier;
+
+	while (peer && peer->name.incarnation != name->incarnation)
+		peer = next_at(peer->next, name);
+	if (!peer) {
+		peer = calloc(1, sizeof(*peer));
+		if (!peer)
+			return -FI_ENOMEM;
+		*peer = (struct fabric_peer){ .next = *bucket,
+					      .name = *name,
+					      .handle = FI_ADDR_NOTAVAIL };
+		dapl_list_init(&peer->backlog);
+		*bucket = peer;
 	}
-	return NULL;
-}
-
-static void remove_idle(struct fabric_link *link, struct fabric_peer *peer)
-{
-	fi_av_remove(link->av, &peer->handle, 1, 0);
-	dapl_list_remove(&peer->bucket_link);
-	dapl_list_remove(&peer->idle_link);
-	link->idle_peer_count--;
-	free(peer);
-}
-
-static int insert(struct fabric_link *link, const struct fabric_name *name,
-		  struct fabric_peer **out)
-{
-	if (link->idle_peer_count >= MAX_IDLE_PEERS)
-		remove_idle(link,
-			    container_of(link->idle_peers.next, struct fabric_peer, idle_link));
-
-	struct fabric_peer *peer = calloc(1, sizeof(*peer));
-
-	if (!peer)
-		return -FI_ENOMEM;
-	memcpy(peer->address, name->address, link->address_size);
-
-	int inserted = fi_av_insert(link->av, peer->address, 1, &peer->handle, 0, NULL);
-
-	if (inserted != 1) {
-		free(peer);
-		return inserted < 0 ? inserted : -FI_EADDRNOTAVAIL;
-	}
-	peer->incarnation = name->incarnation;
-	dapl_list_append(bucket_of(link, peer->address), &peer->bucket_link);
 	*out = peer;
-	return 0;
-}
+	if (peer->handle != FI_ADDR_NOTAVAIL)
+		return 0;
 
-int fabric_peer_get(struct fabric_link *link, const struct fabric_name *name,
-		    struct fabric_peer **peer)
-{
-	struct fabric_peer *known = find(link, name->address);
+	bool reused = earlier && (earlier != peer || next_at(peer->next, name));
 
-	/* A new endpoint has the address of an old one, whose state the provider must forget. */
-	if (known && !known->channels && known->incarnation != name->incarnation) {
-		remove_idle(link, known);
-		known = NULL;
+	if (reused && fabric->info->ep_attr->protocol == FI_PROTO_RXD) {
+		dapl_warn_once(
+			"a new peer has the fabric address of an earlier one, which rxd cannot "
+			"forget; one of the two adapters must be opened again");
+		return -FI_EADDRINUSE;
 	}
-
-	if (!known) {
-		int error = insert(link, name, &known);
-
-		if (error)
-			return error;
-	} else if (!known->channels) {
-		dapl_list_remove(&known->idle_link);
-		link->idle_peer_count--;
+	/*
+	 * libpsm2 crashes if it is told to forget a process with which it shares memory. It does so
+	 * by itself when the new one connects, so the insertion waits until we have heard from
+	 * that.
+	 */
+	if (reused && fabric_psm2_shares_memory(fabric, name))
+		return 0;
+	for (; earlier; earlier = next_at(earlier->next, name)) {
+		if (earlier->handle != FI_ADDR_NOTAVAIL && !earlier->streams) {
+			fi_av_remove(fabric->av, &earlier->handle, 1, 0);
+			earlier->handle = FI_ADDR_NOTAVAIL;
+		}
 	}
-	known->incarnation = name->incarnation;
-	known->channels++;
-	*peer = known;
-	return 0;
+	return fabric_peer_insert(fabric, peer);
 }
 
-void fabric_peer_put(struct fabric_link *link, struct fabric_peer *peer)
-{
-	if (--peer->channels)
-		return;
-	dapl_list_append(&link->idle_peers, &peer->idle_link);
-	link->idle_peer_count++;
-}
-
-void fabric_peers_free(struct fabric_link *link)
+void fabric_peers_free(struct fabric *fabric)
 {
 	for (size_t i = 0; i < FABRIC_BUCKETS; i++)
-		for (struct dapl_list *item; (item = dapl_list_pop(&link->peers[i]));)
-			free(container_of(item, struct fabric_peer, bucket_link));
-	dapl_list_init(&link->idle_peers);
-	link->idle_peer_count = 0;
+		for (struct fabric_peer *peer; (peer = fabric->peers[i]); free(peer))
+			fabric->peers[i] = peer->next;
 }

@@ -1,39 +1,53 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Choosing a libfabric provider and device. We ask for little: untagged and tagged messages, with
- * no ordering (opx has none), one segment each (cxi and opx take no more), and no RMA.
+ * Choosing a libfabric provider and device. We ask for little: untagged messages of one segment, in
+ * any order, from memory that is not registered.
  */
+#include "base/log.h"
 #include "net/fabric/fabric.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 #include <string.h>
 
-/*
- * The modes that cost us nothing. Those about keys, offsets and endpoints apply to memory that is
- * registered for RMA, which ours never is.
- */
-#define FREE_MODES (FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV)
-#define FREE_MR_MODES (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT)
+#define PSM_QUIRKS .native = true, .silent_descriptor = true, .connects_in_send = true
 
-/* What we need to know of some providers, and libfabric's attributes do not say. */
 static const struct {
 	const char *name;
 	struct fabric_quirks quirks;
 } known_providers[] = {
-	{ "efa", { .pins_buffers = true } },
+	{ "cxi", { .native = true } },
+	{ "efa",
+	  { .packet_size = 8192,
+	    .native = true,
+	    .silent_descriptor = true,
+	    .needs_event_queue = true,
+	    .hides_refusals = true,
+	    .layers_shm = true,
+	    .pins_buffers = true } },
+	{ "opx", { .native = true } },
 	{ "psm", { .silent_descriptor = true } },
-	{ "psm2", { .silent_descriptor = true } },
-	{ "psm3", { .silent_descriptor = true } },
-	{ "sockets", { .defers_sends = true } },
+	{ "psm2", { .packet_size = 8000, PSM_QUIRKS } },
+	{ "psm3", { .packet_size = 8000, PSM_QUIRKS } },
+	{ "sockets", { .peer_sends = 3, .defers_sends = true } },
 	{ "verbs;ofi_rxm", { .keeps_device = true, .pins_buffers = true } },
 };
 
-static int query(const struct fabric_link *link, const char *name, const char *source,
-		 bool all_modes, struct fi_info **list)
+static struct fabric_quirks quirks_of(const char *provider)
 {
-	uint64_t mode = FREE_MODES | (all_modes ? FI_MSG_PREFIX : 0);
+	for (size_t i = 0; i < ARRAY_SIZE(known_providers); i++)
+		if (!strcasecmp(provider, known_providers[i].name))
+			return known_providers[i].quirks;
+	return (struct fabric_quirks){ 0 };
+}
+
+/* The modes of registration that are accepted here apply only to memory that we never register. */
+static int query(const struct fabric *fabric, const char *provider, const char *source,
+		 struct fi_info **offers)
+{
+	uint64_t mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV;
 	struct fi_info hints = {
-		.caps = FI_MSG | FI_TAGGED,
+		.caps = FI_MSG,
 		.mode = mode,
 		.tx_attr = &(struct fi_tx_attr){ .mode = mode },
 		.rx_attr = &(struct fi_rx_attr){ .mode = mode },
@@ -43,25 +57,14 @@ static int query(const struct fabric_link *link, const char *name, const char *s
 				.threading = FI_THREAD_DOMAIN,
 				.data_progress = FI_PROGRESS_MANUAL,
 				.resource_mgmt = FI_RM_ENABLED,
-				.mr_mode = FREE_MR_MODES | (all_modes ? FI_MR_LOCAL : 0),
+				.mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
+					   FI_MR_ENDPOINT,
 			},
-		.fabric_attr = &(struct fi_fabric_attr){ .prov_name = (char *)name },
+		.fabric_attr = &(struct fi_fabric_attr){ .prov_name = (char *)provider },
 	};
 
-	return link->library->getinfo(link->library->api, source, NULL, source ? FI_SOURCE : 0,
-				      &hints, list);
-}
-
-/*
- * A provider that is offered FI_MR_LOCAL may take it even if it can do without, and efa then turns
- * off its registration cache. So the costly modes are offered only to one that insists.
- */
-static int find(const struct fabric_link *link, const char *name, const char *source,
-		struct fi_info **list)
-{
-	int error = query(link, name, source, false, list);
-
-	return error == -FI_ENODATA ? query(link, name, source, true, list) : error;
+	return fabric->library->getinfo(fabric->library->api, source, NULL, source ? FI_SOURCE : 0,
+					&hints, offers);
 }
 
 static bool uses_ip(const struct fi_info *info)
@@ -70,57 +73,127 @@ static bool uses_ip(const struct fi_info *info)
 	       info->addr_format == FI_SOCKADDR_IN6;
 }
 
+bool fabric_offer_matches(const struct fi_info *offer, const char *provider, const char *domain)
+{
+	return (!provider || !strcasecmp(offer->fabric_attr->prov_name, provider)) &&
+	       (!domain || !strcmp(offer->domain_attr->name, domain));
+}
+
+/* Returns the first offer, from this one on, that matches. */
+static struct fi_info *next_match(struct fi_info *offer, const char *provider, const char *domain)
+{
+	while (offer && !fabric_offer_matches(offer, provider, domain))
+		offer = offer->next;
+	return offer;
+}
+
 /* A provider with IP addresses should use the adapter's, if it has a device there. */
-static void prefer_adapter_address(struct fabric_link *link, const struct net_link_config *config)
+static void prefer_address(struct fabric *fabric, const struct fabric_config *config)
 {
 	const union dapl_address *address = config->address;
 	char text[INET6_ADDRSTRLEN];
-	struct fi_info *list;
+	struct fi_info *offers;
 
 	if (address->sa.sa_family == AF_INET)
 		inet_ntop(AF_INET, &address->in.sin_addr, text, sizeof(text));
 	else
 		inet_ntop(AF_INET6, &address->in6.sin6_addr, text, sizeof(text));
-	if (find(link, config->fabric, text, &list))
+	if (query(fabric, config->provider, text, &offers))
 		return;
-	link->library->freeinfo(link->info);
-	link->info = list;
+
+	struct fi_info *match =
+		next_match(offers, fabric->info->fabric_attr->prov_name, config->domain);
+
+	fabric->library->freeinfo(match ? fabric->offers : offers);
+	if (match) {
+		fabric->offers = offers;
+		fabric->info = match;
+	}
 }
 
-static int read_limits(struct fabric_link *link)
+static const struct fi_pci_attr *pci_of(const struct fi_info *info)
 {
-	const struct fi_info *info = link->info;
+	const struct fi_bus_attr *bus = info->nic ? info->nic->bus_attr : NULL;
 
-	if ((info->mode | info->tx_attr->mode | info->rx_attr->mode) & FI_MSG_PREFIX)
-		link->prefix_size = info->ep_attr->msg_prefix_size;
-	link->inject_size = info->tx_attr->inject_size;
-	link->max_message_size = DAPL_MIN(info->ep_attr->max_msg_size, FABRIC_PIECE_SIZE);
-
-	/* A prefix needs a segment of its own in front of the consumer's memory. */
-	if (link->prefix_size && (link->prefix_size > FABRIC_MAX_PREFIX ||
-				  info->tx_attr->iov_limit < 2 || info->rx_attr->iov_limit < 2))
-		return -FI_EOPNOTSUPP;
-	/* Addresses in the form of text are those of providers that serve a single host. */
-	if (link->max_message_size < FABRIC_MIN_MESSAGE_SIZE || info->addr_format == FI_ADDR_STR)
-		return -FI_EOPNOTSUPP;
-	return 0;
+	return bus && bus->bus_type == FI_BUS_PCI ? &bus->attr.pci : NULL;
 }
 
-int fabric_provider_find(struct fabric_link *link, const struct net_link_config *config)
+static bool is_on_node(const struct fi_pci_attr *pci, unsigned node)
 {
-	struct fi_info *list;
+	char path[64], text[16] = "";
+
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%04x:%02x:%02x.%x/numa_node",
+		 pci->domain_id, pci->bus_id, pci->device_id, pci->function_id);
+
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		return false;
+
+	bool found = fgets(text, sizeof(text), file) && strtol(text, NULL, 10) == node;
+
+	fclose(file);
+	return found;
+}
+
+/* Takes a card on this thread's NUMA node, or else any. Threads on other cores take other cards. */
+static void prefer_near_card(struct fabric *fabric)
+{
+	struct fi_info *cards[2][64];
+	unsigned counts[2] = { 0, 0 }, cpu = 0, node = 0;
+
+	syscall(SYS_getcpu, &cpu, &node, NULL);
+	for (struct fi_info *offer = fabric->info; offer;
+	     offer = next_match(offer->next, offer->fabric_attr->prov_name, NULL)) {
+		bool near = pci_of(offer) && is_on_node(pci_of(offer), node);
+
+		if (pci_of(offer) && counts[near] < ARRAY_SIZE(cards[near]))
+			cards[near][counts[near]++] = offer;
+	}
+
+	bool near = counts[true];
+
+	if (counts[near])
+		fabric->info = cards[near][cpu % counts[near]];
+}
+
+int fabric_provider_find(struct fabric *fabric, const struct fabric_config *config)
+{
+	const char *exact = quirks_of(config->provider).native ? config->provider : NULL;
+	struct fi_info *offers;
 	/* To libfabric an empty name means any provider, and "^name" any other. */
-	int error = *config->fabric && *config->fabric != '^'
-			    ? find(link, config->fabric, NULL, &list)
+	int error = *config->provider && *config->provider != '^'
+			    ? query(fabric, config->provider, NULL, &offers)
 			    : -FI_ENODATA;
 
 	if (error)
 		return error;
-	link->info = list;
-	if (uses_ip(list))
-		prefer_adapter_address(link, config);
-	for (size_t i = 0; i < ARRAY_SIZE(known_providers); i++)
-		if (!strcmp(link->info->fabric_attr->prov_name, known_providers[i].name))
-			link->quirks = known_providers[i].quirks;
-	return read_limits(link);
+	fabric->offers = offers;
+	fabric->info = next_match(offers, exact, config->domain);
+	if (!fabric->info) {
+		if (next_match(offers, exact, NULL))
+			dapl_log(
+				DAPL_LOG_ERROR,
+				"fabric %s has no domain %s; it has %s, and fi_info lists them all",
+				config->provider, config->domain,
+				next_match(offers, exact, NULL)->domain_attr->name);
+		return -FI_ENODATA;
+	}
+
+	/* A first offer that is no one card, as psm2's, leaves the choice to the provider. */
+	if (uses_ip(fabric->info))
+		prefer_address(fabric, config);
+	else if (!config->domain && pci_of(fabric->info))
+		prefer_near_card(fabric);
+	fabric->quirks = quirks_of(fabric->info->fabric_attr->prov_name);
+	if (fabric->quirks.layers_shm)
+		fabric->info->caps &= ~FI_LOCAL_COMM; /* the card then carries local traffic too */
+	dapl_log(DAPL_LOG_UTIL, "fabric %s, domain %s", fabric->info->fabric_attr->prov_name,
+		 fabric->info->domain_attr->name);
+
+	/* Addresses in the form of text are those of providers that serve a single host. */
+	if (fabric->info->ep_attr->max_msg_size < FABRIC_MESSAGE_SIZE ||
+	    fabric->info->addr_format == FI_ADDR_STR)
+		return -FI_EOPNOTSUPP;
+	return 0;
 }

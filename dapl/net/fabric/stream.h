@@ -42,6 +42,11 @@ void fabric_close(struct fabric *fabric);
  * after a short write. Without `wait` this may do nothing if another thread has the lock.
  */
 unsigned fabric_poll(struct fabric *fabric, bool wait, void **owners, unsigned max);
+/*
+ * Whether this thread is in a call on any fabric. libfabric allocates as it works, and a program's
+ * malloc hook may then free a region. That must make no other call here, nor wait for a connection.
+ */
+bool fabric_is_reentered(const struct fabric *fabric);
 /* A descriptor that does not block, and lasts as long as the fabric. */
 int fabric_fd(const struct fabric *fabric);
 /*

@@ -1,156 +1,129 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Sleeping until there is work. The link's descriptor is an epoll set of three:
+ * Sleeping until there is work. The fabric's descriptor is an epoll set of three:
  *
  *  - The completion queue's descriptor, if the provider has one.
  *  - An eventfd. What fi_trywait() promises ends with the next call that moves data, so a thread
  *    that makes one wakes the sleepers, who then arm again.
- *  - A timer. Without a descriptor it is the only way to notice an arrival. With one, it drives the
- *    retransmissions and connection set-up that providers do only when polled. Its interval grows
- *    with the time since the last traffic, and it stops when there are no channels.
+ *  - A timer. Without a descriptor it is the only way to notice an arrival. With one, it runs while
+ *    sends are unfinished, because providers retry them only when polled.
  */
 #include "net/fabric/fabric.h"
 
-#include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
-/* The timer's bounds when it is all that we have, and when it only backs up a descriptor. */
-#define POLL_MIN (20 * DAPL_US)
-#define POLL_MAX DAPL_MS
-#define BACKUP_MIN (10 * DAPL_MS)
-#define BACKUP_MAX DAPL_SECOND
+/* The longest that a sleeper is late for a message, on a provider that has no descriptor. */
+#define FABRIC_POLL_INTERVAL DAPL_MS
 
-static int watch(const struct fabric_link *link, int fd)
+static int watch(const struct fabric *fabric, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 
-	return fd < 0 || epoll_ctl(link->base.fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+	return fd < 0 || epoll_ctl(fabric->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }
 
-int fabric_wait_open(struct fabric_link *link)
+int fabric_wait_open(struct fabric *fabric)
 {
-	struct fabric_wait *wait = &link->wait;
-
-	link->base.fd = epoll_create1(EPOLL_CLOEXEC);
-	if (link->base.fd < 0)
+	fabric->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (fabric->epoll_fd < 0)
 		return -errno;
-	wait->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	fabric->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
-	int error = watch(link, wait->event_fd);
+	int error = watch(fabric, fabric->event_fd);
 
 	if (error)
 		return error;
-	wait->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	return watch(link, wait->timer_fd);
+	fabric->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	error = watch(fabric, fabric->timer_fd);
+	return error || fabric->cq_fd < 0 ? error : watch(fabric, fabric->cq_fd);
 }
 
-void fabric_wait_close(struct fabric_link *link)
+void fabric_wait_close(struct fabric *fabric)
 {
-	const int fds[] = { link->base.fd, link->wait.event_fd, link->wait.timer_fd };
+	const int fds[] = { fabric->epoll_fd, fabric->event_fd, fabric->timer_fd };
 
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
 		if (fds[i] >= 0)
 			close(fds[i]);
 }
 
-int fabric_wait_attach(struct fabric_link *link)
+int fabric_fd(const struct fabric *fabric)
 {
-	int fd = -1;
-
-	/* opx accepts the request for a descriptor, and then has none to give. */
-	if (fi_control(&link->cq->fid, FI_GETWAIT, &fd) || fd < 0)
-		return 0;
-
-	int error = watch(link, fd);
-
-	if (!error)
-		link->wait.cq_fd = fd;
-	return error;
+	return fabric->epoll_fd;
 }
 
-void fabric_wait_detach(struct fabric_link *link)
+static void wake(struct fabric *fabric)
 {
-	if (link->wait.cq_fd >= 0)
-		epoll_ctl(link->base.fd, EPOLL_CTL_DEL, link->wait.cq_fd, NULL);
-	link->wait.cq_fd = -1;
+	if (!fabric->signalled)
+		dapl_eventfd_set(fabric->event_fd);
+	fabric->signalled = true;
+	fabric->armed = false;
 }
 
-void fabric_wake(struct fabric_link *link)
+void fabric_note_activity(struct fabric *fabric)
 {
-	if (!link->wait.signalled)
-		dapl_eventfd_set(link->wait.event_fd);
-	link->wait.signalled = true;
-	link->wait.armed = false;
+	fabric->active = true;
+	if (unlikely(fabric->armed))
+		wake(fabric);
 }
 
-/* Returns whether the provider allows a sleep. */
-static bool try_wait(struct fabric_link *link)
+static bool may_sleep(struct fabric *fabric)
 {
-	if (link->wait.cq_fd < 0)
+	if (!dapl_list_empty(&fabric->news))
+		return false;
+	if (fabric->cq_fd < 0)
 		return true;
 
-	struct fid *cq = &link->cq->fid;
-	int error = fi_trywait(link->fabric, &cq, 1);
+	struct fid *cq = &fabric->cq->fid;
+	int error = fi_trywait(fabric->network, &cq, 1);
 
-	if (error && error != -FI_EAGAIN)
-		fabric_wait_detach(link);
+	/* A provider that cannot be asked gets the timer instead. */
+	if (error && error != -FI_EAGAIN) {
+		epoll_ctl(fabric->epoll_fd, EPOLL_CTL_DEL, fabric->cq_fd, NULL);
+		fabric->cq_fd = -1;
+	}
 	return !error;
 }
 
-/* Returns 0 if the timer is not needed. */
-static int64_t timer_interval(struct fabric_link *link)
+/* It grows with the time since the last traffic. Returns 0 if the timer is not needed. */
+static int64_t timer_interval(struct fabric *fabric)
 {
-	struct fabric_wait *wait = &link->wait;
 	int64_t now = dapl_now();
 
-	if (wait->active)
-		wait->last_active = now;
-	wait->active = false;
-	if (!link->open_channels && dapl_list_empty(&link->closed))
+	if (fabric->active)
+		fabric->last_active = now;
+	fabric->active = false;
+
+	int64_t half_idle = (now - fabric->last_active) / 2 + 1;
+
+	if (!fabric->stream_count && !(fabric->quirks.connects_in_send && fabric->next_stream))
 		return 0;
-
-	int64_t idle = now - wait->last_active;
-
-	if (wait->cq_fd < 0 || !dapl_list_empty(&link->retry))
-		return DAPL_MIN(DAPL_MAX(idle / 4, POLL_MIN), POLL_MAX);
-	/* A long piece gives no completions as it moves, but its lost packets must be sent again.
-	 */
-	if (!dapl_list_empty(&link->sending))
-		return POLL_MAX;
-	return DAPL_MIN(DAPL_MAX(idle, BACKUP_MIN), BACKUP_MAX);
+	if (fabric->cq_fd < 0)
+		return DAPL_MIN(half_idle, FABRIC_POLL_INTERVAL);
+	return fabric->sends ? DAPL_MAX(half_idle, FABRIC_POLL_INTERVAL) : 0;
 }
 
-static void arm(struct fabric_link *link)
+void fabric_arm(struct fabric *fabric)
 {
-	struct fabric_wait *wait = &link->wait;
+	struct dapl_cancel cancel = fabric_lock(fabric);
 
-	if (link->ep)
-		fabric_receives_post(link);
-	if (!dapl_list_empty(&link->ready) || !try_wait(link)) {
-		fabric_wake(link);
-		return;
+	if (may_sleep(fabric)) {
+		struct itimerspec timer = { 0 };
+		int64_t interval = timer_interval(fabric);
+
+		/* Setting the timer also clears an expiry. */
+		timer.it_value = dapl_timespec(interval);
+		if (interval || fabric->timer_running)
+			timerfd_settime(fabric->timer_fd, 0, &timer, NULL);
+		fabric->timer_running = interval;
+		if (fabric->signalled)
+			dapl_eventfd_clear(fabric->event_fd);
+		fabric->signalled = false;
+		fabric->armed = true;
+	} else {
+		wake(fabric);
 	}
-
-	int64_t interval = timer_interval(link);
-
-	/* Setting the timer also clears an expiry. */
-	if (interval || wait->timer_running)
-		timerfd_settime(wait->timer_fd, 0,
-				&(struct itimerspec){ .it_value = dapl_timespec(interval) }, NULL);
-	wait->timer_running = interval;
-	if (wait->signalled)
-		dapl_eventfd_clear(wait->event_fd);
-	wait->signalled = false;
-	wait->armed = true;
-}
-
-void fabric_arm(struct net_link *base)
-{
-	int cancel_state = fabric_cancel_disable();
-
-	arm(fabric_link_of(base));
-	fabric_cancel_restore(cancel_state);
+	fabric_unlock(fabric, cancel);
 }

@@ -25,8 +25,6 @@ static void take(struct strict_cq *cq, size_t index, struct fi_cq_msg_entry *ent
 
 	if (!operation->receive)
 		entry->len = 12345; /* libfabric defines it only for receives */
-	else if (strict_modes & STRICT_PREFIX)
-		entry->len += STRICT_PREFIX_SIZE;
 	entry->op_context = strict_operation_finish(operation);
 }
 
@@ -37,6 +35,8 @@ static ssize_t read_cq(struct fid_cq *fid, void *buffer, size_t count)
 	bool shuffle = strict_modes & STRICT_UNORDERED;
 	size_t room = STRICT_MAX_HELD - cq->held_count, given = 0;
 
+	if (cq->domain->failed_send)
+		return -FI_EAVAIL;
 	strict_enter(cq->domain);
 
 	ssize_t result = room ? fi_cq_read(cq->real, cq->held + cq->held_count, room) : -FI_EAGAIN;
@@ -57,6 +57,12 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 {
 	struct strict_cq *cq = cq_of(&fid->fid);
 
+	if (cq->domain->failed_send) {
+		entry->op_context = cq->domain->failed_send;
+		entry->err = FI_EHOSTUNREACH;
+		cq->domain->failed_send = NULL;
+		return 1;
+	}
 	strict_enter(cq->domain);
 
 	ssize_t result = fi_cq_readerr(cq->real, entry, flags);
@@ -75,7 +81,8 @@ int strict_cq_trywait(struct fid_fabric *real, struct fid *fid)
 	REQUIRE(!(strict_modes & (STRICT_NO_WAIT | STRICT_NO_DESCRIPTOR)));
 	strict_enter(cq->domain);
 
-	int result = cq->held_count ? -FI_EAGAIN : fi_trywait(real, &inner, 1);
+	int result = cq->held_count || cq->domain->failed_send ? -FI_EAGAIN
+							       : fi_trywait(real, &inner, 1);
 
 	strict_leave(cq->domain);
 	return result;

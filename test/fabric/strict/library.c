@@ -9,9 +9,8 @@
 
 /* In the order of their bits. */
 static const char *const mode_names[] = {
-	"local",  "endpoint",  "provider-keys", "addresses",     "context",
-	"prefix", "unordered", "no-wait",       "no-descriptor", "silent",
-	"again",  "small",     "intrusive",
+	"context", "unordered",   "no-wait",   "no-descriptor", "silent",
+	"again",   "short-queue", "intrusive", "unreachable",   "layered",
 };
 
 unsigned strict_modes;
@@ -29,8 +28,6 @@ struct strict_info {
 	struct fi_info info, *real;
 	struct fi_tx_attr tx;
 	struct fi_rx_attr rx;
-	struct fi_ep_attr ep;
-	struct fi_domain_attr domain;
 	struct fi_fabric_attr fabric;
 };
 
@@ -93,48 +90,26 @@ const char *fi_strerror(int error)
 
 static uint64_t demanded_mode(void)
 {
-	return (strict_modes & STRICT_CONTEXT ? FI_CONTEXT2 : 0) |
-	       (strict_modes & STRICT_PREFIX ? FI_MSG_PREFIX : 0);
-}
-
-static int demanded_mr_mode(void)
-{
-	return (strict_modes & STRICT_LOCAL ? FI_MR_LOCAL : 0) |
-	       (strict_modes & STRICT_ENDPOINT ? FI_MR_ENDPOINT : 0) |
-	       (strict_modes & STRICT_PROVIDER_KEYS ? FI_MR_PROV_KEY : 0) |
-	       (strict_modes & STRICT_ADDRESSES ? FI_MR_VIRT_ADDR | FI_MR_ALLOCATED : 0);
+	return strict_modes & STRICT_CONTEXT ? FI_CONTEXT2 : 0;
 }
 
 static struct fi_info *add_demands(struct fi_info *given)
 {
 	struct strict_info *copy = strict_allocate(sizeof(*copy));
 
-	*copy = (struct strict_info){ *given,
-				      given,
-				      *given->tx_attr,
-				      *given->rx_attr,
-				      *given->ep_attr,
-				      *given->domain_attr,
+	*copy = (struct strict_info){ *given, given, *given->tx_attr, *given->rx_attr,
 				      *given->fabric_attr };
 	copy->info.next = NULL;
 	copy->info.tx_attr = &copy->tx;
 	copy->info.rx_attr = &copy->rx;
-	copy->info.ep_attr = &copy->ep;
-	copy->info.domain_attr = &copy->domain;
 	copy->info.fabric_attr = &copy->fabric;
 
 	copy->info.mode = copy->tx.mode = copy->rx.mode = demanded_mode();
-	copy->domain.mr_mode = demanded_mr_mode();
-	copy->tx.iov_limit = copy->rx.iov_limit = strict_modes & STRICT_PREFIX ? 2 : 1;
 	copy->tx.msg_order = copy->rx.msg_order = 0;
-	if (strict_modes & STRICT_PREFIX)
-		copy->ep.msg_prefix_size = STRICT_PREFIX_SIZE;
-	if (strict_modes & STRICT_SMALL) {
-		copy->tx.inject_size = STRICT_SMALL_INJECT;
-		copy->ep.max_msg_size = STRICT_SMALL_MESSAGE;
-	}
 	if (strict_modes & STRICT_SILENT)
-		copy->fabric.prov_name = "psm2";
+		copy->fabric.prov_name = "psm";
+	if (strict_modes & STRICT_LAYERED)
+		copy->fabric.prov_name = "psm2;ofi_rxd";
 	return &copy->info;
 }
 
@@ -146,18 +121,19 @@ struct fi_info *strict_real_info(struct fi_info *info)
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 	       const struct fi_info *hints, struct fi_info **info)
 {
-	struct fi_domain_attr domain = *hints->domain_attr;
+	struct fi_fabric_attr fabric = *hints->fabric_attr;
 	struct fi_info plain = *hints, *given;
 
 	/* What at least one of the real fabrics lacks. */
 	REQUIRE(!hints->tx_attr->msg_order && !hints->rx_attr->msg_order);
 	REQUIRE(hints->tx_attr->iov_limit <= 1 && hints->rx_attr->iov_limit <= 1);
-	REQUIRE(domain.data_progress == FI_PROGRESS_MANUAL);
-	if (demanded_mode() & ~hints->mode || demanded_mr_mode() & ~domain.mr_mode)
+	REQUIRE(hints->domain_attr->data_progress == FI_PROGRESS_MANUAL);
+	if (demanded_mode() & ~hints->mode)
 		return -FI_ENODATA;
 
-	domain.mr_mode &= ~FI_MR_LOCAL;
-	plain.domain_attr = &domain;
+	if (strict_modes & STRICT_LAYERED)
+		fabric.prov_name = "udp;ofi_rxd";
+	plain.fabric_attr = &fabric;
 
 	int error = real.getinfo(version, node, service, flags, &plain, &given);
 

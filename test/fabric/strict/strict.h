@@ -5,7 +5,7 @@
  * provider still moves every byte.
  *
  * STRICT_LIBFABRIC is the path of the real library. STRICT_MODES lists the demands, by the names in
- * library.c. Only the calls that the fabric link is meant to make are present.
+ * library.c. Only the calls that the fabric code is meant to make are present.
  */
 #ifndef STRICT_H
 #define STRICT_H
@@ -18,51 +18,37 @@
 #include <stdbool.h>
 
 enum {
-	STRICT_LOCAL = 1 << 0,         /* FI_MR_LOCAL */
-	STRICT_ENDPOINT = 1 << 1,      /* FI_MR_ENDPOINT */
-	STRICT_PROVIDER_KEYS = 1 << 2, /* FI_MR_PROV_KEY; without it, keys must be unique */
-	STRICT_ADDRESSES = 1 << 3,     /* FI_MR_VIRT_ADDR; without it, regions use offsets */
-	STRICT_CONTEXT = 1 << 4,       /* FI_CONTEXT2 */
-	STRICT_PREFIX = 1 << 5,        /* FI_MSG_PREFIX */
-	STRICT_UNORDERED = 1 << 6,     /* completions are held back and shuffled */
-	STRICT_NO_WAIT = 1 << 7,       /* a CQ with a wait object is refused, as by efa */
-	STRICT_NO_DESCRIPTOR = 1 << 8, /* it is accepted and has no descriptor, as on opx */
-	STRICT_SILENT = 1 << 9,        /* the provider is called psm2, and its descriptor is dead */
-	STRICT_AGAIN = 1 << 10,        /* posts often fail with -FI_EAGAIN */
-	STRICT_SMALL = 1 << 11,        /* opx's inject size and a short max_msg_size */
-	STRICT_INTRUSIVE = 1 << 12,    /* an endpoint takes signals and pins the thread */
+	STRICT_CONTEXT = 1 << 0,       /* FI_CONTEXT2 */
+	STRICT_UNORDERED = 1 << 1,     /* completions are held back and shuffled */
+	STRICT_NO_WAIT = 1 << 2,       /* a CQ with a wait object is refused */
+	STRICT_NO_DESCRIPTOR = 1 << 3, /* it is accepted and has no descriptor, as on opx */
+	STRICT_SILENT = 1 << 4,        /* the provider is called psm, and its descriptor is dead */
+	STRICT_AGAIN = 1 << 5,         /* posts often fail with -FI_EAGAIN */
+	STRICT_SHORT_QUEUE = 1 << 6,   /* all peers share a send queue of STRICT_QUEUE_SIZE */
+	STRICT_INTRUSIVE = 1 << 7,     /* an endpoint takes signals and pins the thread */
+	STRICT_UNREACHABLE = 1 << 8,   /* sends fail in the CQ, as on Slingshot with a wrong VNI */
+	STRICT_LAYERED = 1 << 9,       /* whatever is asked for, only psm2;ofi_rxd is on offer */
 };
 
 enum {
-	STRICT_PREFIX_SIZE = 40,
-	STRICT_SMALL_INJECT = 16,
-	STRICT_SMALL_MESSAGE = 8000,
+	STRICT_QUEUE_SIZE = 128,
 	STRICT_MAX_HELD = 64,
 };
 
 extern unsigned strict_modes;
 
-struct strict_region {
-	struct fid_mr mr;
-	struct strict_domain *domain;
-	struct strict_region *next;
-	const char *start, *end;
-	uint64_t access;
-	const struct strict_ep *bound_to;
-	bool enabled;
-};
-
 struct strict_domain {
 	struct fid_domain domain, *real;
 	atomic_bool entered; /* FI_THREAD_DOMAIN allows one thread at a time */
 	unsigned seed;
-	struct strict_region *regions;
+	void *failed_send; /* its context, until the error has been read */
 };
 
 /* A posted operation. The real provider gets this as its context. */
 struct strict_operation {
 	struct fi_context2 real_context;
 	struct strict_operation *next, **link;
+	struct strict_ep *ep;
 	void *context;
 	bool receive;
 };
@@ -78,7 +64,7 @@ struct strict_cq {
 struct strict_ep {
 	struct fid_ep ep, *real;
 	struct strict_domain *domain;
-	size_t inject_size, max_msg_size;
+	unsigned sends;
 	struct strict_operation *operations;
 };
 
@@ -94,8 +80,6 @@ void strict_enter(struct strict_domain *domain);
 void strict_leave(struct strict_domain *domain);
 /* Returns a number below `limit`, from a seeded sequence. */
 unsigned strict_random(struct strict_domain *domain, unsigned limit);
-void strict_check_region(const struct strict_ep *ep, const struct iovec *iov,
-			 const void *descriptor, uint64_t access);
 
 /* cq.c */
 int strict_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **out,
