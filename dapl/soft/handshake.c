@@ -575,6 +575,15 @@ static void take_message(struct soft_conn *conn, const int fds[SHM_MAX_FDS])
 	}
 }
 
+/* A short message may have another behind it, as a CHALLENGE has when the caller loses its place.
+ */
+static size_t most_to_read(const struct soft_handshake *handshake)
+{
+	return handshake->step == SOFT_AWAITS_ANSWER || handshake->step == SOFT_AWAITS_REQUEST
+		       ? sizeof(struct soft_hello)
+		       : SOFT_SHORT_HELLO;
+}
+
 /* Returns what soft_handshake_receive() does. */
 static bool take_bytes(struct soft_conn *conn, const int fds[SHM_MAX_FDS])
 {
@@ -591,9 +600,8 @@ static bool take_bytes(struct soft_conn *conn, const int fds[SHM_MAX_FDS])
 		if (is_caller(conn) && hello->type == SOFT_REFUSE && hello->reason == SOFT_BUSY)
 			return true;
 		take_message(conn, fds);
-	} else if (handshake->local ||
-		   (size >= SOFT_SHORT_HELLO &&
-		    (size > soft_hello_size(hello) || handshake->step == SOFT_AWAITS_READY))) {
+	} else if (handshake->local || size == most_to_read(handshake) ||
+		   (size >= SOFT_SHORT_HELLO && size > soft_hello_size(hello))) {
 		soft_handshake_fail(conn, DAPL_CM_BROKEN);
 	}
 	return false;
@@ -602,8 +610,7 @@ static bool take_bytes(struct soft_conn *conn, const int fds[SHM_MAX_FDS])
 bool soft_handshake_receive(struct soft_conn *conn)
 {
 	struct soft_handshake *handshake = conn->handshake;
-	size_t most = handshake->step == SOFT_AWAITS_READY ? SOFT_SHORT_HELLO
-							   : sizeof(handshake->arriving);
+	size_t most = most_to_read(handshake);
 	int fds[SHM_MAX_FDS] = { -1, -1 };
 	bool again = false;
 	ssize_t size = shm_socket_receive(conn->socket.fd,
