@@ -49,15 +49,23 @@ void soft_bias_renounce(void)
 		pthread_setspecific(renounced, &renounced);
 }
 
-void soft_heavy_fence(void)
+static void fence_all_threads(void)
 {
 	atomic_thread_fence(memory_order_seq_cst);
-	if (!soft_bias_available || membarrier(PRIVATE_EXPEDITED))
+	if (membarrier(PRIVATE_EXPEDITED))
 		return;
 	/* A seccomp filter has come since. Outwait other cores' stores, and bias nothing more. */
 	soft_bias_available = false;
 	for (unsigned i = 0, rounds = 0; i < 200; i++)
 		dapl_backoff(&rounds);
+}
+
+void soft_heavy_fence(void)
+{
+	if (soft_bias_available)
+		fence_all_threads();
+	else
+		atomic_thread_fence(memory_order_seq_cst);
 }
 
 __attribute__((noinline)) bool dapl_bias_trylock(struct dapl_lock *lock)
@@ -68,7 +76,7 @@ __attribute__((noinline)) bool dapl_bias_trylock(struct dapl_lock *lock)
 		return false;
 	if (unlikely(dapl_peek(&lock->favourite))) {
 		dapl_poke(&lock->favourite, 0);
-		soft_heavy_fence();
+		fence_all_threads(); /* a favourite makes no fence, even once none is available */
 	}
 	if (unlikely(atomic_load_explicit(&lock->inside, memory_order_acquire))) {
 		atomic_store_explicit(&lock->held, false, memory_order_release);
