@@ -58,6 +58,7 @@ include test/conformance/automake.mk
 include test/reliability/automake.mk
 include test/tools/automake.mk
 include test/shm/automake.mk
+include test/soft/automake.mk
 if HAVE_VERBS
 include test/verbs/automake.mk
 include test/handshake/automake.mk

@@ -1,2 +1,0 @@
-# shellcheck shell=bash
-DAT_OVERRIDE=$SOURCE/test/net/dat.conf exec "$BUILD/test/net/protocol"

@@ -1,2 +1,0 @@
-# shellcheck shell=bash
-exec "$BUILD/test/net/fuzz_frames" "$SOURCE/test/net/corpus/frames"

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A host that stops answering on TCP, and a process that does. */
+#include "particulars.h"
+
+#include <net/if.h>
+#include <sys/ioctl.h>
+
+#define MORE_THAN_SOCKETS_HOLD (32 * MIB)
+
+static void set_loopback(bool up)
+{
+	struct ifreq request = { .ifr_name = "lo", .ifr_flags = up ? IFF_UP : 0 };
+	int fd = socket(AF_INET, SOCK_DGRAM, 0);
+
+	EQUAL(ioctl(fd, SIOCSIFFLAGS, &request), 0);
+	close(fd);
+}
+
+static void use_own_link(void)
+{
+	enter_own_network();
+	use_path(TCP);
+	setenv("DAPL_TCP_TIMEOUT_MS", "1000", 1);
+	capture_stderr();
+}
+
+static void expect_host_down(const struct side *side, DAT_EVD_HANDLE evd)
+{
+	expect_connection(side, side->ep, DAT_CONNECTION_EVENT_BROKEN);
+	expect_status(evd, DAT_DTO_ERR_FLUSHED, 1);
+	EVENTUALLY(was_said("BROKEN", SOFT_HOST_DOWN));
+}
+
+/* The watchdog finds it for the side that has a request, and keepalive for the other. */
+LOCAL_TEST(a_cut_link_breaks_both_ends)
+{
+	use_own_link();
+	connect_pair(a, b);
+	exchange(a, b, 100);
+	OK(post(b, DAT_DTO_RECEIVE, 0, 8, 1));
+	set_loopback(false);
+	OK(post(a, DAT_DTO_RDMA_READ, 0, BUFFER_SIZE, 1));
+	expect_host_down(a, a->request_evd);
+	expect_host_down(b, b->recv_evd);
+
+	set_loopback(true);
+	reconnect_pair(a, b);
+	exchange(a, b, 100);
+}
+
+static void fill_the_window(struct raw *raw)
+{
+	raw_establish(raw, a, TCP);
+	a->buffer = make_buffer(a, MORE_THAN_SOCKETS_HOLD, EVERY_RIGHT);
+	OK(post(a, DAT_DTO_RDMA_WRITE, 0, MORE_THAN_SOCKETS_HOLD, 1));
+}
+
+LOCAL_TEST(a_cut_link_is_found_though_the_peers_window_is_shut)
+{
+	struct raw raw;
+
+	use_own_link();
+	fill_the_window(&raw);
+	EVENTUALLY(was_said("still waiting for", "its host is up"));
+	expect_empty(a->connect_evd);
+	set_loopback(false);
+	expect_host_down(a, a->request_evd);
+}
+
+/* The peer reads nothing, so its kernel never takes the goodbye. */
+LOCAL_TEST(a_close_does_not_wait_long_for_a_stopped_peer)
+{
+	struct raw raw;
+
+	fill_the_window(&raw);
+	alarm(event_timeout / MS / 1000);
+	side_close(a);
+}
