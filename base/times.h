@@ -41,11 +41,20 @@
  * `a_batch_leaves_though_no_call_follows`. Without sharing, tcp's latency doubles.
  */
 #define DAPL_FLUSH_DELAY (200 * DAPL_US)
-/* A peer that takes no datagram for this long loses them: `a_stopped_peer_does_not_hold_up_...`. */
+/*
+ * A peer that takes no datagram for this long loses them:
+ * `datagrams_to_a_silent_peer_do_not_hold_up_the_others`.
+ */
 #define DAPL_DATAGRAM_STALL (250 * DAPL_MS)
-/* Connections in use are examined this often: `a_cut_link_breaks_both_ends`, `an_idle_conn...`. */
+/*
+ * Connections in use are examined this often: `a_cut_link_breaks_both_ends`,
+ * `an_idle_connection_gives_its_pages_back`.
+ */
 #define DAPL_WATCHDOG_PERIOD (100 * DAPL_MS)
-/* How long a close waits for peers to take its goodbyes: `a_close_does_not_wait_long_for_...`. */
+/*
+ * How long a close waits for peers to take its goodbyes:
+ * `a_close_does_not_wait_long_for_a_stopped_peer`.
+ */
 #define DAPL_CLOSE_LIMIT DAPL_SECOND
 
 #endif
