@@ -142,7 +142,8 @@ START_TEST(a_request_and_its_repeat_are_as_laid_out)
 		REQUIRE(is_zero(bytes + 92, 28));
 		EQUAL(memcmp(bytes + 120, "ng\1\1\0", 5), 0);
 		EQUAL(word_at(bytes, 128), 0xffff0100);
-		REQUIRE(is_zero(bytes + 132, 16));
+		EQUAL(word_at(bytes, 132), getpid());
+		REQUIRE(is_zero(bytes + 136, 12));
 		EQUAL(memcmp(bytes + 148, "abc", 3), 0);
 	}
 }
