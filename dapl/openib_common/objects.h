@@ -12,7 +12,7 @@ enum verbs_tag {
 	VERBS_RECEIVE,
 	VERBS_SHARED,
 	VERBS_MARKER,          /* added to an endpoint's address; alone, a WR to be ignored */
-	VERBS_TRACKED_REQUEST, /* its queue has a backlog, or completes out of order */
+	VERBS_TRACKED_REQUEST, /* it tries a larger MTU, or its queue has a backlog or reorders */
 	VERBS_TRACKED_RECEIVE, /* its queue has a backlog */
 	VERBS_PROBE,           /* added to an endpoint's address */
 	VERBS_TAG_MASK = 7,
@@ -105,6 +105,7 @@ struct verbs_ep {
 
 	uint32_t qpn;
 	uint32_t assumed_mtu; /* in bytes; 0 if the path is known to carry its packets */
+	uint32_t tried_mtu;   /* the smallest that carries every request so far; see post.c */
 	uint16_t pkey_index;
 	bool last_wqe; /* the device has said that it will take no more from the SRQ */
 	struct dapl_ep *ep;
@@ -217,6 +218,8 @@ void verbs_collect(struct dapl_evd *evd);
 int verbs_submit_request(struct dapl_ep *ep, struct dapl_wqe *wqe, unsigned send_flags);
 int verbs_submit_receive(struct dapl_ep *ep, struct dapl_wqe *wqe);
 int verbs_post_empty_write(struct ibv_qp *qp, uint64_t id, unsigned send_flags);
+/* The connection's packets are this long, though nobody has asked whether the path takes them. */
+void verbs_assume_mtu(struct verbs_ep *pair, uint32_t mtu);
 /* What a post returns when the driver refuses it. DAT_SUCCESS means that it is to be flushed. */
 DAT_RETURN verbs_refusal(struct dapl_ep *ep, const struct dapl_wqe *wqe, int error);
 /* Moves a small request's data to a bounce buffer, unless it can be sent inline right now. */

@@ -8,8 +8,6 @@
 /* CQEs taken in one call. */
 #define BATCH 16
 
-#define SMALLEST_MTU 256
-
 /* The kernel's flag for an invalidation has the value that libibverbs gives to another flag. */
 #define RAW_WITH_INV IBV_WC_IP_CSUM_OK
 #define RECEIVE_EXTRAS (IBV_WC_WITH_IMM | IBV_WC_WITH_INV | RAW_WITH_INV)
@@ -93,17 +91,18 @@ static void complete_receive(struct dapl_evd *evd, struct dapl_wqe *wqe, const s
 static void complete_failure(struct dapl_evd *evd, struct dapl_wqe *wqe, const struct ibv_wc *wc)
 {
 	struct dapl_ep *ep = dapl_wqe_ep(wqe);
-	uint32_t packet = DAPL_MIN(wqe->dto.transfered_length, verbs_ep(ep)->assumed_mtu);
+	bool tracked = (wc->wr_id & VERBS_TAG_MASK) == VERBS_TRACKED_REQUEST;
+	uint32_t untried_mtu = tracked ? (uint32_t)wqe->xport[1] : 0;
 
 	if (ep->datagram && !dapl_ep_is_closing(ep))
 		verbs_ep_failed(ep, NULL);
 	dapl_wqe_failed_locked(evd, wqe, dat_status(wc->status));
-	/* A link drops a packet that is too long in silence, just as a dead peer would. */
-	if (wc->status == IBV_WC_RETRY_EXC_ERR && packet > SMALLEST_MTU)
-		dapl_warn(ep->obj.ia,
-			  "if that peer is alive, the likely cause is a link on the path whose MTU "
-			  "is below %u bytes; set DAPL_IB_MTU to the smallest on the path",
-			  packet);
+	if (wc->status == IBV_WC_RETRY_EXC_ERR && untried_mtu)
+		dapl_warn(
+			ep->obj.ia,
+			"that was the connection's first request to need an MTU of %u. If the peer "
+			"is alive, a link on the path has less: set DAPL_IB_MTU to the smallest",
+			untried_mtu);
 }
 
 /* Gives an SRQ's buffer to the endpoint that took it. False if that has gone. */

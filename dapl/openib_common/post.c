@@ -21,6 +21,8 @@ _Static_assert(sizeof(DAT_LMR_TRIPLET) == sizeof(struct ibv_sge) &&
 		       SAME_FIELD(lmr_context, lkey),
 	       "a triplet is a scatter/gather entry");
 
+#define SMALLEST_MTU 256
+
 static const DAT_LMR_TRIPLET no_segment;
 
 DAPL_INLINE struct ibv_sge *as_sges(const DAT_LMR_TRIPLET *iov)
@@ -194,7 +196,7 @@ int verbs_submit_request(struct dapl_ep *ep, struct dapl_wqe *wqe, unsigned send
 {
 	const struct verbs_traits *traits = &verbs_ia(ep->obj.ia)->traits;
 	struct verbs_ep *pair = verbs_ep(ep);
-	bool tracked = pair->sq.room || traits->reorders_reads;
+	bool tracked = pair->sq.room || traits->reorders_reads || wqe->xport[1];
 	uint64_t id = (uintptr_t)wqe + (tracked ? VERBS_TRACKED_REQUEST : VERBS_REQUEST);
 
 	send_flags &= ~IBV_SEND_INLINE;
@@ -237,6 +239,34 @@ static void save_segments(struct dapl_wqe *wqe, const DAT_LMR_TRIPLET *iov)
 	wqe->segments = kept;
 }
 
+static void set_tried_mtu(struct verbs_ep *pair, uint32_t mtu)
+{
+	pair->tried_mtu = mtu;
+	if (pair->direct_length)
+		pair->direct_length = mtu < pair->assumed_mtu ? mtu : UINT32_MAX;
+}
+
+void verbs_assume_mtu(struct verbs_ep *pair, uint32_t mtu)
+{
+	pair->assumed_mtu = mtu;
+	set_tried_mtu(pair, SMALLEST_MTU);
+}
+
+/*
+ * A link drops a packet that is too long in silence, just as a dead peer would. The first request
+ * to need each larger MTU is the one that would meet that. This gives that MTU, or 0 for any other.
+ */
+static uint32_t untried_mtu(struct verbs_ep *pair, const struct dapl_wqe *wqe)
+{
+	uint32_t packet = DAPL_MIN(wqe->dto.transfered_length, pair->assumed_mtu);
+
+	if (packet <= pair->tried_mtu)
+		return 0;
+	while (packet > pair->tried_mtu)
+		set_tried_mtu(pair, 2 * pair->tried_mtu);
+	return pair->tried_mtu;
+}
+
 static __attribute__((noinline)) DAT_RETURN post_any_request(struct dapl_wqe *wqe,
 							     const DAT_LMR_TRIPLET *iov)
 {
@@ -250,6 +280,7 @@ static __attribute__((noinline)) DAT_RETURN post_any_request(struct dapl_wqe *wq
 	    wqe->segments > ep->obj.ia->attr.max_iov_segments_per_rdma_read)
 		return DAT_ERROR(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
 
+	wqe->xport[1] = untried_mtu(pair, wqe);
 	if (pair->sq.in_use) {
 		ret = verbs_backlog_post(ep, wqe);
 	} else {

@@ -263,7 +263,8 @@ int verbs_ep_connect(struct dapl_ep *ep, const struct verbs_link *link)
 	int moved = verbs_ep(ep)->pkey_index != verbs->pkey_index ? IBV_QP_PKEY_INDEX : 0;
 
 	dapl_ia_assert_locked(ia);
-	verbs_ep(ep)->assumed_mtu = link->mtu_is_assumed ? 128U << link->mtu : 0;
+	if (link->mtu_is_assumed)
+		verbs_assume_mtu(verbs_ep(ep), 128U << link->mtu);
 	verbs_ep(ep)->probe.peer_pid = link->peer_pid;
 
 	int error = ibv_modify_qp(qp, &attr,

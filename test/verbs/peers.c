@@ -125,6 +125,7 @@ static _Noreturn void be_peer(void)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	side_open(&b);
 	b.ep = make_ep(&b, usual_attr());
+	OK(post(&b, DAT_DTO_RECEIVE, 0, BUFFER_SIZE, 0));
 	EQUAL(read(orders, &listener, sizeof(listener)), sizeof(listener));
 	OK(dat_ep_connect(b.ep, (DAT_IA_ADDRESS_PTR)&listener.address, listener.qualifier,
 			  event_timeout, 0, NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
@@ -147,7 +148,7 @@ enum role {
 	ROLES
 };
 
-/* Connects `a`, which sends nothing, with another process. Both log to what logged() reads. */
+/* Connects `a` with another process. Both log to what logged() reads. */
 static pid_t start_peer(enum role role)
 {
 	struct listener listener = { 0 };
@@ -205,6 +206,20 @@ START_TEST(a_killed_peer_is_reported_to_a_side_that_sends_nothing)
 
 	if (!strstr(line, process) || !strstr(line, "killed") || strchr(line, '\n')[1])
 		FAIL("no single line names %s: %s", process, line);
+}
+END_TEST
+
+START_TEST(the_mtu_is_not_blamed_once_a_long_message_has_passed)
+{
+	pid_t peer = start_peer(RECEIVER);
+
+	OK(post(&a, DAT_DTO_SEND, 0, BUFFER_SIZE, 1));
+	expect_done(&a, DAT_DTO_SEND, BUFFER_SIZE, 1);
+	EQUAL(kill(peer, SIGKILL), 0);
+	EQUAL(waitpid(peer, NULL, 0), peer);
+	OK(post(&a, DAT_DTO_SEND, 0, BUFFER_SIZE, 2));
+	expect_end(&a);
+	REQUIRE(!strstr(logged(), "MTU"));
 }
 END_TEST
 
@@ -272,6 +287,7 @@ int main(int argc, char **argv)
 
 	tcase_add_test(start, a_reply_is_taken_before_the_connection_is_announced);
 	tcase_add_loop_test(end, a_killed_peer_is_reported_to_a_side_that_sends_nothing, 0, ROLES);
+	tcase_add_test(end, the_mtu_is_not_blamed_once_a_long_message_has_passed);
 	tcase_add_loop_test(end, an_orderly_end_is_reported_in_silence, 0, 2);
 	tcase_add_loop_test(end, a_stopped_peer_is_not_dead, 0, TARGET_WITHOUT_EVDS);
 	tcase_add_test(end, probes_take_no_room_from_a_full_queue);
