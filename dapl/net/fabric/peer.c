@@ -13,11 +13,12 @@
 int fabric_peer_insert(struct fabric *fabric, struct fabric_peer *peer)
 {
 	fi_addr_t handle = FI_ADDR_NOTAVAIL;
-	int result = fabric_psm2_connect(fabric, &peer->name)
-			     ?: fi_av_insert(fabric->av, peer->name.address, 1, &handle, 0, NULL);
+	int result = fabric_psm2_connect(fabric, &peer->name);
 
+	errno = 0; /* efa says only that it has inserted nothing */
+	result = result ?: fi_av_insert(fabric->av, peer->name.address, 1, &handle, 0, NULL);
 	if (result != 1)
-		return result ?: -FI_EHOSTUNREACH;
+		return result ?: errno == ENOMEM ? -FI_ENOMEM : -FI_EHOSTUNREACH;
 	peer->handle = handle;
 	return 0;
 }

@@ -75,6 +75,8 @@ int fabric_stream_join(struct fabric_stream *stream, const struct fabric_stream_
 	}
 	error = error ? fabric_errno(error) : stream->error;
 	fabric_unlock(fabric, cancel);
+	if (error == ENOMEM)
+		dapl_errno_status(error, "adding a peer to the fabric", DAT_RESOURCE_MEMORY);
 	return error;
 }
 
