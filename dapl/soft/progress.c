@@ -18,7 +18,7 @@
 #define fabric_poll(fabric, wait, owners, max) 0
 #define fabric_is_reentered(fabric) false
 #define fabric_arm(fabric) ((void)0)
-#define fabric_fd(fabric) (-1)
+#define fabric_watch(fabric, epoll_fd) false
 #endif
 
 enum {
@@ -364,7 +364,7 @@ DAT_RETURN soft_progress_init(struct soft_ia *ia)
 		       ia->event_fd = dapl_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))) ||
 	    (ia->reach & SOFT_LOCAL &&
 	     !add_waker(ia, ia->wake_socket = shm_wake_socket_new(ia->own.name))) ||
-	    (ia->fabric && !add_waker(ia, fabric_fd(ia->fabric))) ||
+	    (ia->fabric && !fabric_watch(ia->fabric, ia->epoll_fd)) ||
 	    (timer = dapl_descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK))) <
 		    0)
 		return dapl_errno_status(errno, "making the adapter's descriptors",

@@ -5,6 +5,8 @@
 #include <check.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -19,6 +21,7 @@ struct command {
 		ACCEPT,
 		CONNECT,
 		JOIN,
+		STOP,
 		HANG_UP,
 		REOPEN
 	} type;
@@ -33,6 +36,7 @@ struct echo {
 
 const char *provider;
 struct fabric *ours;
+int wake_fd = -1;
 static unsigned next_seed;
 
 DAT_RETURN try_open(const char *name, const char *domain)
@@ -40,13 +44,20 @@ DAT_RETURN try_open(const char *name, const char *domain)
 	union dapl_address loopback = { .in = { .sin_family = AF_INET,
 						.sin_addr.s_addr = htonl(INADDR_LOOPBACK) } };
 
-	return fabric_open(&(struct fabric_config){ name, domain, &loopback, false }, &ours);
+	DAT_RETURN ret =
+		fabric_open(&(struct fabric_config){ name, domain, &loopback, false }, &ours);
+
+	if (ret != DAT_SUCCESS)
+		return ret;
+	close(wake_fd);
+	wake_fd = epoll_create1(0);
+	return fabric_watch(ours, wake_fd) ? DAT_SUCCESS : DAPL_NO_MEMORY;
 }
 
 /* Sleeps until the fabric has work or `socket`, if not -1, is readable, and returns the latter. */
 static bool serve_once(void (*serve)(void *owner), int socket)
 {
-	struct pollfd fds[] = { { fabric_fd(ours), POLLIN, 0 }, { socket, POLLIN, 0 } };
+	struct pollfd fds[] = { { wake_fd, POLLIN, 0 }, { socket, POLLIN, 0 } };
 	void *owners[4];
 
 	fabric_arm(ours);
@@ -93,6 +104,11 @@ static void run_peer(int socket)
 		if (read(socket, &command, sizeof(command)) != sizeof(command))
 			return;
 
+		if (command.type == STOP) {
+			raise(SIGSTOP);
+			continue;
+		}
+
 		struct fabric_stream_name other = command.name;
 
 		if (command.type == ACCEPT || command.type == CONNECT) {
@@ -136,14 +152,22 @@ struct peer start_peer(void)
 	return (struct peer){ pid, sockets[0] };
 }
 
+/* A psm2 peer that stops while it writes to our queue blocks it, so that one stops between calls.
+ */
 void stop_peer(struct peer peer)
 {
-	ck_assert_int_eq(kill(peer.pid, SIGSTOP), 0);
+	struct command command = { .type = STOP };
+
+	if (strcmp(provider, "psm2") == 0)
+		ck_assert_int_eq(write(peer.socket, &command, sizeof(command)), sizeof(command));
+	else
+		ck_assert_int_eq(kill(peer.pid, SIGSTOP), 0);
 	ck_assert_int_eq(waitpid(peer.pid, NULL, WUNTRACED), peer.pid);
 }
 
 void kill_peer(struct peer peer)
 {
+	stop_peer(peer);
 	ck_assert_int_eq(kill(peer.pid, SIGKILL), 0);
 	ck_assert_int_eq(waitpid(peer.pid, NULL, 0), peer.pid);
 	close(peer.socket);

@@ -26,6 +26,7 @@ struct conn {
 
 extern const char *provider;
 extern struct fabric *ours;
+extern int wake_fd;
 
 DAT_RETURN try_open(const char *name, const char *domain);
 

@@ -286,7 +286,7 @@ START_TEST(a_fabric_that_has_had_no_streams_never_wakes)
 		ck_assert_uint_eq(fabric_poll(ours, true, &owner, 1), 0);
 		fabric_arm(ours);
 	}
-	ck_assert_int_eq(poll(&(struct pollfd){ fabric_fd(ours), POLLIN, 0 }, 1, 50), 0);
+	ck_assert_int_eq(poll(&(struct pollfd){ wake_fd, POLLIN, 0 }, 1, 50), 0);
 	fabric_close(ours);
 }
 END_TEST

@@ -187,7 +187,7 @@ DAT_RETURN fabric_open(const struct fabric_config *config, struct fabric **out)
 	if (!fabric)
 		return DAPL_NO_MEMORY;
 	fabric->pid = getpid();
-	fabric->epoll_fd = fabric->event_fd = fabric->timer_fd = fabric->cq_fd = -1;
+	fabric->event_fd = fabric->timer_fd = fabric->cq_fd = -1;
 	dapl_list_init(&fabric->slabs);
 	dapl_list_init(&fabric->pool);
 	dapl_list_init(&fabric->news);

@@ -131,7 +131,8 @@ struct fabric {
 	uint32_t next_stream;
 
 	/* See wait.c. */
-	int epoll_fd, event_fd, timer_fd;
+	int epoll_fd; /* the caller's */
+	int event_fd, timer_fd;
 	int cq_fd; /* -1 if the provider has none that we can use */
 	bool armed, signalled, timer_running;
 	bool active; /* there has been traffic since the last arm */

@@ -47,10 +47,14 @@ unsigned fabric_poll(struct fabric *fabric, bool wait, void **owners, unsigned m
  * malloc hook may then free a region. That must make no other call here, nor wait for a connection.
  */
 bool fabric_is_reentered(const struct fabric *fabric);
-/* A descriptor that does not block, and lasts as long as the fabric. */
-int fabric_fd(const struct fabric *fabric);
 /*
- * A thread is about to sleep on the descriptor, and will call fabric_poll() when it wakes. Makes it
+ * Adds the fabric's descriptors, with null data, to an epoll set that lasts until the close.
+ * Returns false with errno. They are not in a set of their own, since Linux limits how deep sets
+ * may nest.
+ */
+bool fabric_watch(struct fabric *fabric, int epoll_fd);
+/*
+ * A thread is about to sleep on that set, and will call fabric_poll() when it wakes. Makes it
  * readable as soon as that has work, which may be now, or be caused by another thread's write.
  */
 void fabric_arm(struct fabric *fabric);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Sleeping until there is work. The fabric's descriptor is an epoll set of three:
+ * Sleeping until there is work. The fabric has three descriptors:
  *
  *  - The completion queue's descriptor, if the provider has one.
  *  - An eventfd. What fi_trywait() promises ends with the next call that moves data, so a thread
@@ -17,41 +17,31 @@
 /* The longest that a sleeper is late for a message, on a provider that has no descriptor. */
 #define FABRIC_POLL_INTERVAL DAPL_MS
 
-static int watch(const struct fabric *fabric, int fd)
-{
-	struct epoll_event event = { .events = EPOLLIN };
-
-	return fd < 0 || epoll_ctl(fabric->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
-}
-
 int fabric_wait_open(struct fabric *fabric)
 {
-	fabric->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (fabric->epoll_fd < 0)
-		return -errno;
-	fabric->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-
-	int error = watch(fabric, fabric->event_fd);
-
-	if (error)
-		return error;
-	fabric->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	error = watch(fabric, fabric->timer_fd);
-	return error || fabric->cq_fd < 0 ? error : watch(fabric, fabric->cq_fd);
+	fabric->event_fd = dapl_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (fabric->event_fd >= 0)
+		fabric->timer_fd = dapl_descriptor(
+			timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+	return fabric->timer_fd < 0 ? -errno : 0;
 }
 
 void fabric_wait_close(struct fabric *fabric)
 {
-	const int fds[] = { fabric->epoll_fd, fabric->event_fd, fabric->timer_fd };
-
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
-		if (fds[i] >= 0)
-			close(fds[i]);
+	dapl_close(fabric->event_fd);
+	dapl_close(fabric->timer_fd);
 }
 
-int fabric_fd(const struct fabric *fabric)
+bool fabric_watch(struct fabric *fabric, int epoll_fd)
 {
-	return fabric->epoll_fd;
+	const int fds[] = { fabric->event_fd, fabric->timer_fd, fabric->cq_fd };
+	struct epoll_event event = { .events = EPOLLIN };
+
+	fabric->epoll_fd = epoll_fd;
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		if (fds[i] >= 0 && epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fds[i], &event))
+			return false;
+	return true;
 }
 
 static void wake(struct fabric *fabric)
