@@ -51,17 +51,15 @@ static void open_end(struct end *end)
 	struct fi_info *hints = fi_allocinfo(), *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
-	const char *source = getenv("BARE_ADDRESS") ?: "127.0.0.1";
 
-	hints->caps = FI_MSG | FI_TAGGED | FI_REMOTE_COMM;
+	hints->caps = FI_MSG | FI_TAGGED;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	hints->fabric_attr->prov_name = strdup(provider);
-	if (!strcmp(provider, "efa") || !strcmp(provider, "psm2"))
-		source = NULL; /* their addresses are not IP's */
-	MUST(fi_getinfo(FI_VERSION(1, 17), source, NULL, source ? FI_SOURCE : 0, hints, &info));
+	MUST(fi_getinfo(FI_VERSION(1, 17), getenv("BARE_ADDRESS") ?: "127.0.0.1", NULL, FI_SOURCE,
+			hints, &info));
 	MUST(fi_fabric(info->fabric_attr, &fabric, NULL));
 	MUST(fi_domain(fabric, info, &domain, NULL));
 	MUST(fi_cq_open(domain, &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_CONTEXT }, &end->cq,

@@ -58,9 +58,17 @@ provider_of() {
 	sed -n "s/^$1 .*\"fabric=\(.*\)\"/\1/p" "$DAT_OVERRIDE"
 }
 
-# shows IA LIMIT: whether libfabric, on its own, shows that limit on the adapter's provider.
+# shows IA LIMIT: whether the adapter's provider has that limit. Those listed here are described in
+# dapl-fabric(7). For any other, bare must show it, but cannot drive the two that run above mocks.
 shows() {
-	"$BUILD/test/fabric/bare" "$(provider_of "$1")" "$2"
+	case $1:$2 in
+	efa:memory-for-peers | psm2:memory-for-peers | psm2:silent-memory-shortage) ;;
+	efa:inherited-descriptors | psm2:inherited-descriptors) ;;
+	psm2:fatal-limits | psm2:shared-queue) ;;
+	efa:no-descriptor | psm2:no-descriptor | rxd:no-descriptor | sockets:no-descriptor) ;;
+	efa:* | psm2:* | *:memory-for-peers | *:fatal-limits | *:shared-queue | *:no-descriptor) false ;;
+	*) "$BUILD/test/fabric/bare" "$(provider_of "$1")" "$2" ;;
+	esac
 }
 
 # excuse IA LIMIT TEST: adds the test to $except if libfabric shows that limit.
@@ -84,6 +92,11 @@ run_conformance() {
 	if [[ ${2-} ]]; then
 		excuse "$1" silent-memory-shortage a_limit_on_address_space_is_met_or_named
 		excuse "$1" descriptors-for-peers a_peer_costs_a_mebibyte_of_address_space_and_one_descriptor
+		# The timer wakes whichever sleeper leads, and the lead can change hands.
+		excuse "$1" no-descriptor a_message_does_not_wake_every_sleeper
+		excuse "$1" memory-for-peers a_peer_costs_a_mebibyte_of_address_space_and_one_descriptor
+		excuse "$1" fatal-limits a_limit_on_file_size_is_met_or_named
+		excuse "$1" fatal-limits an_accept_that_fails_at_once_can_be_made_again
 	fi
 	"$BUILD/test/conformance/conformance" --light "${except[@]}" "${@:2}" "$1"
 }
@@ -91,6 +104,8 @@ run_conformance() {
 run_reliability() {
 	local except=()
 	excuse_fork "$1"
+	excuse "$1" shared-queue a_peer_is_killed_abandoned_or_resumed
+	excuse "$1" shared-queue every_success_reached_the_peers_memory
 	excuse "$1" pinned-buffers little_memory_can_be_locked
 	excuse "$1" inherited-descriptors descriptors_are_high_and_close_on_exec
 	"$BUILD/test/reliability/reliability" --light "${except[@]}" "$1"

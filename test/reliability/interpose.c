@@ -154,8 +154,9 @@ typedef uintptr_t any_call(WORDS);
 static EARLY any_call *find(any_call *_Atomic *known, const char *library, const char *name)
 {
 	if (!*known)
-		*known = (any_call *)dlsym(
-			library ? dlopen(library, RTLD_NOW | RTLD_NODELETE) : RTLD_NEXT, name);
+		*known = (any_call *)dlsym(RTLD_NEXT, name); /* a preloaded mock comes first */
+	if (!*known && library)
+		*known = (any_call *)dlsym(dlopen(library, RTLD_NOW | RTLD_NODELETE), name);
 	return *known;
 }
 
