@@ -112,7 +112,8 @@ static bool look(struct soft_conn *conn, int64_t now)
 		shm_ring_trim(&conn->ring);
 	else
 		net_stream_trim(&conn->stream);
-	return false;
+	/* A ring keeps its pages until the peer has read the last responses or datagrams. */
+	return conn->ring.freed != conn->ring.written;
 }
 
 bool soft_watchdog_look(struct soft_ia *ia)

@@ -45,6 +45,7 @@ LOCAL_TEST_EACH(an_idle_adapter_never_runs_and_its_polls_visit_nothing, PATHS)
 	be_busy();
 	OK(post(a, DAT_DTO_RECEIVE, 0, 8, 0));
 	EVENTUALLY(stays_asleep());
+	expect_empty(a->recv_evd);
 	EQUAL(soft_ia(core_of(a))->own.board->words[0], 0);
 }
 
@@ -109,6 +110,30 @@ LOCAL_TEST_EACH(an_idle_connection_gives_its_pages_back, PATHS)
 	EVENTUALLY(address_space() <= space + 2 * MIB);
 }
 
+/* Nothing acknowledges a response, so the adapter seems to have finished before the peer reads it.
+ */
+LOCAL_TEST(pages_that_a_slow_peer_reads_late_are_given_back)
+{
+	struct soft_frame frame;
+	struct raw raw;
+
+	raw_establish(&raw, b, SHM);
+	fill(b->buffer->bytes, KIB, 1);
+	raw_send_frame(&raw, (struct soft_frame){ .type = SOFT_READ,
+						  .length = KIB,
+						  .key = b->buffer->remote_key,
+						  .address = address_in(b->buffer, 0) });
+	EVENTUALLY(shm_ring_has_frame(&raw.ring));
+	usleep(4 * DAPL_WATCHDOG_PERIOD / DAPL_US);
+
+	const unsigned char *data = shm_ring_peek(&raw.ring, &frame);
+
+	REQUIRE(holds(data, KIB, 1));
+	shm_ring_consume(&raw.ring, &frame);
+	shm_ring_publish(&raw.ring, 0);
+	EVENTUALLY(is_zero(data, KIB));
+}
+
 LOCAL_TEST_EACH(a_datagram_connection_ends_with_its_second_handle, PATHS)
 {
 	use_path(_i);
@@ -124,8 +149,7 @@ LOCAL_TEST_EACH(a_datagram_connection_ends_with_its_second_handle, PATHS)
 	OK(post(a, DAT_IB_DTO_SEND_UD, 0, 8, 2));
 	OK(dat_ib_ud_ah_free(a->ep, &a->peer_ah));
 	expect_status(b->recv_evd, DAT_DTO_SUCCESS, 1);
-	EVENTUALLY(count_descriptors() == descriptors - 2);
-	EQUAL(count_rings(), 0);
+	EVENTUALLY(count_descriptors() == descriptors - 2 && !count_rings());
 }
 
 /* The first limit leaves room for small rings. Under the second the adapter uses TCP. */
