@@ -37,6 +37,7 @@ static inline void soft_handshake_free(struct soft_conn *conn)
 	if (!handshake)
 		return;
 	dapl_pending_remove(&handshake->pending);
+	dapl_timer_cancel(conn->ia->core, &conn->timer); /* which would send a message again */
 	dapl_close(handshake->ring_file);
 	free(handshake);
 	conn->handshake = NULL;
