@@ -140,10 +140,15 @@ LOCAL_TEST_EACH(a_file_that_cannot_be_used_is_named, 2 * COUNT_OF(bad_files))
 	connect_pair(a, b);
 }
 
+/* Every thread of this program has these taken out of its stack. */
+static _Thread_local volatile char large_variables[256 * KIB];
+
+/* The service thread needs the most stack for this, so the script repeats it under 'ulimit -s'. */
 LOCAL_TEST(the_first_connection_makes_a_private_file)
 {
 	struct stat status;
 
+	large_variables[0]++;
 	use_path(TCP);
 	use_new_home();
 	umask(0);

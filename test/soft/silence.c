@@ -48,6 +48,32 @@ LOCAL_TEST(a_cut_link_breaks_both_ends)
 	exchange(a, b, 100);
 }
 
+/* Otherwise a cut would go unnoticed for as long as the connection stayed busy. */
+LOCAL_TEST(a_connection_that_is_polled_as_it_starts_is_watched)
+{
+	struct raw raw;
+
+	raw_call(&raw, a, TCP);
+	raw_greet(&raw);
+	raw_say(&raw, SOFT_REQUEST);
+	a->ep = make_ep(a, usual_attr());
+	OK(dat_cr_accept(expect_request(a), a->ep, 0, NULL));
+	EQUAL(raw_hear(&raw), SOFT_ACCEPT);
+
+	/* The connection is starting until its event has been posted. */
+	struct dapl_evd *evd = a->connect_evd;
+	struct soft_conn *conn;
+
+	dapl_lock(&evd->lock);
+	raw_say(&raw, SOFT_READY);
+	raw_send_frame(&raw, (struct soft_frame){ .type = SOFT_ACK });
+	EVENTUALLY((conn = soft_ep(a->ep)->conn));
+	EVENTUALLY(!drain(a->recv_evd) && conn->active);
+	dapl_unlock(&evd->lock);
+	EVENTUALLY(__atomic_load_n(&conn->progress, __ATOMIC_RELAXED));
+	raw_close(&raw);
+}
+
 static void fill_the_window(struct raw *raw)
 {
 	raw_establish(raw, a, TCP);
@@ -73,6 +99,7 @@ LOCAL_TEST(a_close_does_not_wait_long_for_a_stopped_peer)
 	struct raw raw;
 
 	fill_the_window(&raw);
+	signal(SIGALRM, SIG_DFL);
 	alarm(event_timeout / MS / 1000);
 	side_close(a);
 }

@@ -41,6 +41,9 @@ static void await_absence(const struct side *side)
 {
 	const struct soft_ia *ia = soft_ia(core_of(side));
 
+	/* A connection admits visitors just after its event, in the same hold of this lock. */
+	dapl_ia_lock(ia->core);
+	dapl_ia_unlock(ia->core);
 	EVENTUALLY(ia->channel.state == DAPL_CHANNEL_WATCHING && ia->own.board->armed &&
 		   !ia->own.board->attended);
 }
