@@ -206,36 +206,75 @@ LOCAL_TEST_EACH(a_request_is_acknowledged_though_the_usual_reply_never_comes, 2)
 	raw_close(&raw);
 }
 
-LOCAL_TEST(a_batch_leaves_at_exit)
+/* Connects to side a of a new process, which then runs the function. That must not return. */
+static pid_t establish_with_child(struct raw *raw, void (*run)(void))
 {
 	DAT_CONN_QUAL qualifier;
 	int listener = raw_listen(TCP, &qualifier);
 	pid_t child = fork_child();
-	struct raw raw;
 
 	if (!child) {
 		start_calling(a, qualifier);
 		expect_connection(a, a->ep, DAT_CONNECTION_EVENT_ESTABLISHED);
-
-		struct soft_ia *ia = soft_ia(core_of(a));
-
 		/* Neither the timer nor the watchdog will be started. */
-		ia->flush_set = INT64_MAX;
-		ia->watching = true;
-		EVENTUALLY(ia->channel.state == DAPL_CHANNEL_WATCHING);
-		for (int i = 0; i < DEPTH; i++)
-			OK(post(a, DAT_DTO_SEND, 0, 8, i));
-		exit(0);
+		soft_ia(core_of(a))->flush_set = INT64_MAX;
+		soft_ia(core_of(a))->watching = true;
+		run();
 	}
-	raw_answer(&raw, listener, TCP);
-	EQUAL(raw_hear(&raw), SOFT_HELLO);
-	raw_prove(&raw, false);
-	raw_say(&raw, SOFT_CHALLENGE);
-	EQUAL(raw_hear(&raw), SOFT_REQUEST);
-	raw_say(&raw, SOFT_ACCEPT);
-	EQUAL(raw_hear(&raw), SOFT_READY);
+	raw_answer(raw, listener, TCP);
+	EQUAL(raw_hear(raw), SOFT_HELLO);
+	raw_prove(raw, false);
+	raw_say(raw, SOFT_CHALLENGE);
+	EQUAL(raw_hear(raw), SOFT_REQUEST);
+	raw_say(raw, SOFT_ACCEPT);
+	EQUAL(raw_hear(raw), SOFT_READY);
+	return child;
+}
+
+static void post_a_batch_and_exit(void)
+{
+	EVENTUALLY(soft_ia(core_of(a))->channel.state == DAPL_CHANNEL_WATCHING);
+	for (int i = 0; i < DEPTH; i++)
+		OK(post(a, DAT_DTO_SEND, 0, 8, i));
+	exit(0);
+}
+
+LOCAL_TEST(a_batch_leaves_at_exit)
+{
+	struct raw raw;
+	pid_t child = establish_with_child(&raw, post_a_batch_and_exit);
+
 	for (int i = 0; i < DEPTH; i++)
 		EQUAL(raw_next_frame(&raw).type, SOFT_SEND);
 	EQUAL(raw_next_frame(&raw).type, SOFT_EXITING);
 	require_clean_exit(child);
+}
+
+enum {
+	ROUNDS = 50
+};
+
+static void reply_to_all_but_the_last(void)
+{
+	for (int i = 0; i < ROUNDS; i++) {
+		OK(post(a, DAT_DTO_RECEIVE, 0, 8, i));
+		OK(post_flagged(a, DAT_DTO_SEND, 8, 8, i, DAT_COMPLETION_SUPPRESS_FLAG));
+		poll_event(a->recv_evd);
+	}
+	_exit(0);
+}
+
+/* The acknowledgement is then waiting in the kernel for a reply. */
+LOCAL_TEST(the_last_message_of_a_ping_pong_is_acknowledged_despite__exit)
+{
+	struct raw raw;
+	pid_t child = establish_with_child(&raw, reply_to_all_but_the_last);
+
+	for (uint32_t i = 0; i < ROUNDS; i++) {
+		while (raw_next_frame(&raw).type != SOFT_SEND)
+			continue;
+		raw_send_frame(&raw, (struct soft_frame){ .size = 8, .ack = i + 1, .length = 8 });
+	}
+	require_clean_exit(child);
+	EQUAL(raw_next_frame(&raw).ack, ROUNDS);
 }
