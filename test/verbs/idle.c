@@ -14,7 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <sys/times.h>
 #include <unistd.h>
 
 #define OK(call) check((call), #call)
@@ -33,14 +33,6 @@ static void check(DAT_RETURN ret, const char *call)
 		return;
 	fprintf(stderr, "%s: status %#x\n", call, ret);
 	exit(1);
-}
-
-static double seconds(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 static const char *path_of(const char *stage)
@@ -70,8 +62,9 @@ static DAT_EVENT expect(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
 
 static void report(DAT_EVD_HANDLE connections, DAT_EVD_HANDLE transfers, long limit)
 {
-	double start = seconds(CLOCK_MONOTONIC);
-	double used = seconds(CLOCK_PROCESS_CPUTIME_ID);
+	struct tms before;
+	struct tms after;
+	clock_t start = times(&before);
 	const char *what = "nothing";
 	DAT_EVENT event;
 	DAT_COUNT more = 0;
@@ -81,10 +74,12 @@ static void report(DAT_EVD_HANDLE connections, DAT_EVD_HANDLE transfers, long li
 	else if (dat_evd_dequeue(transfers, &event) == DAT_SUCCESS)
 		what = "completion";
 
-	double elapsed = seconds(CLOCK_MONOTONIC) - start;
+	double ticks = (double)(times(&after) - start);
 
-	printf("%s after %.1f s, using %.2f%% of a core\n", what, elapsed,
-	       100 * (seconds(CLOCK_PROCESS_CPUTIME_ID) - used) / elapsed);
+	printf("%s after %.1f s, using %.2f%% of a core and %.2f%% more in the kernel\n", what,
+	       ticks / (double)sysconf(_SC_CLK_TCK),
+	       100 * (double)(after.tms_utime - before.tms_utime) / ticks,
+	       100 * (double)(after.tms_stime - before.tms_stime) / ticks);
 	fflush(stdout);
 }
 
