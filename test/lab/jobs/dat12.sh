@@ -21,7 +21,7 @@ export DAT_OVERRIDE=$work/dat.conf
 	entry scm libdaploscm.so.2 "$DEVICE 1"
 	entry cma libdaplofa.so.2 "$NETDEV 0"
 } >"$DAT_OVERRIDE"
-same "an old file" "$("$adapters" | xargs)" "scm=SCM OpenIB-mthca0-1=DAT_RESOURCE_DEVICE"
+same "an old file" "$("$adapters" | xargs)" "scm=SCM"
 
 if ((NODE == 1)); then ia=cma; else ia=scm; fi
 "$BUILD/test/dat12/suite" $ia

@@ -32,7 +32,7 @@ if ((NODE == 1)); then
 	ip link set "$NETDEV" down
 	all_are link-down
 	DAT_OVERRIDE='' exits 1
-	like "a working shm hides nothing" "$out" "ofa-v2-$DEVICE-1u [^;]* link down.*ofa-v2-shm .* ok"
+	like "a working shm hides nothing" "$out" "ofa-v2-shm .* ok.*ofa-v2-$DEVICE-1u [^;]* link down"
 	ip link set "$NETDEV" up
 	for _ in {1..20}; do
 		if datinfo cma scm >/dev/null; then break; fi

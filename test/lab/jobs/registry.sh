@@ -19,7 +19,7 @@ bare() {
 }
 
 like "discovery" "$(bare "$LOADER" "$ours/libdat2.so.2" list maps | xargs)" \
-	"^ofa-v2-$NETDEV ofa-v2-$DEVICE-1 ofa-v2-$DEVICE-1s ofa-v2-$DEVICE-1u (ofa-v2-tcp )?ofa-v2-shm$"
+	"^ofa-v2-$NETDEV ofa-v2-cma-roe-$NETDEV ofa-v2-$DEVICE-1 ofa-v2-$DEVICE-1s ofa-v2-$DEVICE-1u ofa-v2-shm-tcp ofa-v2-tcp ofa-v2-shm$"
 barrier discovered
 if ((NODE == 1)); then role=(-s); else role=(-h "$SERVER"); fi
 out=$(bare timeout 60 dtestx -u "${role[@]}") || fail "dtestx -u: $out"
