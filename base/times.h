@@ -35,6 +35,11 @@
 #define DAPL_SERVICE_SLICE (100 * DAPL_US)
 /* It waits this long for more of a stream. Without that, the `passive` grid pays for wake-ups. */
 #define DAPL_STREAM_LINGER (10 * DAPL_US)
+/*
+ * The longest that a sleeper is late on a fabric that has no descriptor. Without it,
+ * `random_traffic_arrives_whole_and_in_order` hangs on efa and psm2.
+ */
+#define DAPL_FABRIC_POLL DAPL_MS
 
 /*
  * Output that waits to share a packet leaves within this time, though the program makes no call:

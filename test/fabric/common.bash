@@ -62,7 +62,7 @@ provider_of() {
 # dapl-fabric(7). For any other, bare must show it, but cannot drive the two that run above mocks.
 shows() {
 	case $1:$2 in
-	efa:memory-for-peers | psm2:memory-for-peers | psm2:silent-memory-shortage) ;;
+	psm2:memory-for-peers | psm2:silent-memory-shortage) ;;
 	efa:inherited-descriptors | psm2:inherited-descriptors) ;;
 	psm2:fatal-limits | psm2:shared-queue) ;;
 	efa:no-descriptor | psm2:no-descriptor | rxd:no-descriptor | sockets:no-descriptor) ;;

@@ -93,7 +93,7 @@ START_TEST(a_stream_that_is_not_read_stops_its_writer_and_no_other)
 	fabric_stream_close(conn.stream);
 	for (size_t i = 0; i < ARRAY_SIZE(deaf); i++) {
 		/* A window each way, and what the peer has in hand. */
-		ck_assert_uint_le(deaf[i].written, (2UL * FABRIC_WINDOW + 3) * FABRIC_MESSAGE_SIZE);
+		ck_assert_uint_le(deaf[i].written, 2UL * FABRIC_WINDOW_BYTES + 40000);
 		deaf[i].deaf = false;
 		exchange(&deaf[i], 1);
 		fabric_stream_close(deaf[i].stream);
@@ -143,7 +143,7 @@ START_TEST(a_message_out_of_sequence_ends_only_its_stream)
 {
 	open_conn(&conn, peer);
 	exchange(&conn, 1);
-	conn.stream->read += _i ? 1 : -FABRIC_WINDOW;
+	conn.stream->read += _i ? 1 : -ours->window;
 	conn.stream->credited = conn.stream->read;
 	start_writing(&conn, 1);
 	await_echo(&conn);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * All the streams of a fabric share one FI_EP_RDM endpoint. A stream is cut into messages, which
- * are numbered because they may arrive in any order. A sender may be FABRIC_WINDOW messages ahead
+ * are numbered because they may arrive in any order. A sender may be a window of messages ahead
  * of the reader. Every message says how far its sender has read; one with no bytes, a credit, says
  * only that.
  *
@@ -22,10 +22,10 @@
 enum {
 	/* With its header. rxm cuts up a longer one, and crashes if the sender then dies. */
 	FABRIC_MESSAGE_SIZE = 16384,
-	FABRIC_WINDOW = 32,
-	FABRIC_STREAM_SENDS = 16, /* the most buffers that a stream sends from at once */
-	FABRIC_PEER_SENDS = 64,   /* the most of the provider's send queue that one peer may fill */
-	FABRIC_RECEIVES = 128,    /* kept posted, for all streams together */
+	FABRIC_WINDOW_BYTES = 256 << 10,
+	FABRIC_MAX_WINDOW = 32, /* in messages */
+	FABRIC_PEER_SENDS = 64, /* the most of the provider's send queue that one peer may fill */
+	FABRIC_RECEIVES = 128,  /* kept posted, for all streams together */
 	FABRIC_MAX_ADDRESS = 232,
 	FABRIC_BUCKETS = 1024,
 };
@@ -84,7 +84,7 @@ struct fabric_stream {
 	bool blocked;   /* the last write was short */
 
 	uint32_t read, credited;
-	struct fabric_buffer *arrived[FABRIC_WINDOW]; /* by sequence number */
+	struct fabric_buffer *arrived[FABRIC_MAX_WINDOW]; /* by sequence number */
 };
 
 /* What we must know of a provider, and libfabric's attributes do not say. */
@@ -109,6 +109,8 @@ struct fabric {
 	const struct fabric_library *library;
 	struct fi_info *offers, *info; /* all that libfabric offered, and our choice among them */
 	struct fabric_quirks quirks;
+	uint32_t message_size, window;
+	unsigned stream_sends; /* the most buffers that a stream sends from at once */
 	struct fid_fabric *network;
 	struct fid_domain *domain;
 	struct fid_eq *eq; /* NULL unless the provider needs one */
@@ -196,12 +198,14 @@ static inline void fabric_stream_fail(struct fabric_stream *stream, int error)
 
 static inline bool fabric_stream_has_room(const struct fabric_stream *stream)
 {
-	return stream->sent - stream->acked < FABRIC_WINDOW && stream->sends < FABRIC_STREAM_SENDS;
+	return stream->sent - stream->acked < stream->fabric->window &&
+	       stream->sends < stream->fabric->stream_sends;
 }
 
 /* Each file below calls only those above it. An int is 0 or a negative FI_E* code. */
 
-/* provider.c: sets `offers`, `info` and `quirks`. -FI_ENODATA means that there is no device. */
+/* provider.c: sets `offers`, `info`, `quirks` and the sizes. -FI_ENODATA means that there is no
+ * device. */
 int fabric_provider_find(struct fabric *fabric, const struct fabric_config *config);
 /* A NULL matches anything. */
 bool fabric_offer_matches(const struct fi_info *offer, const char *provider, const char *domain);

@@ -8,8 +8,7 @@
 
 #include <sys/mman.h>
 
-/* The spare cache line keeps the headers from all falling into one set of the cache. */
-#define STRIDE (FABRIC_MESSAGE_SIZE + 64)
+#define CACHE_LINE 64
 
 /* The end of a mapping, after its messages. */
 struct slab {
@@ -22,14 +21,16 @@ struct slab {
 /* Buffers in use are not counted, since libfabric may never return those of a dead peer. */
 int fabric_pool_reserve(struct fabric *fabric, size_t streams)
 {
-	size_t wanted = FABRIC_RECEIVES + streams * (FABRIC_WINDOW + FABRIC_STREAM_SENDS);
+	size_t wanted = FABRIC_RECEIVES + streams * (fabric->window + fabric->stream_sends);
 	size_t have = fabric->pool_size + (fabric->receives_posted - fabric->receives_matched);
 
 	if (have >= wanted)
 		return 0;
 
+	/* The spare line keeps the headers from all falling into one set of the cache. */
+	size_t stride = fabric->message_size + CACHE_LINE;
 	size_t count = wanted - have;
-	size_t size = sizeof(struct slab) + count * (STRIDE + sizeof(struct fabric_buffer));
+	size_t size = sizeof(struct slab) + count * (stride + sizeof(struct fabric_buffer));
 	char *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
@@ -38,12 +39,12 @@ int fabric_pool_reserve(struct fabric *fabric, size_t streams)
 	/* A huge page would make the unused buffers resident along with the slab's end. */
 	madvise(start, size, MADV_NOHUGEPAGE);
 
-	struct slab *slab = (void *)(start + count * STRIDE);
+	struct slab *slab = (void *)(start + count * stride);
 
 	*slab = (struct slab){ .start = start, .size = size };
 	dapl_list_append(&fabric->slabs, &slab->link);
 	for (size_t i = 0; i < count; i++) {
-		slab->buffers[i].header = (void *)(start + i * STRIDE);
+		slab->buffers[i].header = (void *)(start + i * stride);
 		dapl_list_append(&fabric->pool, &slab->buffers[i].link);
 	}
 	fabric->pool_size += count;

@@ -21,7 +21,7 @@ static void post_receives(struct fabric *fabric)
 			return;
 		buffer->peer = NULL;
 		buffer->turn = fabric->receives_posted;
-		if (unlikely(fi_recv(fabric->ep, buffer->header, FABRIC_MESSAGE_SIZE, NULL,
+		if (unlikely(fi_recv(fabric->ep, buffer->header, fabric->message_size, NULL,
 				     FI_ADDR_UNSPEC, &buffer->context))) {
 			fabric_buffer_put(fabric, buffer); /* the next poll tries again */
 			return;
@@ -35,7 +35,7 @@ static bool take(struct fabric_stream *stream, struct fabric_buffer *buffer)
 {
 	uint32_t ack = le32toh(buffer->header->ack);
 	uint32_t sequence = le32toh(buffer->header->sequence);
-	struct fabric_buffer **slot = &stream->arrived[sequence % FABRIC_WINDOW];
+	struct fabric_buffer **slot = &stream->arrived[sequence % FABRIC_MAX_WINDOW];
 
 	/* One that a later acknowledgement has overtaken lies outside this range. */
 	if (ack - stream->acked <= stream->sent - stream->acked)
@@ -44,7 +44,7 @@ static bool take(struct fabric_stream *stream, struct fabric_buffer *buffer)
 	fabric_send_resume(stream);
 	if (buffer->size == sizeof(*buffer->header))
 		return false;
-	if (unlikely(sequence - stream->read >= FABRIC_WINDOW || *slot)) {
+	if (unlikely(sequence - stream->read >= stream->fabric->window || *slot)) {
 		fabric_stream_fail(stream, EPROTO);
 		return false;
 	}
@@ -64,7 +64,7 @@ static void receive_completed(struct fabric *fabric, struct fabric_buffer *buffe
 	 */
 	fabric->receives_matched = DAPL_MAX(fabric->receives_matched, buffer->turn + 1);
 	buffer->size = size;
-	if (likely(size >= sizeof(*buffer->header) && size <= FABRIC_MESSAGE_SIZE))
+	if (likely(size >= sizeof(*buffer->header) && size <= fabric->message_size))
 		stream = fabric_stream_find(fabric, le64toh(buffer->header->stream));
 	if (!stream || !take(stream, buffer))
 		fabric_buffer_put(fabric, buffer);

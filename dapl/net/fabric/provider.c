@@ -186,13 +186,16 @@ int fabric_provider_find(struct fabric *fabric, const struct fabric_config *conf
 	else if (!config->domain && pci_of(fabric->info))
 		prefer_near_card(fabric);
 	fabric->quirks = quirks_of(fabric->info->fabric_attr->prov_name);
+	fabric->message_size = fabric->quirks.packet_size ?: FABRIC_MESSAGE_SIZE;
+	fabric->window = DAPL_MIN(FABRIC_WINDOW_BYTES / fabric->message_size, FABRIC_MAX_WINDOW);
+	fabric->stream_sends = fabric->window * 3 / 4;
 	if (fabric->quirks.layers_shm)
 		fabric->info->caps &= ~FI_LOCAL_COMM; /* the card then carries local traffic too */
 	dapl_log(DAPL_LOG_UTIL, "fabric %s, domain %s", fabric->info->fabric_attr->prov_name,
 		 fabric->info->domain_attr->name);
 
 	/* Addresses in the form of text are those of providers that serve a single host. */
-	if (fabric->info->ep_attr->max_msg_size < FABRIC_MESSAGE_SIZE ||
+	if (fabric->info->ep_attr->max_msg_size < fabric->message_size ||
 	    fabric->info->addr_format == FI_ADDR_STR)
 		return -FI_EOPNOTSUPP;
 	return 0;

@@ -96,8 +96,8 @@ void fabric_send_resume(struct fabric_stream *stream)
 			fabric_stream_fail(stream, EHOSTUNREACH);
 		fabric_backlog_post(stream->fabric, stream->peer);
 	}
-	if (stream->read - stream->credited >= FABRIC_WINDOW / 2 &&
-	    stream->sends < FABRIC_STREAM_SENDS)
+	if (stream->read - stream->credited >= stream->fabric->window / 2 &&
+	    stream->sends < stream->fabric->stream_sends)
 		fabric_send_credit(stream);
 	if (unlikely(stream->blocked) && fabric_stream_has_room(stream)) {
 		stream->blocked = false;

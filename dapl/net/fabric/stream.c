@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Numbers start just short of wrapping, so that the wrap is no rare event. */
-#define FIRST_SEQUENCE (UINT32_MAX - FABRIC_WINDOW)
+#define FIRST_SEQUENCE (UINT32_MAX - FABRIC_MAX_WINDOW)
 
 int fabric_stream_open(struct fabric *fabric, void *owner, struct fabric_stream **out,
 		       struct fabric_stream_name *name)
@@ -88,7 +88,7 @@ void fabric_stream_close(struct fabric_stream *stream)
 	dapl_list_remove(&stream->bucket_link);
 	dapl_list_remove(&stream->news_link);
 	fabric->stream_count--;
-	for (size_t i = 0; i < FABRIC_WINDOW; i++)
+	for (size_t i = 0; i < FABRIC_MAX_WINDOW; i++)
 		if (stream->arrived[i])
 			fabric_buffer_put(fabric, stream->arrived[i]);
 	/* A closed stream's sends are dropped as they reach the front of the backlog. */
@@ -132,15 +132,14 @@ ssize_t fabric_stream_write(struct fabric_stream *stream, const struct iovec *io
 {
 	struct fabric *fabric = stream->fabric;
 	struct cursor cursor = { iov, iov + count, 0 };
-	size_t most =
-		(fabric->quirks.packet_size ?: FABRIC_MESSAGE_SIZE) - sizeof(struct fabric_header);
+	size_t most = fabric->message_size - sizeof(struct fabric_header);
 	ssize_t written = 0;
 	struct dapl_cancel cancel = fabric_lock(fabric);
 
 	stream->blocked = false;
 	while (has_more(&cursor) && !stream->error) {
 		/* Sends may have finished long ago, if the consumer posts and does not poll. */
-		if (stream->sends == FABRIC_STREAM_SENDS)
+		if (stream->sends == fabric->stream_sends)
 			fabric_progress(fabric);
 		if (!fabric_stream_has_room(stream)) {
 			stream->blocked = true;
@@ -173,7 +172,7 @@ ssize_t fabric_stream_read(struct fabric_stream *stream, const struct iovec *iov
 	struct dapl_cancel cancel = fabric_lock(fabric);
 
 	for (struct fabric_buffer **slot;
-	     *(slot = &stream->arrived[stream->read % FABRIC_WINDOW]) && has_more(&cursor);) {
+	     *(slot = &stream->arrived[stream->read % FABRIC_MAX_WINDOW]) && has_more(&cursor);) {
 		struct fabric_buffer *buffer = *slot;
 		size_t size = copy(&cursor, (char *)buffer->header + buffer->offset,
 				   buffer->size - buffer->offset, false);

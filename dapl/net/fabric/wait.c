@@ -8,14 +8,12 @@
  *  - A timer. Without a descriptor it is the only way to notice an arrival. With one, it runs while
  *    sends are unfinished, because providers retry them only when polled.
  */
+#include "base/times.h"
 #include "net/fabric/fabric.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
-
-/* The longest that a sleeper is late for a message, on a provider that has no descriptor. */
-#define FABRIC_POLL_INTERVAL DAPL_MS
 
 int fabric_wait_open(struct fabric *fabric)
 {
@@ -91,8 +89,8 @@ static int64_t timer_interval(struct fabric *fabric)
 	if (!fabric->stream_count && !(fabric->quirks.connects_in_send && fabric->next_stream))
 		return 0;
 	if (fabric->cq_fd < 0)
-		return DAPL_MIN(half_idle, FABRIC_POLL_INTERVAL);
-	return fabric->sends ? DAPL_MAX(half_idle, FABRIC_POLL_INTERVAL) : 0;
+		return DAPL_MIN(half_idle, DAPL_FABRIC_POLL);
+	return fabric->sends ? DAPL_MAX(half_idle, DAPL_FABRIC_POLL) : 0;
 }
 
 void fabric_arm(struct fabric *fabric)
