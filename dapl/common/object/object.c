@@ -2,13 +2,17 @@
 /* The memory of objects, and the validity of their handles. */
 #include "common/object/object.h"
 
-#include <malloc.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
+#include <sanitizer/lsan_interface.h>
+#pragma weak __lsan_register_root_region
+#define SCAN_FOR_POINTERS(start, size)                                                             \
+	(__lsan_register_root_region ? __lsan_register_root_region(start, size) : (void)0)
 #else
+#define SCAN_FOR_POINTERS(start, size) ((void)(start), (void)(size))
 #define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
 #define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
 #endif
@@ -16,12 +20,15 @@
 enum {
 	QUARANTINE = 256, /* freed objects of each kind that are kept out of use */
 	CACHE_LINE = 64,
+	CHUNK_SIZE = 65536,
 };
 
 struct slab {
 	struct dapl_list freed; /* oldest first */
 	size_t count;
 	size_t size;
+	char *unused; /* the rest of its latest chunk */
+	size_t unused_size;
 };
 
 const char dapl_tags[DAPL_KINDS];
@@ -51,6 +58,25 @@ void dapl_objects_init(const DAT_PROVIDER *table)
 	stale_table = table;
 }
 
+/*
+ * Objects share no page with the heap. A forked child may lack every page that holds a byte of
+ * registered memory, and it must still be able to invalidate its handles, and to refuse them.
+ */
+static struct dapl_object *first_of_new_chunk(struct slab *slab, size_t size)
+{
+	size_t bytes = DAPL_MAX(size, CHUNK_SIZE);
+	char *chunk = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (chunk == MAP_FAILED)
+		return NULL;
+	SCAN_FOR_POINTERS(chunk, bytes);
+	dapl_lock(&objects_lock);
+	slab->unused = chunk + size;
+	slab->unused_size = bytes - size;
+	dapl_unlock(&objects_lock);
+	return (struct dapl_object *)chunk;
+}
+
 void *dapl_object_new(struct dapl_ia *ia, DAT_HANDLE_TYPE kind, size_t size)
 {
 	struct slab *slab = &slabs[kind];
@@ -66,13 +92,17 @@ void *dapl_object_new(struct dapl_ia *ia, DAT_HANDLE_TYPE kind, size_t size)
 	if (slab->count > QUARANTINE) {
 		object = container_of(dapl_list_pop(&slab->freed), struct dapl_object, link);
 		slab->count--;
+	} else if (slab->unused_size >= size) {
+		object = (struct dapl_object *)slab->unused;
+		slab->unused += size;
+		slab->unused_size -= size;
 	}
 	last_id = last_id == UINT32_MAX ? 1 : last_id + 1;
 	uint32_t id = last_id;
 	dapl_unlock(&objects_lock);
 
 	if (!object)
-		object = memalign(CACHE_LINE, size); /* older than aligned_alloc(), as hooks are */
+		object = first_of_new_chunk(slab, size);
 	if (!object)
 		return NULL;
 
