@@ -156,6 +156,7 @@ static DAT_RETURN cma_open(struct dapl_ia *ia, const char *params)
 	dapl_list_init(&cma->replies_by_age);
 	cma->next_number = dapl_random();
 
+	verbs_protect_from_fork(ia); /* librdmacm opens the devices too */
 	ret = verbs_channel_open(&cma->channel, ia);
 	if (ret == DAT_SUCCESS)
 		ret = open_device(ia, cma);

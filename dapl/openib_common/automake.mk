@@ -11,6 +11,7 @@ libdaplverbs_la_SOURCES = \
 	%D%/cq.c \
 	%D%/device.c \
 	%D%/drain.c \
+	%D%/fork.c \
 	%D%/memory.c \
 	%D%/objects.h \
 	%D%/poll.c \

@@ -10,6 +10,8 @@
 __attribute__((weak)) int rdma_establish(struct rdma_cm_id *id);
 __attribute__((weak)) int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr,
 					    int *qp_attr_mask);
+/* Old headers lack the type that this returns, so it is declared under another name. */
+__attribute__((weak)) int fork_status(void) __asm__("ibv_is_fork_initialized");
 /* NOLINTEND(readability-redundant-declaration) */
 
 /* A kernel that does not show the type has no RoCE v2. */
@@ -54,6 +56,13 @@ int verbs_query_gid(struct ibv_context *context, uint8_t port, unsigned index,
 	else if (!is_roce_v2(context, port, index))
 		entry->type = VERBS_GID_ROCE_V1;
 	return 0;
+}
+
+bool verbs_kernel_copies_pinned_pages(void)
+{
+	const int unneeded = 2; /* IBV_FORK_UNNEEDED */
+
+	return fork_status && fork_status() == unneeded;
 }
 
 bool verbs_cm_connects_external_qps(void)

@@ -23,6 +23,9 @@ struct verbs_gid_entry {
 int verbs_query_gid(struct ibv_context *context, uint8_t port, unsigned index,
 		    struct verbs_gid_entry *entry);
 
+/* Whether a fork is known to leave registered memory alone. rdma-core 35 is the first to ask. */
+bool verbs_kernel_copies_pinned_pages(void);
+
 /*
  * Whether librdmacm has rdma_init_qp_attr() and rdma_establish(), which came with rdma-core 23.
  * Without them only librdmacm can connect a QP, and only while that QP stands in the id's `qp`.

@@ -239,6 +239,7 @@ DAT_RETURN verbs_open(struct dapl_ia *ia, const char *device, unsigned port,
 	verbs->port_number = (uint8_t)port;
 	verbs->next_vector = dapl_random(); /* so that a host's processes do not all start at 0 */
 	verbs->hooks = hooks ? hooks : &no_hooks;
+	verbs_protect_from_fork(ia);
 
 	DAT_RETURN ret = open_context(verbs, device);
 

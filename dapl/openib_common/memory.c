@@ -41,6 +41,7 @@ DAT_RETURN verbs_lmr_init(struct dapl_lmr *lmr)
 	if (range->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG ||
 	    access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))
 		access |= IBV_ACCESS_LOCAL_WRITE;
+	verbs_prepare_to_register(range->address, range->length);
 
 	struct ibv_mr *mr = ibv_reg_mr(pd, start, range->length, access | windows);
 

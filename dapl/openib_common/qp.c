@@ -138,14 +138,14 @@ static DAT_RETURN make_bounce_buffers(struct dapl_ep *ep)
 	if (!ep->sq.depth || (!device_reads_them && !pair->sq.room))
 		return DAT_SUCCESS;
 	bounce->size = DAPL_MAX(pair->inline_size, DAPL_INLINE_SIZE);
-	bounce->buffers = calloc(ep->sq.depth, bounce->size);
+
+	size_t bytes = (size_t)ep->sq.depth * bounce->size;
+
+	bounce->buffers = verbs_pages_alloc(bytes);
 	if (!bounce->buffers)
 		return DAPL_NO_MEMORY;
 	if (!device_reads_them)
 		return DAT_SUCCESS;
-
-	size_t bytes = (size_t)ep->sq.depth * bounce->size;
-
 	bounce->mr = ibv_reg_mr(verbs_pz(ep->pz)->pd, bounce->buffers, bytes, 0);
 	return bounce->mr ? DAT_SUCCESS
 			  : verbs_pin_failure(errno, "ibv_reg_mr", bytes, DAT_RESOURCE_TEP);
@@ -164,7 +164,7 @@ void verbs_ep_destroy_qp(struct dapl_ep *ep)
 		ibv_destroy_cq(pair->probe.cq);
 	if (pair->bounce.mr)
 		ibv_dereg_mr(pair->bounce.mr);
-	free(pair->bounce.buffers);
+	verbs_pages_free(pair->bounce.buffers, (size_t)ep->sq.depth * pair->bounce.size);
 }
 
 int verbs_qp_set_state(struct ibv_qp *qp, enum ibv_qp_state state, int mask)

@@ -14,6 +14,8 @@ const struct dapl_setting verbs_setting_table[] = {
 	  "Retransmissions before a connection breaks; on Soft-RoCE 7 is endless", 6, 0, 7 },
 	{ "DAPL_KEEPALIVE_MS", DAPL_SETTING_TUNING, FIELD(keepalive_ms), "cma scm ucm",
 	  "Milliseconds between probes for a dead peer; 0 sends none", 15000, 0, 86400000 },
+	{ "DAPL_FORK_SAFE", DAPL_SETTING_CHOICE, FIELD(fork_safe), "cma scm ucm",
+	  "Before Linux 5.12, withhold registered pages from a forked child", 1, 0, 1 },
 	{ "DAPL_CM_ARP_TIMEOUT_MS", DAPL_SETTING_TUNING, FIELD(arp_timeout_ms), "cma",
 	  "Milliseconds for one try at resolving an address", 4000, 1, 3600000 },
 	{ "DAPL_CM_ARP_RETRY_COUNT", DAPL_SETTING_TUNING, FIELD(arp_retries), "cma",

@@ -10,6 +10,7 @@ struct verbs_settings {
 	int64_t ack_timer;
 	int64_t ack_retry;
 	int64_t keepalive_ms;
+	int64_t fork_safe;
 	int64_t arp_timeout_ms;
 	int64_t arp_retries;
 	int64_t route_timeout_ms;

@@ -68,6 +68,14 @@ DAT_RETURN verbs_open(struct dapl_ia *ia, const char *device, unsigned port,
 		      const struct verbs_hooks *hooks);
 void verbs_close(struct dapl_ia *ia);
 
+/* Keeps a fork from losing transfers. It must come before the first call that opens a device. */
+void verbs_protect_from_fork(struct dapl_ia *ia);
+/* Call this before registering the consumer's memory, with or without the IA locked. */
+void verbs_prepare_to_register(uint64_t address, uint64_t length);
+/* Zeroed memory for our own regions, or NULL. A child may lack it, so it shares no page. */
+void *verbs_pages_alloc(size_t size);
+void verbs_pages_free(void *pages, size_t size);
+
 /* As dapl_errno_status(), knowing how a removed device answers. */
 DAT_RETURN verbs_failure(int error, const char *call, DAT_RETURN_SUBTYPE resource);
 /* The same for a call that pins `bytes` of memory (0 if unknown). */

@@ -30,6 +30,11 @@ static uint8_t *overflow(const struct ucm_cm_qp *cm_qp)
 	return slot(cm_qp, cm_qp->receive_depth + cm_qp->send_depth);
 }
 
+static size_t buffers_size(const struct ucm_cm_qp *cm_qp)
+{
+	return (size_t)(cm_qp->receive_depth + cm_qp->send_depth) * SLOT_SIZE + OVERFLOW_SIZE;
+}
+
 static int post_receive(struct ucm_cm_qp *cm_qp, uint64_t index)
 {
 	struct ibv_sge segments[] = {
@@ -281,11 +286,10 @@ static DAT_RETURN make_queues(struct ucm_cm_qp *cm_qp)
 
 static DAT_RETURN make_buffers(struct ucm_cm_qp *cm_qp)
 {
-	size_t size =
-		(size_t)(cm_qp->receive_depth + cm_qp->send_depth) * SLOT_SIZE + OVERFLOW_SIZE;
+	size_t size = buffers_size(cm_qp);
 
 	cm_qp->refs = calloc(cm_qp->send_depth, sizeof(*cm_qp->refs));
-	cm_qp->buffers = calloc(1, size);
+	cm_qp->buffers = verbs_pages_alloc(size);
 	if (!cm_qp->refs || !cm_qp->buffers)
 		return DAPL_NO_MEMORY;
 	cm_qp->mr = ibv_reg_mr(cm_qp->cache->pd, cm_qp->buffers, size, IBV_ACCESS_LOCAL_WRITE);
@@ -357,7 +361,7 @@ void ucm_cm_qp_close(struct ucm_cm_qp *cm_qp)
 	if (cm_qp->receive_cq)
 		ibv_destroy_cq(cm_qp->receive_cq);
 	ibv_destroy_comp_channel(cm_qp->channel);
-	free(cm_qp->buffers);
+	verbs_pages_free(cm_qp->buffers, buffers_size(cm_qp));
 	free(cm_qp->refs);
 	*cm_qp = (struct ucm_cm_qp){ 0 };
 }

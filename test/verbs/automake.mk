@@ -25,6 +25,11 @@ check_PROGRAMS += %D%/peers
 %C%_peers_LDADD = test/conformance/libfixture.la libdat2.la $(CHECK_LIBS)
 %C%_peers_LDFLAGS = -no-install
 
+check_PROGRAMS += %D%/fork
+%C%_fork_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) $(VERBS_CFLAGS)
+%C%_fork_LDADD = test/conformance/libfixture.la libdat2.la $(CHECK_LIBS) $(VERBS_LIBS)
+%C%_fork_LDFLAGS = -no-install -export-dynamic
+
 # The new tags let LD_LIBRARY_PATH choose uDAPL 2.1.
 check_PROGRAMS += %D%/idle
 %C%_idle_LDADD = libdat2.la

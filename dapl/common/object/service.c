@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -14,7 +15,10 @@ enum {
 	EVENT_BATCH = 64
 };
 
-/* epoll reports descriptors, not pointers, so that a watch cancelled meanwhile is simply absent. */
+/*
+ * epoll reports descriptors, not pointers, so that a watch cancelled meanwhile is simply absent.
+ * A forked child reads this, and may lack any page of the heap, so it has pages of its own.
+ */
 struct dapl_watch_table {
 	int size;
 	struct dapl_watch *by_fd[];
@@ -27,6 +31,17 @@ static int epoll_control(struct dapl_service *service, int op, int fd, uint32_t 
 	return epoll_ctl(service->epoll_fd, op, fd, &event);
 }
 
+static size_t table_bytes(int size)
+{
+	return sizeof(struct dapl_watch_table) + size * sizeof(void *);
+}
+
+static void free_table(struct dapl_watch_table *table)
+{
+	if (table)
+		munmap(table, table_bytes(table->size));
+}
+
 static bool make_room(struct dapl_service *service, int fd)
 {
 	struct dapl_watch_table *old = service->watches;
@@ -35,16 +50,17 @@ static bool make_room(struct dapl_service *service, int fd)
 		return true;
 
 	int size = 2 * fd + 64;
-	struct dapl_watch_table *table = calloc(1, sizeof(*table) + size * sizeof(void *));
+	struct dapl_watch_table *table = mmap(NULL, table_bytes(size), PROT_READ | PROT_WRITE,
+					      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	if (!table)
+	if (table == MAP_FAILED)
 		return false;
 	table->size = size;
 	if (old)
 		memcpy(table->by_fd, old->by_fd, old->size * sizeof(void *));
-	/* Not realloc: a fork at any moment must find a whole table. */
+	/* Not mremap: a fork at any moment must find a whole table. */
 	service->watches = table;
-	free(old);
+	free_table(old);
 	return true;
 }
 
@@ -302,7 +318,7 @@ static void close_own(struct dapl_service *service)
 void dapl_service_fini(struct dapl_ia *ia)
 {
 	close_own(&ia->service);
-	free(ia->service.watches);
+	free_table(ia->service.watches);
 }
 
 void dapl_service_abandon(struct dapl_ia *ia)
