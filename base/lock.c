@@ -12,6 +12,11 @@ enum {
 	YIELD_ROUNDS = 20,
 };
 
+__attribute__((weak)) bool dapl_locks_are_biased(void)
+{
+	return false;
+}
+
 void dapl_backoff(unsigned *rounds)
 {
 	if (*rounds >= SPIN_ROUNDS + YIELD_ROUNDS) {

@@ -22,7 +22,9 @@ struct dapl_lock {
 	uintptr_t last, claimant;     /* see soft/bias.c */
 };
 
-/* Takes the lock by an exchange, and grants or revokes the bias. Where absent, there is none. */
+/* Whether soft/bias.c is linked. Link-time optimisation folds this, but not a weak address. */
+bool dapl_locks_are_biased(void);
+/* If so: takes the lock by an exchange, and grants or revokes the bias. */
 __attribute__((weak, visibility("hidden"))) bool dapl_bias_trylock(struct dapl_lock *lock);
 
 DAPL_INLINE uintptr_t dapl_thread_id(void)
@@ -39,7 +41,7 @@ DAPL_INLINE uintptr_t dapl_thread_id(void)
 
 DAPL_INLINE bool dapl_lock_is_held(const struct dapl_lock *lock)
 {
-	return dapl_peek(&lock->held) || (dapl_bias_trylock && dapl_peek(&lock->inside));
+	return dapl_peek(&lock->held) || (dapl_locks_are_biased() && dapl_peek(&lock->inside));
 }
 
 /* It can tell only that some thread holds the lock. */
@@ -61,7 +63,7 @@ static inline void dapl_cpu_relax(void)
 
 DAPL_INLINE bool dapl_trylock(struct dapl_lock *lock)
 {
-	if (!dapl_bias_trylock)
+	if (!dapl_locks_are_biased())
 		return !atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
 
 	uintptr_t self = dapl_thread_id();
@@ -99,7 +101,7 @@ static inline void dapl_lock_politely(struct dapl_lock *lock)
 
 DAPL_INLINE void dapl_unlock(struct dapl_lock *lock)
 {
-	if (dapl_bias_trylock) {
+	if (dapl_locks_are_biased()) {
 		if (likely(!lock->plain)) {
 			atomic_store_explicit(&lock->inside, false, memory_order_release);
 			return;

@@ -100,3 +100,8 @@ __attribute__((noinline)) bool dapl_bias_trylock(struct dapl_lock *lock)
 	}
 	return true;
 }
+
+bool dapl_locks_are_biased(void)
+{
+	return true;
+}
