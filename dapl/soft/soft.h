@@ -173,6 +173,7 @@ enum soft_state {
 	SOFT_ENDED,   /* its path carries nothing more */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the lock has a cache line to itself */
 struct soft_conn {
 	/* What a poll reads before it takes the lock. The first three never change. */
 	struct soft_ia *ia;
