@@ -6,6 +6,7 @@ libdaplsoft_la_SOURCES += \
 
 if HAVE_FABRIC
 include dapl/net/fabric/automake.mk
-libdaplsoft_la_CFLAGS += -DNET_HAVE_FABRIC
 libdaplsoft_la_LIBADD += libdaplfabriclink.la
+else
+libdaplsoft_la_SOURCES += %D%/fabric/absent.c
 endif

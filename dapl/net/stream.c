@@ -5,11 +5,6 @@
 
 #include <netinet/tcp.h>
 
-#ifndef NET_HAVE_FABRIC
-#define fabric_stream_read(stream, iov, count) (-ENOSYS)
-#define fabric_stream_write(stream, iov, count) (-ENOSYS)
-#endif
-
 enum {
 	IN_SIZE = 64 << 10,
 	/* A full batch, the frame that filled it, and then the remains of a fragment. */

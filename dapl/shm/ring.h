@@ -158,8 +158,9 @@ DAPL_INLINE const unsigned char *shm_ring_peek(const struct shm_ring *ring,
 	const union shm_slot *slot = &ring->theirs->slots[ring->read % SHM_SLOTS];
 	const volatile struct soft_frame *once = &slot->frame;
 
-	*frame = (struct soft_frame){ 0, once->type, once->flags, once->size, once->ack,
-				      once->length, once->key, once->value, once->address };
+	*frame = (struct soft_frame){ 0,          once->type,  once->flags,
+				      once->size, once->ack,   once->length,
+				      once->key,  once->value, once->address };
 	if (frame->size <= SHM_SLOT_DATA)
 		return slot->data;
 	if (unlikely(frame->size > ring->bulk_size))

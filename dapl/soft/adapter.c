@@ -7,10 +7,6 @@
 
 #include <stdio.h>
 
-#ifndef NET_HAVE_FABRIC
-#define fabric_close(fabric) ((void)0)
-#endif
-
 #define BLANKS " \t"
 
 enum {
@@ -122,17 +118,10 @@ static bool read_option(struct dapl_ia *core, const char *params, const char *ke
 
 static DAT_RETURN open_fabric(struct soft_ia *ia, const char *domain)
 {
-#ifdef NET_HAVE_FABRIC
 	const struct fabric_config config = { ia->fabric_name, domain[0] ? domain : NULL,
 					      &ia->core->address, ia->core->query_only };
 
 	return fabric_open(&config, &ia->fabric);
-#else
-	(void)domain;
-	dapl_warn(ia->core, "fabric=%s needs libfabric, and this library was built without it",
-		  ia->fabric_name);
-	return DAPL_OPEN_NO_DEVICE;
-#endif
 }
 
 static DAT_RETURN find_network(struct soft_ia *ia, const char *params)

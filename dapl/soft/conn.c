@@ -10,10 +10,6 @@
 
 #include <malloc.h>
 
-#ifndef NET_HAVE_FABRIC
-#define fabric_stream_close(stream) ((void)0)
-#endif
-
 enum {
 	LAST_TURNS = 64 /* enough to empty any ring */
 };

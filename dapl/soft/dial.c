@@ -11,8 +11,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* How soon a listener whose backlog is full is called again, and another user's name is sought. */
-#define RETRY_DELAY (5 * DAPL_MS)
+/* How often another user's listener is sought. */
 #define SEARCH_INTERVAL (100 * DAPL_MS)
 
 struct listeners {
@@ -33,7 +32,7 @@ static void on_socket(struct dapl_watch *watch, uint32_t events)
 		finish_connecting(conn);
 	} else if (soft_handshake_receive(conn)) {
 		soft_conn_hang_up(conn);
-		dapl_timer_set(conn->ia->core, &conn->timer, dapl_now() + RETRY_DELAY, dial);
+		dapl_timer_set(conn->ia->core, &conn->timer, dapl_now() + SOFT_RETRY_DELAY, dial);
 	}
 }
 
@@ -282,7 +281,7 @@ static DAT_RETURN call(struct soft_conn *conn)
 		return use_local_socket(conn, fd);
 	conn->handshake->nearby = error != ENETUNREACH;
 	if (error == EAGAIN) {
-		dapl_timer_set(conn->ia->core, &conn->timer, dapl_now() + RETRY_DELAY, dial);
+		dapl_timer_set(conn->ia->core, &conn->timer, dapl_now() + SOFT_RETRY_DELAY, dial);
 	} else if (conn->ia->reach & SOFT_REMOTE) {
 		return call_remotely(conn);
 	} else if (error == ENETUNREACH) {

@@ -10,14 +10,6 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#ifndef NET_HAVE_FABRIC
-#define fabric_stream_open(fabric, owner, stream, name) ENOSYS
-#define fabric_stream_join(stream, peer) ENOSYS
-#endif
-
-/* A user may have only so many descriptors in flight. */
-#define RETRY_DELAY (5 * DAPL_MS)
-
 #define SHARE_THE_SECRET                                                                           \
 	"the secrets differ: give both ends the same ~/.dapl-secret, or the same DAPL_SECRET"
 
@@ -102,7 +94,7 @@ static void transmit(struct dapl_timer *timer)
 		dapl_close(handshake->ring_file);
 		handshake->ring_file = -1;
 	} else if (files && (errno == ETOOMANYREFS || errno == EAGAIN || errno == ENOBUFS)) {
-		dapl_timer_set(conn->ia->core, timer, dapl_now() + RETRY_DELAY, transmit);
+		dapl_timer_set(conn->ia->core, timer, dapl_now() + SOFT_RETRY_DELAY, transmit);
 	} else if (errno != EPIPE && errno != ECONNRESET) {
 		shutdown(conn->socket.fd, SHUT_RDWR);
 	}

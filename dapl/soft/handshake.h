@@ -5,6 +5,9 @@
 
 #include "soft/soft.h"
 
+/* The pause after a full backlog, or after too many descriptors in flight. */
+#define SOFT_RETRY_DELAY (5 * DAPL_MS)
+
 /* What the handshake waits for. */
 enum soft_step {
 	SOFT_AWAITS_SOCKET, /* the caller's steps */

@@ -14,13 +14,6 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
-#ifndef NET_HAVE_FABRIC
-#define fabric_poll(fabric, wait, owners, max) 0
-#define fabric_is_reentered(fabric) false
-#define fabric_arm(fabric) ((void)0)
-#define fabric_watch(fabric, epoll_fd) false
-#endif
-
 enum {
 	HARVEST = 64,
 	/* A round is so many polls of rings. A system call or a frame counts for several. */
