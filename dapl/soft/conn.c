@@ -283,16 +283,6 @@ static void finish(struct soft_conn *conn, bool unused)
 		dismantle(conn);
 }
 
-/* How long a send waits for a receive before it fails, in InfiniBand's terms. */
-static int64_t rnr_timeout(const struct dapl_settings *settings)
-{
-	/* Codes 2, 4, 6... double from 0.02 ms, odd ones lie halfway, and 0 stands for 32. */
-	int64_t code = settings->rnr_timer ? settings->rnr_timer : 32;
-	int64_t microseconds = code == 1 ? 10 : (10 + code % 2 * 5) << code / 2;
-
-	return settings->rnr_retry * microseconds * DAPL_US;
-}
-
 static void on_rnr_timeout(struct dapl_timer *timer)
 {
 	soft_conn_on_task(&container_of(timer, struct soft_conn, timer)->task);
@@ -301,14 +291,13 @@ static void on_rnr_timeout(struct dapl_timer *timer)
 /* With the connection locked. Returns when to look again. */
 static int64_t check_rnr(struct soft_conn *conn)
 {
-	const struct dapl_settings *settings = &conn->ia->core->settings;
-	int64_t deadline = conn->rnr_since + rnr_timeout(settings);
+	int64_t timeout = soft_rnr_timeout(&conn->ia->core->settings);
 	int64_t now = dapl_now();
 
-	if (!conn->rnr_since || conn->failed || settings->rnr_retry == SOFT_ENDLESS_RNR)
+	if (!conn->rnr_since || conn->failed || timeout == DAPL_NEVER)
 		return DAPL_NEVER;
-	if (now < deadline)
-		return deadline;
+	if (now < conn->rnr_since + timeout)
+		return conn->rnr_since + timeout;
 	/* Reads before it are still being answered. */
 	if (conn->out.completed != conn->out.sent)
 		return now + DAPL_WATCHDOG_PERIOD;

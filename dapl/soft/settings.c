@@ -20,3 +20,14 @@ const struct dapl_setting soft_setting_table[] = {
 	  "The secret, in place of the one in ~/.dapl-secret", 0, 0, 0 },
 	{ 0 },
 };
+
+int64_t soft_rnr_timeout(const struct dapl_settings *settings)
+{
+	/* Codes 2, 4, 6... double from 0.02 ms, odd ones lie halfway, and 0 stands for 32. */
+	int64_t code = settings->rnr_timer ? settings->rnr_timer : 32;
+	int64_t microseconds = code == 1 ? 10 : (10 + code % 2 * 5) << code / 2;
+
+	if (settings->rnr_retry == SOFT_ENDLESS_RNR)
+		return DAPL_NEVER;
+	return settings->rnr_retry * microseconds * DAPL_US;
+}

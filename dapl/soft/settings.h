@@ -3,7 +3,11 @@
 #ifndef SOFT_SETTINGS_H
 #define SOFT_SETTINGS_H
 
-#include "base/settings.h"
+#include "common/object/settings.h"
+
+enum {
+	SOFT_ENDLESS_RNR = 7 /* in DAPL_RNR_RETRY */
+};
 
 struct soft_settings {
 	int64_t bulk_kib;
@@ -15,5 +19,8 @@ struct soft_settings {
 };
 
 extern const struct dapl_setting soft_setting_table[];
+
+/* How long a send waits for a receive before it fails, in InfiniBand's terms; or DAPL_NEVER. */
+int64_t soft_rnr_timeout(const struct dapl_settings *settings);
 
 #endif

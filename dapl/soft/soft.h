@@ -26,7 +26,6 @@
 
 enum {
 	SOFT_DATAGRAM_BUCKETS = 256,
-	SOFT_ENDLESS_RNR = 7, /* in DAPL_RNR_RETRY */
 	SOFT_NEGLECTED = 2,   /* rounds of polls, after which any EVD's visits a connection */
 	SOFT_STEP = 1U << 20, /* a connection moves about this much in one hold of its lock */
 };

@@ -82,8 +82,9 @@ static void on_tick(struct dapl_timer *timer);
 static void set_tick(struct dapl_channel *channel)
 {
 	int64_t first = channel->ops->tick;
-	int64_t length = DAPL_MIN(channel->ticks++ * first / 4, DAPL_LONGEST_TICK);
+	int64_t length = DAPL_MIN(channel->ticks * first / 4, DAPL_LONGEST_TICK);
 
+	channel->ticks++;
 	dapl_timer_set(channel->ia, &channel->tick, dapl_now() + DAPL_MAX(length, first), on_tick);
 }
 
