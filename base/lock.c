@@ -3,14 +3,8 @@
 
 #include "base/times.h"
 
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-enum {
-	SPIN_ROUNDS = 100,
-	YIELD_ROUNDS = 20,
-};
 
 __attribute__((weak)) bool dapl_locks_are_biased(void)
 {
@@ -19,14 +13,13 @@ __attribute__((weak)) bool dapl_locks_are_biased(void)
 
 void dapl_backoff(unsigned *rounds)
 {
-	if (*rounds >= SPIN_ROUNDS + YIELD_ROUNDS) {
-		/* Yielding does not reach a holder of lower priority; sleeping does. */
+	if (*rounds >= DAPL_SPIN_ROUNDS) {
+		/* A yield would miss a holder of lower priority, and forfeit a time slice. */
 		struct timespec nap = dapl_timespec(DAPL_LOCK_NAP);
 
 		syscall(SYS_nanosleep, &nap, NULL); /* no cancellation point, this way */
-	} else if ((*rounds)++ >= SPIN_ROUNDS) {
-		sched_yield();
 	} else {
+		++*rounds;
 		dapl_cpu_relax();
 	}
 }

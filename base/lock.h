@@ -49,7 +49,11 @@ DAPL_INLINE bool dapl_lock_is_held(const struct dapl_lock *lock)
 
 void dapl_lock_contended(struct dapl_lock *lock);
 
-/* One step of waiting for another thread: spins at first, then yields, then naps. */
+enum {
+	DAPL_SPIN_ROUNDS = 1000 /* long enough for a holder that is running to write to a socket */
+};
+
+/* One step of waiting for another thread: spins at first, and then naps. */
 void dapl_backoff(unsigned *rounds);
 
 static inline void dapl_cpu_relax(void)

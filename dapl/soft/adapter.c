@@ -10,7 +10,8 @@
 #define BLANKS " \t"
 
 enum {
-	EXIT_ROUNDS = 500, /* of waiting for a lock, which the exiting thread itself may hold */
+	/* Of waiting for a lock, which the exiting thread itself may hold. */
+	EXIT_ROUNDS = DAPL_SPIN_ROUNDS + 400,
 	CLOSE_LOOKS = 100,
 };
 

@@ -56,7 +56,7 @@ static void fence_all_threads(void)
 		return;
 	/* A seccomp filter has come since. Outwait other cores' stores, and bias nothing more. */
 	soft_bias_available = false;
-	for (unsigned i = 0, rounds = 0; i < 200; i++)
+	for (unsigned i = 0, rounds = 0; i < DAPL_SPIN_ROUNDS + 80; i++)
 		dapl_backoff(&rounds);
 }
 
