@@ -220,7 +220,7 @@ static __attribute__((noinline)) bool poll_streams(struct soft_ia *ia, const str
 	return true;
 }
 
-DAPL_INLINE void poll_for(struct soft_ia *ia, const struct dapl_evd *evd, struct soft_evd *own)
+DAPL_INLINE bool poll_for(struct soft_ia *ia, const struct dapl_evd *evd, struct soft_evd *own)
 {
 	unsigned credit = dapl_peek(&own->credit) + 1;
 	bool new_round = credit >= ROUND;
@@ -237,11 +237,13 @@ DAPL_INLINE void poll_for(struct soft_ia *ia, const struct dapl_evd *evd, struct
 	uint32_t work = sweep_all(ia, (struct sweep){ SOFT_POLL, evd, new_round, false, 0 });
 
 	dapl_poke(&own->credit, credit + work * WEIGHT);
+	return work;
 }
 
 void xport_poll(struct dapl_evd *evd)
 {
-	poll_for(soft_ia(evd->obj.ia), evd, (struct soft_evd *)evd->xport);
+	if (poll_for(soft_ia(evd->obj.ia), evd, (struct soft_evd *)evd->xport))
+		dapl_poke(&evd->advanced, true);
 }
 
 static void poll_all(struct dapl_channel *channel)

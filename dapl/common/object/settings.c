@@ -16,7 +16,7 @@ const struct dapl_setting dapl_setting_table[] = {
 	{ "DAPL_WR_MAX", DAPL_SETTING_TUNING, FIELD(wr_max), "providers",
 	  "Cap on the advertised depth of queues; 0 is the device's limit", 0, 0, INT32_MAX },
 	{ "DAPL_WAIT_SPIN_US", DAPL_SETTING_TUNING, FIELD(wait_spin_us), "providers",
-	  "Microseconds that dat_evd_wait polls before it sleeps", 20, 0, 1000000 },
+	  "Microseconds that dat_evd_wait polls before it sleeps", 50, 0, 1000000 },
 	{ "DAPL_BACKLOG", DAPL_SETTING_TUNING, FIELD(backlog), "providers",
 	  "Connection requests that an EVD holds even if it is shorter; more are refused", 8192, 0,
 	  16384 },

@@ -41,16 +41,23 @@ static bool look(struct dapl_evd *evd)
 	return dapl_evd_head(evd) && check_over(evd);
 }
 
-static bool spin(struct dapl_evd *evd, int64_t until)
+/* The time runs from the last progress, so a long transfer does not pay a wake-up for each part. */
+static bool spin(struct dapl_evd *evd, int64_t deadline)
 {
-	while (dapl_now() < until) {
+	int64_t now = dapl_now();
+
+	for (int64_t since = now; now - since < evd->obj.ia->spin && now < deadline;) {
 		bool shared = dapl_core_is_shared(evd);
 
+		dapl_poke(&evd->advanced, false);
 		if (shared)
 			dapl_yield_if_idle(evd);
 		for (int i = shared ? 1 : 8; i; i--)
 			if (look(evd))
 				return true;
+		now = dapl_now();
+		if (dapl_peek(&evd->advanced))
+			since = now;
 	}
 	dapl_yield_after_spin(evd);
 	return false;
@@ -196,12 +203,8 @@ static DAT_RETURN block(struct dapl_evd *evd, DAT_TIMEOUT timeout)
 
 	int64_t deadline = dapl_deadline(timeout);
 
-	if (evd->channel && can_poll) {
-		int64_t until = dapl_now() + evd->obj.ia->spin;
-
-		if (spin(evd, DAPL_MIN(until, deadline)))
-			return DAT_SUCCESS;
-	}
+	if (evd->channel && can_poll && spin(evd, deadline))
+		return DAT_SUCCESS;
 	return sleep_until_over(evd, deadline);
 }
 
