@@ -22,7 +22,7 @@
 /* The longest spin before a yield, however dear the last yield was. */
 #define DAPL_LONGEST_SPIN (200 * DAPL_US)
 
-/* A lock's waiter sleeps this long, since a yield does not reach a holder of lower priority. */
+/* A lock's waiter sleeps this long. If it yields instead, tcp's `watch` takes a time slice. */
 #define DAPL_LOCK_NAP (20 * DAPL_US)
 
 /*
@@ -42,8 +42,10 @@
 #define DAPL_FABRIC_POLL DAPL_MS
 
 /*
- * Output that waits to share a packet leaves within this time, though the program makes no call:
- * `a_batch_leaves_though_no_call_follows`. Without sharing, tcp's latency doubles.
+ * Requests that wait to share a packet leave within this time, though the program makes no call:
+ * `a_batch_leaves_though_no_call_follows`. Without sharing, tcp's streams are ten times slower.
+ * Acknowledgements wait for DAPL_FIRST_TICK instead, since setting a timer so often would add a
+ * third to tcp's `send_lat` in a virtual machine.
  */
 #define DAPL_FLUSH_DELAY (200 * DAPL_US)
 /*

@@ -174,7 +174,7 @@ void soft_datagram_retry(struct soft_ia *ia)
 		dapl_unlock(&ia->send_lock);
 	}
 	if (dapl_peek(&ia->has_backlog))
-		soft_flush_later(ia);
+		soft_flush_later(ia, DAPL_FLUSH_DELAY);
 }
 
 void soft_datagram_post(struct soft_ep *self, struct dapl_wqe *wqe)
@@ -192,7 +192,7 @@ void soft_datagram_post(struct soft_ep *self, struct dapl_wqe *wqe)
 		self->backlog = wqe;
 		dapl_list_append(&ia->backlogs, &self->backlog_link);
 		dapl_poke(&ia->has_backlog, true);
-		soft_flush_later(ia);
+		soft_flush_later(ia, DAPL_FLUSH_DELAY);
 	}
 	dapl_unlock(&ia->send_lock);
 }

@@ -3,7 +3,7 @@
  * One turn of a connection: take the frames that have come, then send what is owed.
  *
  * A write to a socket costs microseconds whatever its size, so on a stream two kinds of output may
- * wait, for DAPL_FLUSH_DELAY at most.
+ * wait, for DAPL_FLUSH_DELAY and DAPL_FIRST_TICK.
  *
  *   Requests          A lone request leaves in its post, and so do the first few of a burst. The
  *                     rest leave together, when the consumer has gone back to polling.
@@ -309,7 +309,7 @@ static __attribute__((noinline)) void finish_stream(struct soft_conn *conn,
 	} else if (conn->held ? push || !conn->posted : net_stream_has_output(stream)) {
 		flush(conn);
 	} else if (stream->corked || (acks_wait && dapl_channel_is_watched(&conn->ia->channel))) {
-		soft_flush_later(conn->ia);
+		soft_flush_later(conn->ia, DAPL_FIRST_TICK);
 	}
 	conn->posted = false;
 	watch_for_room(conn);
@@ -322,8 +322,8 @@ static __attribute__((noinline)) void finish_post_on_stream(struct soft_conn *co
 	conn->replying = conn->polls_since_request < REPLY_POLLS;
 	if (outstanding <= (conn->batching ? 1 : PROMPT_REQUESTS) || conn->failed)
 		flush(conn);
-	else if (!conn->held++)
-		soft_flush_later(conn->ia);
+	else if (net_stream_has_output(&conn->stream) && !conn->held++)
+		soft_flush_later(conn->ia, DAPL_FLUSH_DELAY);
 	conn->posted = true;
 	watch_for_room(conn);
 }

@@ -56,7 +56,7 @@ struct soft_ia {
 	atomic_bool has_backlog; /* of datagrams */
 	atomic_bool woken;       /* event_fd is set */
 	atomic_bool watching;    /* the watchdog runs, or is about to */
-	_Atomic(int64_t) flush_set;
+	_Atomic(int64_t) flush_due;
 	struct dapl_channel channel;
 	int epoll_fd, event_fd, wake_socket, board_file;
 	struct dapl_watch flush_timer;
@@ -265,8 +265,8 @@ extern const enum soft_reach soft_default_reach;
 
 /* Makes the channel's descriptor readable, if anyone is watching it. */
 void soft_wake_self(struct soft_ia *ia);
-/* Has all output that is waiting sent within DAPL_FLUSH_DELAY. */
-void soft_flush_later(struct soft_ia *ia);
+/* Has all output that is waiting sent within that time, or the next that is asked for. */
+void soft_flush_later(struct soft_ia *ia, int64_t delay);
 /* With the connection locked: follows a store to the ring that the peer must look at. */
 void soft_notify_peer(struct soft_conn *conn, bool in_post);
 /* The same. Beside a ring or a fabric, sends a frame on the handshake's socket. */

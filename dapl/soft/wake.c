@@ -11,14 +11,15 @@ void soft_wake_self(struct soft_ia *ia)
 }
 
 /* Steady traffic keeps putting the timer off, so it costs little and does not fire. */
-void soft_flush_later(struct soft_ia *ia)
+void soft_flush_later(struct soft_ia *ia, int64_t delay)
 {
-	const struct itimerspec once = { .it_value = dapl_timespec(DAPL_FLUSH_DELAY) };
+	const struct itimerspec once = { .it_value = dapl_timespec(delay) };
 	int64_t now = dapl_now();
+	int64_t left = dapl_peek(&ia->flush_due) - now;
 
-	if (now - dapl_peek(&ia->flush_set) < DAPL_FLUSH_DELAY / 2)
+	if (left > delay / 2 && left <= delay)
 		return;
-	dapl_poke(&ia->flush_set, now);
+	dapl_poke(&ia->flush_due, now + delay);
 	timerfd_settime(ia->flush_timer.fd, 0, &once, NULL);
 }
 

@@ -216,8 +216,10 @@ static pid_t establish_with_child(struct raw *raw, void (*run)(void))
 	if (!child) {
 		start_calling(a, qualifier);
 		expect_connection(a, a->ep, DAT_CONNECTION_EVENT_ESTABLISHED);
-		/* Neither the timer nor the watchdog will be started. */
-		soft_ia(core_of(a))->flush_set = INT64_MAX;
+		/* The timer will go unheard, and the watchdog will not be started. */
+		EQUAL(epoll_ctl(core_of(a)->service.epoll_fd, EPOLL_CTL_DEL,
+				soft_ia(core_of(a))->flush_timer.fd, NULL),
+		      0);
 		soft_ia(core_of(a))->watching = true;
 		run();
 	}
