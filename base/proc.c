@@ -5,7 +5,9 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
 	LINE_SIZE = 256
@@ -68,4 +70,20 @@ bool dapl_thread_is_stopped(pid_t thread)
 	if (!stopped)
 		dapl_proc_read(path, take_wait_channel, &stopped);
 	return stopped;
+}
+
+static bool take_boot_id(const char *line, void *id)
+{
+	*(uint64_t *)id = strtoull(line, NULL, 16);
+	return false;
+}
+
+/* The first namespace has the same inode on every host, so the boot's random id is added. */
+uint64_t dapl_pid_namespace(void)
+{
+	struct stat file;
+	uint64_t boot = 0;
+
+	dapl_proc_read("/proc/sys/kernel/random/boot_id", take_boot_id, &boot);
+	return boot && !stat("/proc/self/ns/pid", &file) ? boot << 32 | (uint32_t)file.st_ino : 0;
 }

@@ -19,4 +19,7 @@ bool dapl_proc_read(const char *path, dapl_line_fn *take, void *context);
 /* Whether the thread is known to be stopped, frozen or dead, and so is not inside a system call. */
 bool dapl_thread_is_stopped(pid_t thread);
 
+/* Equal for two processes only if a process id means the same to both. 0 if it is unknown. */
+uint64_t dapl_pid_namespace(void);
+
 #endif

@@ -58,6 +58,7 @@
  *   channel (w)             Set by evd_init(). NULL in an EVD that takes no completions.
  *   queues, solicited_queues  How many work queues use it, and how many of them notify only for
  *                           solicited receives.
+ *   advanced (w)            xport_poll() may set it when it has moved data; a waiter then spins on.
  * struct dapl_srq           pz, size, max_segments.
  * struct dapl_ep
  *   pz, srq, attr, datagram As the consumer asked. srq may be NULL.

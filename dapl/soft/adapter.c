@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opening and closing an adapter, and the process's exit. */
+#include "base/proc.h"
 #include "base/user.h"
 #include "shm/visit.h"
 #include "soft/bias.h"
@@ -171,6 +172,7 @@ static DAT_RETURN start(struct soft_ia *ia)
 	soft_secret_init(&ia->secret, ia->settings.secret);
 	dapl_list_init(&ia->backlogs);
 	ia->pid = getpid();
+	ia->pid_namespace = dapl_pid_namespace();
 	if (ia->reach == SOFT_LOCAL) {
 		ia->user = dapl_user_outer_id();
 		ia->other_user = ia->user;

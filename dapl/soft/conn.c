@@ -291,7 +291,8 @@ static void on_rnr_timeout(struct dapl_timer *timer)
 /* With the connection locked. Returns when to look again. */
 static int64_t check_rnr(struct soft_conn *conn)
 {
-	int64_t timeout = soft_rnr_timeout(&conn->ia->core->settings);
+	const struct dapl_settings *settings = &conn->ia->core->settings;
+	int64_t timeout = soft_rnr_timeout(settings->rnr_retry, settings->rnr_timer);
 	int64_t now = dapl_now();
 
 	if (!conn->rnr_since || conn->failed || timeout == DAPL_NEVER)

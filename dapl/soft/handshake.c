@@ -293,6 +293,7 @@ void soft_handshake_offer(struct soft_conn *conn, const void *data, size_t size)
 	ours->qpn = htole32(ep->by.scope);
 	ours->zone = htole32(ep->by.zone);
 	ours->pid = htole32(conn->ia->pid);
+	ours->pid_namespace = htole64(conn->ia->pid_namespace);
 	ours->connection = htole32(conn->id);
 	ours->keys = htole32(conn->ia->own.keys);
 	ours->board = htole64(conn->ia->own.name);
@@ -327,8 +328,10 @@ static void describe_peer(struct soft_conn *conn)
 	const char *fabric = conn->ia->fabric_name;
 
 	core->path = handshake->local ? "shm" : fabric[0] ? fabric : "tcp";
-	core->remote_is_local = handshake->local_pid;
-	core->remote_pid = core->remote_is_local
+	core->remote_is_local = handshake->local_pid || (conn->ia->pid_namespace &&
+							 le64toh(handshake->theirs.pid_namespace) ==
+								 conn->ia->pid_namespace);
+	core->remote_pid = handshake->local_pid
 				   ? handshake->local_pid
 				   : (pid_t)(le32toh(handshake->theirs.pid) & INT32_MAX);
 	memcpy(core->remote_host, handshake->theirs.host, sizeof(handshake->theirs.host));

@@ -55,6 +55,7 @@ struct soft_hello {
 
 	uint32_t qpn, zone; /* the ids of the sender's endpoint and its PZ */
 	uint32_t pid, data_size;
+	uint64_t pid_namespace;
 	uint32_t connection, keys, bulk_size, unused2; /* for shared memory, as is the next */
 	uint64_t board;
 	char host[SOFT_MAX_NAME];

@@ -21,13 +21,13 @@ const struct dapl_setting soft_setting_table[] = {
 	{ 0 },
 };
 
-int64_t soft_rnr_timeout(const struct dapl_settings *settings)
+int64_t soft_rnr_timeout(int64_t retries, int64_t timer)
 {
 	/* Codes 2, 4, 6... double from 0.02 ms, odd ones lie halfway, and 0 stands for 32. */
-	int64_t code = settings->rnr_timer ? settings->rnr_timer : 32;
+	int64_t code = timer ? timer : 32;
 	int64_t microseconds = code == 1 ? 10 : (10 + code % 2 * 5) << code / 2;
 
-	if (settings->rnr_retry == SOFT_ENDLESS_RNR)
+	if (retries == SOFT_ENDLESS_RNR)
 		return DAPL_NEVER;
-	return settings->rnr_retry * microseconds * DAPL_US;
+	return retries * microseconds * DAPL_US;
 }

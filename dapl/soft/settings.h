@@ -3,7 +3,7 @@
 #ifndef SOFT_SETTINGS_H
 #define SOFT_SETTINGS_H
 
-#include "common/object/settings.h"
+#include "base/settings.h"
 
 enum {
 	SOFT_ENDLESS_RNR = 7 /* in DAPL_RNR_RETRY */
@@ -21,6 +21,6 @@ struct soft_settings {
 extern const struct dapl_setting soft_setting_table[];
 
 /* How long a send waits for a receive before it fails, in InfiniBand's terms; or DAPL_NEVER. */
-int64_t soft_rnr_timeout(const struct dapl_settings *settings);
+int64_t soft_rnr_timeout(int64_t retries, int64_t timer);
 
 #endif

@@ -81,6 +81,7 @@ struct soft_ia {
 	struct dapl_task first_task, watchdog_task;
 	struct dapl_timer watchdog;
 	pid_t pid;
+	uint64_t pid_namespace;
 
 	/* Connections are reused and never freed, so any thread may follow a pointer to one. */
 	atomic_uint made;

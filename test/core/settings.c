@@ -129,14 +129,11 @@ START_TEST(rnr_delays_follow_infiniband)
 	static const int64_t microseconds[][2] = { { 1, 10 },    { 2, 20 },   { 3, 30 },
 						   { 12, 640 },  { 13, 960 }, { 31, 491520 },
 						   { 0, 655360 } };
-	struct dapl_settings settings = { .rnr_retry = 2 };
 
-	for (size_t i = 0; i < ARRAY_SIZE(microseconds); i++) {
-		settings.rnr_timer = microseconds[i][0];
-		ck_assert_int_eq(soft_rnr_timeout(&settings), 2 * microseconds[i][1] * DAPL_US);
-	}
-	settings.rnr_retry = 7;
-	ck_assert_int_eq(soft_rnr_timeout(&settings), DAPL_NEVER);
+	for (size_t i = 0; i < ARRAY_SIZE(microseconds); i++)
+		ck_assert_int_eq(soft_rnr_timeout(2, microseconds[i][0]),
+				 2 * microseconds[i][1] * DAPL_US);
+	ck_assert_int_eq(soft_rnr_timeout(7, 12), DAPL_NEVER);
 }
 END_TEST
 

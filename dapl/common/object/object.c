@@ -67,8 +67,10 @@ static struct dapl_object *first_of_new_chunk(struct slab *slab, size_t size)
 	size_t bytes = DAPL_MAX(size, CHUNK_SIZE);
 	char *chunk = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	if (chunk == MAP_FAILED)
+	if (chunk == MAP_FAILED) {
+		dapl_errno_status(errno, "making a handle", DAT_RESOURCE_MEMORY);
 		return NULL;
+	}
 	SCAN_FOR_POINTERS(chunk, bytes);
 	dapl_lock(&objects_lock);
 	slab->unused = chunk + size;

@@ -256,7 +256,7 @@ struct dapl_evd {
 	struct dapl_channel *channel;
 	DAT_COUNT length;
 	atomic_int queues, solicited_queues;
-	atomic_bool advanced; /* xport_poll() may set it when it moves data; a waiter spins on */
+	atomic_bool advanced;
 
 	/* Private. */
 	struct dapl_lock lock;
