@@ -6,9 +6,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* GCC may inline this though an object without link-time code overrides it, so it must agree. */
 __attribute__((weak)) bool dapl_locks_are_biased(void)
 {
-	return false;
+	return dapl_bias_trylock;
 }
 
 void dapl_backoff(unsigned *rounds)

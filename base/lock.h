@@ -22,7 +22,7 @@ struct dapl_lock {
 	uintptr_t last, claimant;     /* see soft/bias.c */
 };
 
-/* Whether soft/bias.c is linked. Link-time optimisation folds this, but not a weak address. */
+/* Whether soft/bias.c is linked. Providers override it with a constant, which the linker folds. */
 bool dapl_locks_are_biased(void);
 /* If so: takes the lock by an exchange, and grants or revokes the bias. */
 __attribute__((weak, visibility("hidden"))) bool dapl_bias_trylock(struct dapl_lock *lock);

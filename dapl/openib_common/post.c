@@ -464,3 +464,8 @@ DAT_RETURN xport_post_shared(struct dapl_srq *srq, struct dapl_wqe *wqe, const D
 
 	return likely(!result) ? DAT_SUCCESS : status_of(error_of(result));
 }
+
+bool dapl_locks_are_biased(void)
+{
+	return false;
+}
