@@ -213,6 +213,8 @@ void fabric_close(struct fabric *fabric)
 			    fabric->eq, fabric->domain, fabric->network };
 	struct fabric_guard guard;
 
+	if (fabric_finalised)
+		return;
 	if (fabric->local_streams && fabric->info->addr_format == FI_ADDR_PSMX2) {
 		keep(fabric);
 		return;

@@ -155,11 +155,13 @@ static inline struct dapl_cancel fabric_lock(struct fabric *fabric)
 		dapl_lock_contended(&fabric->lock);
 		fabric->lock_waiters--;
 	}
+	fabric_callers++;
 	return cancel;
 }
 
 static inline void fabric_unlock(struct fabric *fabric, struct dapl_cancel cancel)
 {
+	fabric_callers--;
 	dapl_unlock(&fabric->lock);
 	pthread_setspecific(fabric->library->inside, NULL);
 	dapl_cancel_restore(cancel);

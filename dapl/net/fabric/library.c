@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "net/fabric/library.h"
 
+#include "base/lock.h"
 #include "base/log.h"
+#include "base/times.h"
 
 #include <dlfcn.h>
 
@@ -17,6 +19,8 @@ _Static_assert(ARRAY_SIZE(guarded_signals) == ARRAY_SIZE(((struct fabric_guard *
 
 static struct fabric_library library;
 static bool loaded;
+atomic_uint fabric_callers;
+atomic_bool fabric_finalised;
 
 void fabric_guard_begin(struct fabric_guard *guard)
 {
@@ -49,6 +53,11 @@ void fabric_guard_end(const struct fabric_guard *guard)
 	pthread_setcancelstate(guard->cancel_state, NULL);
 }
 
+static void forget_callers(void)
+{
+	fabric_callers = 0;
+}
+
 static void load(void)
 {
 	void *handle = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
@@ -61,6 +70,7 @@ static void load(void)
 	/* These symbol versions are those of 1.17, and later releases keep them. */
 	__typeof__(fi_version) *version = dlvsym(handle, "fi_version", "FABRIC_1.0");
 
+	pthread_atfork(NULL, NULL, forget_callers);
 	library.handle = handle;
 	library.getinfo = dlvsym(handle, "fi_getinfo", "FABRIC_1.3");
 	library.freeinfo = dlvsym(handle, "fi_freeinfo", "FABRIC_1.3");
@@ -81,4 +91,17 @@ const struct fabric_library *fabric_library(void)
 
 	pthread_once(&once, load);
 	return loaded ? &library : NULL;
+}
+
+/*
+ * This precedes libfabric's destructor, since we loaded it. The wait is bounded because a signal
+ * handler may have called exit() from inside libfabric.
+ */
+static __attribute__((destructor)) void stop_calling(void)
+{
+	int64_t deadline = dapl_now() + DAPL_CLOSE_LIMIT;
+
+	fabric_finalised = true;
+	for (unsigned rounds = 0; fabric_callers && dapl_now() < deadline;)
+		dapl_backoff(&rounds);
 }

@@ -24,6 +24,13 @@ struct fabric_library {
 	__typeof__(fi_strerror) *strerror;
 };
 
+/*
+ * exit() finalises libfabric while other threads still run. So a thread is counted in
+ * fabric_callers while it may call libfabric, and makes no call once fabric_finalised is set.
+ */
+extern atomic_uint fabric_callers;
+extern atomic_bool fabric_finalised;
+
 /* Returns NULL, and logs why once, if it cannot be loaded. Call it under a fabric_guard. */
 const struct fabric_library *fabric_library(void);
 

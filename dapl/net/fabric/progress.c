@@ -131,6 +131,8 @@ bool fabric_progress(struct fabric *fabric)
 	struct fi_cq_msg_entry entries[BATCH];
 	struct fi_eq_entry event;
 
+	if (unlikely(fabric_finalised))
+		return false;
 	/* Receives are replaced here, and not as they complete, so that replies leave sooner. */
 	post_receives(fabric);
 

@@ -28,6 +28,8 @@ void fabric_backlog_post(struct fabric *fabric, struct fabric_peer *peer)
 	unsigned share = fabric->quirks.peer_sends ?: FABRIC_PEER_SENDS;
 
 	dapl_list_remove(&peer->retry_link);
+	if (unlikely(fabric_finalised))
+		return;
 	dapl_list_for_each(item, &peer->backlog) {
 		struct fabric_buffer *buffer = container_of(item, struct fabric_buffer, link);
 		const struct fabric_stream *stream = fabric_stream_find(fabric, buffer->stream);

@@ -61,7 +61,7 @@ int fabric_stream_join(struct fabric_stream *stream, const struct fabric_stream_
 
 	struct dapl_cancel cancel = fabric_lock(fabric);
 	struct fabric_peer *found;
-	int error = fabric_peer_find(fabric, &name, &found);
+	int error = fabric_finalised ? ECANCELED : fabric_peer_find(fabric, &name, &found);
 
 	if (!error) {
 		stream->peer_id = le64toh(name.stream);

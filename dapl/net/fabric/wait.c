@@ -61,7 +61,7 @@ static bool may_sleep(struct fabric *fabric)
 {
 	if (!dapl_list_empty(&fabric->news))
 		return false;
-	if (fabric->cq_fd < 0)
+	if (fabric->cq_fd < 0 || fabric_finalised)
 		return true;
 
 	struct fid *cq = &fabric->cq->fid;
