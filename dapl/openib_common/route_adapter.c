@@ -169,8 +169,9 @@ DAT_RETURN route_open(struct route_adapter *adapter, struct dapl_ia *ia, const c
 	ia->port.mtu = 128U << route_local_mtu(port);
 	ia->port.max_private_data = WIRE_MAX_DATA;
 
-	/* Only librdmacm can connect an iWARP queue pair. */
-	ret = verbs->iwarp ? DAPL_UNSUPPORTED : choose_gid(adapter, params);
+	/* Only librdmacm can connect an iWARP queue pair. The subtype acquits the kernel. */
+	ret = verbs->iwarp ? DAT_ERROR(DAT_MODEL_NOT_SUPPORTED, DAT_RESOURCE_DEVICE)
+			   : choose_gid(adapter, params);
 	if (ret == DAT_SUCCESS)
 		ret = choose_pkey(adapter, params);
 	if (ret == DAT_SUCCESS)

@@ -19,8 +19,7 @@ static void explain_denial(const struct dapl_ia *ia, DAT_RETURN ret)
 {
 	static atomic_flag said = ATOMIC_FLAG_INIT;
 
-	/* A provider that does not serve this kind of device is unsupported too. */
-	if ((ret == DAPL_OPEN_NO_PERMISSION || (ret == DAPL_UNSUPPORTED && errno == ENOSYS)) &&
+	if ((ret == DAPL_OPEN_NO_PERMISSION || ret == DAPL_UNSUPPORTED) &&
 	    !atomic_flag_test_and_set(&said))
 		dapl_warn(
 			ia,
