@@ -159,7 +159,6 @@ bool shm_visit(struct shm_ring *ring, int socket, const DAT_LMR_TRIPLET *remote,
 	uint64_t address = soft_grant_resolve(&entry->grant, ring->peer_endpoint, remote, right);
 	bool last = offset + local.iov_len == remote->segment_length;
 	size_t tail = last && local.iov_len > SOFT_TAIL ? SOFT_TAIL : 0;
-	size_t body = local.iov_len - tail;
 
 	if (!address || has_hung_up(socket))
 		return false;
@@ -167,6 +166,9 @@ bool shm_visit(struct shm_ring *ring, int socket, const DAT_LMR_TRIPLET *remote,
 	dapl_poke(&ring->ours->visits, dapl_peek(&ring->ours->visits) + 1);
 	if (STORES_IN_ORDER || !tail)
 		return copy(ring, entry, key, address, local, tail, outward);
+
+	size_t body = local.iov_len - tail;
+
 	return copy(ring, entry, key, address, (struct iovec){ local.iov_base, body }, 0,
 		    outward) &&
 	       copy(ring, entry, key, address + body,
