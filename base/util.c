@@ -27,9 +27,12 @@ bool dapl_eventfd_clear(int fd)
 void dapl_close(int fd)
 {
 	int error = errno;
+	struct dapl_cancel cancel = dapl_cancel_disable();
 
+	/* Through the C library, so that a sanitizer learns that the number is free. */
 	if (fd >= 0)
-		syscall(SYS_close, fd);
+		close(fd);
+	dapl_cancel_restore(cancel);
 	errno = error;
 }
 
