@@ -38,6 +38,8 @@ DEFINE_TEST(the_checks_of_datinfo_pass, (int)count_checks(), OWN_PEER)
 {
 	int control[2];
 
+	if (THREAD_SANITIZER)
+		skip("the sanitizer cannot see that the peer orders the accesses to a buffer");
 	EQUAL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control), 0);
 
 	pid_t server = fork_peer();
