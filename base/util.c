@@ -107,9 +107,28 @@ bool dapl_name_pin_limit(const char *call, const char *problem)
 	return true;
 }
 
+/* Not thread-local: in a loaded library that allocates, and aborts if it cannot. */
+static _Atomic(const char *) denied_call;
+
+int dapl_note_denial(const char *call, int result)
+{
+	const char *none = NULL;
+
+	if (result < 0 &&
+	    (errno == EPERM || errno == EACCES || errno == ENOSYS || errno == EOPNOTSUPP))
+		atomic_compare_exchange_strong(&denied_call, &none, call);
+	return result;
+}
+
+const char *dapl_take_denial(void)
+{
+	return atomic_exchange(&denied_call, NULL);
+}
+
 DAT_RETURN dapl_errno_status(int error, const char *call, DAT_RETURN_SUBTYPE resource)
 {
 	errno = error;
+	dapl_note_denial(call, -1);
 	dapl_log(DAPL_LOG_UTIL, "%s: %m", call);
 
 	switch (error) {

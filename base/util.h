@@ -148,6 +148,16 @@ uint32_t dapl_random(void);
  */
 DAT_RETURN dapl_errno_status(int error, const char *call, DAT_RETURN_SUBTYPE resource);
 
+/*
+ * Returns `result`. If that is negative and errno says that `call` was denied or is missing, and no
+ * other name is held, holds this one. dapl_errno_status() does the same, so this is for the calls
+ * inside a step that has several.
+ */
+int dapl_note_denial(const char *call, int result);
+#define DAPL_NOTED(call, ...) dapl_note_denial(#call, call(__VA_ARGS__))
+/* Returns the name that is held, or NULL, and forgets it. */
+const char *dapl_take_denial(void);
+
 /* If locked memory is limited, warns once that `call` met `problem`, and returns true. */
 bool dapl_name_pin_limit(const char *call, const char *problem);
 

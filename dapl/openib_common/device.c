@@ -61,7 +61,9 @@ DAT_RETURN verbs_open_failure(int error, const char *call)
 {
 	if (error == EMFILE || error == ENFILE || error == ENOMEM)
 		return verbs_pin_failure(error, call, 0, DAT_RESOURCE_MEMORY);
-	dapl_log(DAPL_LOG_UTIL, "%s: %s", call, strerror(error));
+	errno = error;
+	dapl_note_denial(call, -1);
+	dapl_log(DAPL_LOG_UTIL, "%s: %m", call);
 	return error == EACCES || error == EPERM ? DAPL_OPEN_NO_PERMISSION : DAPL_OPEN_NO_DEVICE;
 }
 

@@ -20,10 +20,11 @@ int shm_file_create(const char *name, uint64_t size)
 		return -1;
 	}
 
-	int file = dapl_descriptor(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	int file = dapl_descriptor(DAPL_NOTED(memfd_create, name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
 
-	if (file < 0 || (!ftruncate(file, (off_t)size) &&
-			 !fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)))
+	if (file < 0 ||
+	    (!DAPL_NOTED(ftruncate, file, (off_t)size) &&
+	     !DAPL_NOTED(fcntl, file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)))
 		return file;
 	dapl_close(file);
 	return -1;

@@ -200,9 +200,10 @@ static struct shm_name wake_name(uint64_t number)
 int shm_wake_socket_new(uint64_t name)
 {
 	struct shm_name own = wake_name(name);
-	int fd = dapl_descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	int fd = dapl_descriptor(
+		DAPL_NOTED(socket, AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
-	if (fd < 0 || !bind(fd, (struct sockaddr *)&own.address, own.size))
+	if (fd < 0 || !DAPL_NOTED(bind, fd, (struct sockaddr *)&own.address, own.size))
 		return fd;
 	dapl_close(fd);
 	return -1;

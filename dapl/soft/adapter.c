@@ -158,6 +158,7 @@ static DAT_RETURN make_board(struct soft_ia *ia)
 		return DAT_SUCCESS;
 	if (ia->reach == (SOFT_LOCAL | SOFT_REMOTE) && (errno == ENOSYS || errno == EPERM)) {
 		ia->reach = SOFT_REMOTE;
+		dapl_take_denial();
 		if (shm_board_create(&ia->own, false, &ia->board_file))
 			return DAT_SUCCESS;
 	}

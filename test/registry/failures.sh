@@ -43,8 +43,14 @@ says "an unknown name" '"nonesuch"'
 DAPL_TCP_INTERFACE=eth9 DAT_ADAPTER=ofa-v2-tcp run open=a open=b >/dev/null
 says "a misnamed interface" "DAPL_TCP_INTERFACE=eth9 .* this host has only lo"
 
-run deny open=shm >/dev/null
-like "a denied system call" "$(<errors)" "shm: cannot open: .* sandbox denies, a system call"
+for call in epoll_create1 eventfd timerfd_create epoll_ctl memfd_create ftruncate socket bind; do
+	run deny=$call open=shm >/dev/null
+	like "a denied $call" "$(head -1 errors)" "shm: cannot open: a sandbox, .* denies $call$"
+done
+run lack=memfd_create open=shm >/dev/null
+like "a missing call" "$(head -1 errors)" "shm: cannot open: the kernel lacks, .* memfd_create$"
+DAT_ADAPTER=ofa-v2-tcp run deny=socket open=tcp >/dev/null
+like "no netlink" "$(<errors)" "cannot open: .* denies getifaddrs, which needs a netlink socket"
 
 same "a fork" "$(run fork=shm)" ok
 says "an inherited handle" "dat_evd_dequeue .* handles do not survive a fork"

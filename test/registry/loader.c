@@ -8,27 +8,26 @@
  *   open=NAME   opens, queries and closes an IA, and prints "ok" or the error
  *   fork=NAME   opens an IA, and uses it in a child and then in the parent
  *   tidy=NAME   the same, but the child only frees and closes
- *   deny        makes epoll_create1() fail with ENOSYS, as a sandbox might
+ *   deny=CALL   makes that system call fail with EPERM, as a sandbox might
+ *   lack=CALL   the same with ENOSYS
  *   cd=PATH     changes directory
  *   reload      unloads the registry and loads it again, in local scope as at first
  *   global      puts it in global scope
  *   maps        prints the names of the provider libraries that are mapped
  *   secure      prints whether the process is setuid
  */
+#include "shm/deny.h"
+
 #include <dat2/udat.h>
 #include <dlfcn.h>
 #include <err.h>
 #include <errno.h>
 #include <link.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -105,19 +104,21 @@ static void open_and_fork(char *name, bool only_tidy)
 	puts(status || use(ia) ? "failed" : "ok");
 }
 
-static void deny_epoll(void)
+static void deny(const char *name, int error)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_epoll_create1, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	const struct sock_fprog program = { sizeof(code) / sizeof(*code), code };
+	static const struct {
+		const char *name;
+		unsigned number;
+	} calls[] = { { "bind", SYS_bind },           { "epoll_create1", SYS_epoll_create1 },
+		      { "epoll_ctl", SYS_epoll_ctl }, { "eventfd", SYS_eventfd2 },
+		      { "ftruncate", SYS_ftruncate }, { "memfd_create", SYS_memfd_create },
+		      { "socket", SYS_socket },       { "timerfd_create", SYS_timerfd_create } };
 
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
-		err(1, "seccomp");
+	for (size_t i = 0; i < sizeof(calls) / sizeof(*calls); i++)
+		if (strcmp(name, calls[i].name) == 0 &&
+		    fail_calls(calls[i].number, calls[i].number, error))
+			return;
+	errx(1, "cannot deny %s", name);
 }
 
 static int print_provider(struct dl_phdr_info *object, size_t size, void *unused)
@@ -137,8 +138,8 @@ static void take(char *step, const char *path)
 		open_and_close(step + 5);
 	} else if (strncmp(step, "fork=", 5) == 0 || strncmp(step, "tidy=", 5) == 0) {
 		open_and_fork(step + 5, *step == 't');
-	} else if (strcmp(step, "deny") == 0) {
-		deny_epoll();
+	} else if (strncmp(step, "deny=", 5) == 0 || strncmp(step, "lack=", 5) == 0) {
+		deny(step + 5, *step == 'd' ? EPERM : ENOSYS);
 	} else if (strcmp(step, "reload") == 0) {
 		dlclose(registry);
 		load(path, RTLD_LOCAL);

@@ -18,14 +18,14 @@ static void free_adapter(struct dapl_ia *ia)
 static void explain_denial(const struct dapl_ia *ia, DAT_RETURN ret)
 {
 	static atomic_flag said = ATOMIC_FLAG_INIT;
+	const char *call = dapl_take_denial();
 
 	if ((ret == DAPL_OPEN_NO_PERMISSION || ret == DAPL_UNSUPPORTED) &&
 	    !atomic_flag_test_and_set(&said))
-		dapl_warn(
-			ia,
-			"cannot open: %s a system call that it needs; DAPL_DBG_TYPE=0x23 shows which",
-			ret == DAPL_UNSUPPORTED ? "the kernel lacks, or a sandbox denies,"
-						: "a sandbox, a limit or a file's mode denies");
+		dapl_warn(ia, "cannot open: %s %s",
+			  ret == DAPL_UNSUPPORTED ? "the kernel lacks, or a sandbox denies,"
+						  : "a sandbox, a limit or a file's mode denies",
+			  call ? call : "a system call that it needs");
 }
 
 /* Returns with the IA locked. */
@@ -39,6 +39,7 @@ static DAT_RETURN open_adapter(const char *name, bool query_only, struct dapl_ia
 	if (!dapl_settings_read(dapl_setting_table, dapl_cm.name, &settings))
 		return BAD_SETTING;
 	dapl_log_configure(settings.log_mask | settings.log_mask_extra, settings.log_to);
+	dapl_take_denial(); /* an earlier one is not this open's */
 
 	struct dapl_ia *ia =
 		dapl_object_new(NULL, DAT_HANDLE_TYPE_IA, sizeof(*ia) + dapl_transport.ia_size);

@@ -28,7 +28,7 @@ static int epoll_control(struct dapl_service *service, int op, int fd, uint32_t 
 {
 	struct epoll_event event = { .events = events, .data.fd = fd };
 
-	return epoll_ctl(service->epoll_fd, op, fd, &event);
+	return DAPL_NOTED(epoll_ctl, service->epoll_fd, op, fd, &event);
 }
 
 static size_t table_bytes(int size)
@@ -260,10 +260,10 @@ DAT_RETURN dapl_service_init(struct dapl_ia *ia)
 
 	dapl_list_init(&service->tasks);
 	service->alarm = DAPL_NEVER;
-	service->epoll_fd = dapl_descriptor(epoll_create1(EPOLL_CLOEXEC));
-	service->task_fd = dapl_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-	service->timer_fd =
-		dapl_descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+	service->epoll_fd = dapl_descriptor(DAPL_NOTED(epoll_create1, EPOLL_CLOEXEC));
+	service->task_fd = dapl_descriptor(DAPL_NOTED(eventfd, 0, EFD_CLOEXEC | EFD_NONBLOCK));
+	service->timer_fd = dapl_descriptor(
+		DAPL_NOTED(timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
 	service->spare_fd = -1;
 
 	if (service->epoll_fd < 0 || service->task_fd < 0 || service->timer_fd < 0 ||
