@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * How this process's opens have ended. Programs try adapter after adapter, so a single failure is
- * seldom worth a line; what is worth one shows only in the whole history. Callers hold the
+ * seldom worth a line, and only the whole history shows a failed start. Callers hold the
  * registry's lock. `devices` is what discovery finds, or NULL.
  */
 #ifndef DAT_HISTORY_H
@@ -16,7 +16,7 @@ struct datr_attempt {
 	bool probing; /* the registry opened it, not the program */
 };
 
-/* Speaks at once of a bad DAPL_TCP_INTERFACE, and of a retreat from an RDMA device to software. */
+/* Logs at once a bad DAPL_TCP_INTERFACE, or falling back from an RDMA device to software. */
 void datr_history_add(const struct datr_attempt *attempt, const struct datr_catalog *devices);
 
 /* At exit: if opens have failed and none has succeeded, says what was tried and what is left. */

@@ -40,7 +40,7 @@ struct survey {
 	const struct datr_catalog *catalog;
 	struct trial *trials;
 	size_t count;
-	enum transport best; /* of the working adapters that can reach all that a slower could */
+	enum transport best; /* the fastest that works, and reaches all that a slower one could */
 	struct datr_listing listing;
 	char wishes[MAX_WISHES][DAT_NAME_MAX_LENGTH];
 	size_t wish_count;
@@ -146,7 +146,7 @@ static DAT_RETURN probe(const char *name, struct trial *trial, union dapl_addres
 	return ret;
 }
 
-/* The program will not try what is not listed, so the failure is recorded in its name. */
+/* The program will not try what is not listed, so the failure is recorded on its behalf. */
 static void give_up(const char *name, DAT_RETURN ret)
 {
 	struct datr_request request = request_for(name, false);

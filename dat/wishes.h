@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The adapters that the user has named to a program which will look for them in the list. */
+/*
+ * A wish is an adapter's name that the user has given to a DAT 1.2 program. Such a program opens
+ * only what dat_registry_list_providers() shows, so the list must include it.
+ */
 #ifndef DAT_WISHES_H
 #define DAT_WISHES_H
 

@@ -379,7 +379,7 @@ static void receive_rtu(struct scm_id *id)
 		finish(id, DAPL_CM_DISCONNECTED);
 }
 
-/* A peer that gave its pid says goodbye when it exits. Of any other, a crash cannot be told. */
+/* A peer that gave its pid says goodbye when it exits. Any other's exit looks like a crash. */
 static void name_dead_peer(const struct scm_id *id)
 {
 	char host[INET6_ADDRSTRLEN];

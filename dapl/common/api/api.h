@@ -13,7 +13,7 @@ const struct dapl_entry *dapl_entry_find(const char *name);
 
 /* handle.c */
 
-/* The table for handles that are not valid. It does as `calls` does, and explains a fork. */
+/* The table for invalid handles: `calls`, plus one line if a fork is the likely cause. */
 const DAT_PROVIDER *dapl_stale_table(const DAT_PROVIDER *calls);
 void dapl_handles_inherited(void);
 

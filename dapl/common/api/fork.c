@@ -97,7 +97,7 @@ static void announce_exit(int status, void *unused)
 	pthread_mutex_unlock(&adapters_mutex);
 }
 
-/* Another library's destructor may still use its connections. A handler added now follows all. */
+/* Other destructors may still use connections. An exit handler added now runs after them all. */
 static __attribute__((destructor)) void defer_announcement(void)
 {
 	if (dapl_cm.exiting)

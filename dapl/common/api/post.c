@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Posting. Each call describes its work in a struct post, and submit() does the rest. That is
+ * Posting. Each call describes its work in a struct post, and submit() does the rest. It is
  * inlined into each, so what a call does not use costs it nothing. A queue that is busy, full or
  * not live is left to cold functions, which end in the same enqueue().
  */
@@ -19,7 +19,7 @@ struct post {
 
 	/* What only some operations have. */
 	const DAT_RMR_TRIPLET *remote;
-	const struct dapl_wqe *extra; /* its immediate, its union, and any flags */
+	const struct dapl_wqe *extra; /* for its immediate, union and flags alone */
 	DAT_RMR_CONTEXT *bound_key;
 };
 

@@ -53,7 +53,7 @@ static int open_cq(struct fabric *fabric)
 		.wait_obj = FI_WAIT_FD,
 	};
 
-	/* opx accepts the request, and then has none to give. */
+	/* opx accepts FI_WAIT_FD, and then has no descriptor to give. */
 	if (!fabric->quirks.silent_descriptor &&
 	    !fi_cq_open(fabric->domain, &attr, &fabric->cq, NULL)) {
 		if (fi_control(&fabric->cq->fid, FI_GETWAIT, &fabric->cq_fd))
@@ -68,7 +68,7 @@ static int open_objects(struct fabric *fabric)
 {
 	struct fi_info *info = fabric->info;
 	struct fi_eq_attr eq = { .wait_obj = FI_WAIT_NONE };
-	/* Where psm2 and psm3 grant a map, they connect as an address is inserted. */
+	/* If they grant FI_AV_MAP, psm2 and psm3 connect as an address is inserted. */
 	struct fi_av_attr av = {
 		.type = fabric->quirks.connects_in_send ? FI_AV_MAP
 							: info->domain_attr->av_type ?: FI_AV_TABLE,

@@ -87,7 +87,7 @@ struct fabric_stream {
 	struct fabric_buffer *arrived[FABRIC_MAX_WINDOW]; /* by sequence number */
 };
 
-/* What we must know of a provider, and libfabric's attributes do not say. */
+/* What we must know of a provider that libfabric's attributes do not say. */
 struct fabric_quirks {
 	uint32_t packet_size; /* if not 0, a longer message can be left half delivered */
 	unsigned peer_sends;  /* if not 0, more at once can stall its connection for good */
@@ -117,7 +117,7 @@ struct fabric {
 	struct fid_cq *cq;
 	struct fid_av *av;
 	struct fid_ep *ep;
-	struct fabric_name name; /* but for the stream */
+	struct fabric_name name; /* this endpoint's; its `stream` is unset */
 	int error;               /* an errno, once the endpoint itself has failed */
 
 	struct dapl_list slabs, pool;
@@ -126,8 +126,8 @@ struct fabric {
 
 	struct dapl_list news, retry;
 	size_t stream_count, sends;
-	size_t local_streams; /* all there have been, but for those joined to another host by psm2
-			       */
+	/* How many streams there have ever been that may have shared memory through libpsm2. */
+	size_t local_streams;
 	struct fabric *next_kept; /* see endpoint.c */
 	pid_t pid;
 	uint32_t next_stream;
@@ -206,8 +206,7 @@ static inline bool fabric_stream_has_room(const struct fabric_stream *stream)
 
 /* Each file below calls only those above it. An int is 0 or a negative FI_E* code. */
 
-/* provider.c: sets `offers`, `info`, `quirks` and the sizes. -FI_ENODATA means that there is no
- * device. */
+/* provider.c. Sets `offers`, `info`, `quirks` and the sizes. -FI_ENODATA means no device. */
 int fabric_provider_find(struct fabric *fabric, const struct fabric_config *config);
 /* A NULL matches anything. */
 bool fabric_offer_matches(const struct fi_info *offer, const char *provider, const char *domain);
@@ -229,7 +228,7 @@ void fabric_note_activity(struct fabric *fabric);
 bool fabric_psm2_shares_memory(const struct fabric *fabric, const struct fabric_name *peer);
 int fabric_psm2_connect(const struct fabric *fabric, const struct fabric_name *peer);
 
-/* peer.c. The peer that is found may have no handle until it has been heard. */
+/* peer.c. The peer that is found may get its handle only once a message has come from it. */
 int fabric_peer_find(struct fabric *fabric, const struct fabric_name *name,
 		     struct fabric_peer **peer);
 int fabric_peer_insert(struct fabric *fabric, struct fabric_peer *peer);
@@ -238,7 +237,7 @@ void fabric_peers_free(struct fabric *fabric);
 /* send.c. Sends a buffer that holds `size` bytes after its header. */
 void fabric_send(struct fabric_stream *stream, struct fabric_buffer *buffer, size_t size);
 void fabric_send_credit(struct fabric_stream *stream);
-/* Does what has become possible now that the stream has heard, read, or more room. */
+/* Follows an arrival, a read or a completion: sends a credit if due, and announces new room. */
 void fabric_send_resume(struct fabric_stream *stream);
 void fabric_send_completed(struct fabric *fabric, struct fabric_buffer *buffer, int error);
 void fabric_backlog_post(struct fabric *fabric, struct fabric_peer *peer);

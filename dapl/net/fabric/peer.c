@@ -72,8 +72,8 @@ int fabric_peer_find(struct fabric *fabric, const struct fabric_name *name,
 	}
 	/*
 	 * libpsm2 crashes if it is told to forget a process with which it shares memory. It does so
-	 * by itself when the new one connects, so the insertion waits until we have heard from
-	 * that.
+	 * by itself when the new process connects, so the insertion waits for that one's first
+	 * message.
 	 */
 	if (reused && fabric_psm2_shares_memory(fabric, name))
 		return 0;

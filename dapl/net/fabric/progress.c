@@ -37,7 +37,7 @@ static bool take(struct fabric_stream *stream, struct fabric_buffer *buffer)
 	uint32_t sequence = le32toh(buffer->header->sequence);
 	struct fabric_buffer **slot = &stream->arrived[sequence % FABRIC_MAX_WINDOW];
 
-	/* One that a later acknowledgement has overtaken lies outside this range. */
+	/* An acknowledgement that a later one has overtaken lies outside this range. */
 	if (ack - stream->acked <= stream->sent - stream->acked)
 		stream->acked = ack;
 	stream->heard = true;

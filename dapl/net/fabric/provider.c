@@ -180,7 +180,7 @@ int fabric_provider_find(struct fabric *fabric, const struct fabric_config *conf
 		return -FI_ENODATA;
 	}
 
-	/* A first offer that is no one card, as psm2's, leaves the choice to the provider. */
+	/* If the first offer names no card, as with psm2, the provider chooses one. */
 	if (uses_ip(fabric->info))
 		prefer_address(fabric, config);
 	else if (!config->domain && pci_of(fabric->info))

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Sending messages. None is injected, because the failure of an inject names no stream. One that
- * the provider refuses, as rxm does until it has connected, waits in its peer's backlog. So does
- * one beyond the peer's share of the send queue, so that a frozen peer cannot hold up the others.
+ * Sending messages. fi_inject() is not used, because its failure would name no stream. A message
+ * that the provider refuses, as rxm does until it has connected, waits in its peer's backlog. So
+ * does one beyond the peer's share of the send queue, so a frozen peer cannot hold up the others.
  */
 #include "net/fabric/fabric.h"
 
@@ -50,8 +50,7 @@ void fabric_backlog_post(struct fabric *fabric, struct fabric_peer *peer)
 			release(fabric, buffer, fabric_errno(error));
 		else
 			peer->sends_posted++;
-		/* The consumer may make no further call. A read of no entries only makes progress.
-		 */
+		/* The consumer may make no further call. Reading no entries pushes the send. */
 		if (unlikely(fabric->quirks.defers_sends))
 			fi_cq_read(fabric->cq, NULL, 0);
 		fabric_note_activity(fabric);

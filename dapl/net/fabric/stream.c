@@ -68,7 +68,7 @@ int fabric_stream_join(struct fabric_stream *stream, const struct fabric_stream_
 		stream->peer = found;
 		found->streams++;
 		fabric->local_streams -= !fabric_psm2_shares_memory(fabric, &name);
-		/* The peer has just spoken, and may be dead or stopped by the first write. */
+		/* Connect now, while the peer is known to run, and not at the first write. */
 		if (fabric->quirks.connects_in_send)
 			fabric_send_credit(stream);
 		fabric_send_resume(stream);

@@ -6,7 +6,7 @@
  * and nothing ever needs cancelling. Nothing here calls back, waits for a peer (but see
  * fabric_stream_join()), or is a cancellation point.
  *
- * Any thread may make any call. The fabric has one lock of its own, which follows a connection's.
+ * Any thread may make any call. The fabric has one lock, which is taken after a connection's.
  * The caller sees to it that no other call on a stream overlaps or follows its close.
  */
 #ifndef FABRIC_STREAM_H

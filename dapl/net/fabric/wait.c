@@ -75,7 +75,7 @@ static bool may_sleep(struct fabric *fabric)
 	return !error;
 }
 
-/* It grows with the time since the last traffic. Returns 0 if the timer is not needed. */
+/* The interval grows with the time since the last traffic. 0 if the timer is not needed. */
 static int64_t timer_interval(struct fabric *fabric)
 {
 	int64_t now = dapl_now();
