@@ -268,16 +268,13 @@ static void query_object(struct fixture *f)
 static void query_request(struct fixture *f)
 {
 	static const char data[] = "query me";
-	struct tool_dest dest = { tool_own_address(&f->adapter), .data = data,
-				  .size = sizeof(data) };
 	DAT_EVD_HANDLE evd = tool_evd(&f->scope, 8, DAT_EVD_CR_FLAG);
 	struct tool_link link = plain_link(f);
-	DAT_PSP_HANDLE psp;
+	struct tool_dest dest = tool_listen_any(&f->scope, evd);
 	DAT_CR_PARAM param;
 
-	TOOL_CALL(dat_psp_create_any, f->adapter.ia, &dest.qualifier, evd, DAT_PSP_CONSUMER_FLAG,
-		  &psp);
-	tool_own(&f->scope, DAT_HANDLE_TYPE_PSP, psp);
+	dest.data = data;
+	dest.size = sizeof(data);
 	tool_start_connect(&link, &dest);
 
 	DAT_CR_HANDLE request = tool_request(&link.waiter, evd, &param);

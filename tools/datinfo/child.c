@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,23 +13,6 @@ struct shared {
 	bool returned;
 	_Alignas(max_align_t) char data[];
 };
-
-pid_t fork_child(void)
-{
-	signal(SIGCHLD, SIG_DFL);
-	fflush(stdout);
-
-	pid_t child = fork();
-
-	if (child < 0)
-		tool_fail("fork: %m");
-	if (child == 0) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		/* uDAPL 2.1's providers log to standard output, which would spoil the report. */
-		dup2(STDERR_FILENO, STDOUT_FILENO);
-	}
-	return child;
-}
 
 /* A child that is stuck in a driver may not die at once, so it is not waited for after a kill. */
 static enum status await(const struct shared *shared, pid_t child, long seconds,
@@ -66,9 +48,11 @@ enum status run_in_child(void (*body)(void *), void *data, size_t size, long sec
 		tool_fail("mmap: %m");
 	memcpy(shared->data, data, size);
 
-	pid_t child = fork_child();
+	pid_t child = tool_fork();
 
 	if (child == 0) {
+		/* uDAPL 2.1's providers log to standard output, which would spoil the report. */
+		dup2(STDERR_FILENO, STDOUT_FILENO);
 		/* A failure must not unwind into a tool_try() that the parent had entered. */
 		shared->returned = tool_try(body, shared->data, NULL);
 		exit(EXIT_SUCCESS);

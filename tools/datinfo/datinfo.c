@@ -194,7 +194,7 @@ static bool report_adapters(char **names, unsigned probe_flags, bool json)
 	bool healthy = !forced || datr_catalog_find(catalog, forced);
 
 	/*
-	 * Each adapter's report leaves in one write, when fork_child() flushes before the next
+	 * Each adapter's report leaves in one write, when tool_fork() flushes before the next
 	 * probe. Written line by line, it would get SIGPIPE now and then from head(1).
 	 */
 	setvbuf(stdout, NULL, _IOFBF, 0);

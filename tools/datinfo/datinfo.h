@@ -87,8 +87,6 @@ bool uses_verbs(const struct datr_entry *entry);
 void device_of(const struct datr_entry *entry, char device[WORD_SIZE]);
 
 /* child.c */
-/* Like fork(), but the child dies with its parent and writes only to standard error. */
-pid_t fork_child(void);
 /*
  * Runs `body` in a child, on a copy of `data` that is copied back even if the child dies. Returns
  * STATUS_OK, or else STATUS_CRASHED or STATUS_TIMED_OUT with the cause in `failure`.

@@ -19,16 +19,10 @@ struct pair {
 /* Returns the active side's established event. */
 static DAT_EVENT connect_pair(struct pair *pair)
 {
-	const struct tool_adapter *adapter = pair->scope.adapter;
 	DAT_EVD_HANDLE requests = tool_evd(&pair->scope, 4, DAT_EVD_CR_FLAG);
-	struct tool_dest dest = { .qos = DAT_QOS_BEST_EFFORT };
+	struct tool_dest dest = tool_listen_any(&pair->scope, requests);
 	DAT_CR_PARAM param;
-	DAT_PSP_HANDLE psp;
 
-	TOOL_CALL(dat_psp_create_any, adapter->ia, &dest.qualifier, requests, DAT_PSP_CONSUMER_FLAG,
-		  &psp);
-	tool_own(&pair->scope, DAT_HANDLE_TYPE_PSP, psp);
-	dest.address = tool_own_address(adapter);
 	tool_start_connect(&pair->active, &dest);
 	tool_accept(&pair->passive, tool_request(&pair->passive.waiter, requests, &param), NULL, 0);
 	return tool_established(&pair->active);

@@ -25,11 +25,10 @@ static void record_libraries(struct finding *finding)
 		line[strcspn(line, "\n")] = '\0';
 		for (size_t i = 0; i < TOOL_COUNT(wanted); i++) {
 			const char *name = strstr(line, wanted[i]);
-			size_t used = strlen(list);
 
 			if (name && !strstr(list, name + 1))
-				snprintf(list + used, sizeof(finding->libraries) - used, "%s%s",
-					 used ? " " : "", name + 1);
+				tool_append(list, sizeof(finding->libraries), "%s%s",
+					    *list ? " " : "", name + 1);
 		}
 	}
 	if (maps)

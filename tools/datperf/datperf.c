@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* datperf: latency, rate and bandwidth through the public DAT API. */
 #include "datperf.h"
+#include "support/channel.h"
 #include "support/options.h"
 
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -239,17 +238,11 @@ static void run_server(void)
 	close_end(&end);
 }
 
-static _Noreturn void run_child_server(int report_fd)
+static _Noreturn void run_child_server(int channel)
 {
-	DAT_PSP_HANDLE psp = NULL;
-
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	open_end(false);
-	TOOL_CALL(dat_psp_create_any, end.adapter.ia, &end.dest.qualifier, end.requests,
-		  DAT_PSP_CONSUMER_FLAG, &psp);
-	tool_own(&end.scope, DAT_HANDLE_TYPE_PSP, psp);
-	end.dest.address = tool_own_address(&end.adapter);
-	if (write(report_fd, &end.dest, sizeof(end.dest)) != sizeof(end.dest))
+	end.dest = tool_listen_any(&end.scope, end.requests);
+	if (write(channel, &end.dest, sizeof(end.dest)) != sizeof(end.dest))
 		tool_fail("telling the client where to connect: %s", strerror(errno));
 	run_server();
 	exit(EXIT_SUCCESS);
@@ -257,18 +250,15 @@ static _Noreturn void run_child_server(int report_fd)
 
 static pid_t start_child_server(void)
 {
-	int fds[2];
-	pid_t child = pipe(fds) ? -1 : fork();
+	pid_t child;
+	int channel = tool_channel_fork(&child);
 
-	if (child < 0)
-		tool_fail("starting the server: %s", strerror(errno));
 	if (!child)
-		run_child_server(fds[1]);
-	close(fds[1]);
+		run_child_server(channel);
 	/* A server that fails has said why. */
-	if (read(fds[0], &end.dest, sizeof(end.dest)) != sizeof(end.dest))
+	if (read(channel, &end.dest, sizeof(end.dest)) != sizeof(end.dest))
 		exit(EXIT_FAILURE);
-	close(fds[0]);
+	close(channel);
 	return child;
 }
 

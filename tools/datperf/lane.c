@@ -158,14 +158,10 @@ static struct tool_link idle_link(struct lane *lane)
 static void add_visitors(struct end *end, long count)
 {
 	struct lane *lane = &end->lane;
-	struct tool_dest dest = { .address = tool_own_address(&end->adapter) };
 	DAT_EVD_HANDLE requests = tool_evd(&lane->scope, 1, DAT_EVD_CR_FLAG);
-	DAT_PSP_HANDLE psp = NULL;
+	struct tool_dest dest = tool_listen_any(&lane->scope, requests);
 	DAT_CR_PARAM param;
 
-	TOOL_CALL(dat_psp_create_any, end->adapter.ia, &dest.qualifier, requests,
-		  DAT_PSP_CONSUMER_FLAG, &psp);
-	tool_own(&lane->scope, DAT_HANDLE_TYPE_PSP, psp);
 	if (!lane->visitors.pz)
 		tool_scope_open(&lane->visitors, &end->idle_ia);
 

@@ -127,6 +127,17 @@ int tool_channel_connect(const char *host, int port)
 	}
 }
 
+int tool_channel_fork(pid_t *child)
+{
+	int sockets[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets))
+		tool_fail("socketpair: %m");
+	*child = tool_fork();
+	close(sockets[*child == 0]);
+	return sockets[*child != 0];
+}
+
 void tool_channel_send(int channel, const struct tool_adapter *adapter)
 {
 	char record[TOOL_RECORD_SIZE];

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The TCP side channel on which two ends learn each other's IA address and name. */
+/* The side channel, by TCP or to a child, on which two ends learn each other's IA address and name.
+ */
 #ifndef TOOLS_SUPPORT_CHANNEL_H
 #define TOOLS_SUPPORT_CHANNEL_H
 
@@ -19,6 +20,8 @@ struct tool_peer {
 int tool_channel_serve(int port, const char *ready);
 /* The caller closes the socket. A server that is not yet listening gets up to ten seconds. */
 int tool_channel_connect(const char *host, int port);
+/* Starts the other end on this host, as tool_fork() does. Each process gets its own socket. */
+int tool_channel_fork(pid_t *child);
 
 void tool_channel_send(int channel, const struct tool_adapter *adapter);
 /* The address in the result has been through tool_channel_route(). */

@@ -18,6 +18,17 @@ struct tool_link tool_link(struct tool_scope *scope, const struct tool_shape *sh
 	return link;
 }
 
+struct tool_dest tool_listen_any(struct tool_scope *scope, DAT_EVD_HANDLE evd)
+{
+	struct tool_dest dest = { .address = tool_own_address(scope->adapter) };
+	DAT_PSP_HANDLE psp;
+
+	TOOL_CALL(dat_psp_create_any, scope->adapter->ia, &dest.qualifier, evd,
+		  DAT_PSP_CONSUMER_FLAG, &psp);
+	tool_own(scope, DAT_HANDLE_TYPE_PSP, psp);
+	return dest;
+}
+
 /* Connection EVDs are not attached to the CNO. */
 static struct tool_waiter without_cno(const struct tool_link *link)
 {

@@ -29,6 +29,9 @@ struct tool_dest {
 /* An endpoint with EVDs of its own. */
 struct tool_link tool_link(struct tool_scope *scope, const struct tool_shape *shape);
 
+/* Makes a PSP on a free qualifier, and returns where it is. */
+struct tool_dest tool_listen_any(struct tool_scope *scope, DAT_EVD_HANDLE evd);
+
 /* Starts a connection, and returns without waiting for it. */
 void tool_start_connect(const struct tool_link *link, const struct tool_dest *dest);
 /* Connects, and waits for the outcome. A server that is not yet listening gets up to ten seconds.

@@ -3,8 +3,11 @@
 
 #include <errno.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -143,6 +146,31 @@ void *tool_resize(void *memory, size_t count, size_t size)
 	if (!memory)
 		tool_fail("no memory for %zu items of %zu bytes", count, size);
 	return memory;
+}
+
+char *tool_append(char *text, size_t size, const char *format, ...)
+{
+	size_t used = strlen(text);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text + used, size - used, format, args);
+	va_end(args);
+	return text + used;
+}
+
+pid_t tool_fork(void)
+{
+	signal(SIGCHLD, SIG_DFL);
+	fflush(stdout);
+
+	pid_t child = fork();
+
+	if (child < 0)
+		tool_fail("fork: %m");
+	if (child == 0)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return child;
 }
 
 void tool_raise_descriptor_limit(void)

@@ -46,6 +46,12 @@ void *tool_alloc(size_t count, size_t size);
 /* As reallocarray(). What is added is not zeroed. */
 void *tool_resize(void *memory, size_t count, size_t size);
 
+/* Adds to a string in a buffer of `size` bytes, as far as that fits. Returns where it began. */
+char *tool_append(char *text, size_t size, const char *format, ...) TOOL_PRINTF(3);
+
+/* As fork(), but the child dies with its parent. */
+pid_t tool_fork(void);
+
 /* Raises the soft limit to the hard one, since most providers need descriptors for connections. */
 void tool_raise_descriptor_limit(void);
 

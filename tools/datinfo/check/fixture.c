@@ -93,14 +93,12 @@ static DAT_CONN_QUAL open_listener(struct end *end, DAT_EP_HANDLE reserved)
 	DAT_CONN_QUAL qualifier;
 	DAT_PSP_HANDLE psp;
 
+	if (!reserved)
+		return tool_listen_any(&end->scope, end->requests).qualifier;
 	TOOL_CALL(dat_psp_create_any, end->adapter.ia, &qualifier, end->requests,
 		  DAT_PSP_CONSUMER_FLAG, &psp);
-	if (reserved) {
-		TOOL_CALL(dat_psp_free, psp);
-		tool_listen(&end->scope, qualifier, end->requests, reserved);
-	} else {
-		tool_own(&end->scope, DAT_HANDLE_TYPE_PSP, psp);
-	}
+	TOOL_CALL(dat_psp_free, psp);
+	tool_listen(&end->scope, qualifier, end->requests, reserved);
 	return qualifier;
 }
 

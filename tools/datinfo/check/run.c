@@ -77,10 +77,7 @@ static void run_task(void *argument)
 
 static void append(struct result *result, const char *separator, const char *text)
 {
-	size_t used = strlen(result->text);
-
-	snprintf(result->text + used, sizeof(result->text) - used, "%s%s", used ? separator : "",
-		 text);
+	tool_append(result->text, TEXT_SIZE, "%s%s", *result->text ? separator : "", text);
 }
 
 static void append_log(struct result *result, FILE *log)
@@ -272,14 +269,9 @@ static void converse(void *argument)
 static void fork_server(struct run *run)
 {
 	struct tool_failure unreported; /* The client will see that the socket has closed. */
-	int sockets[2];
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets))
-		tool_fail("socketpair: %m");
-	run->local_server = fork_child();
+	run->control = tool_channel_fork(&run->local_server);
 	run->client = run->local_server != 0;
-	run->control = sockets[run->client];
-	close(sockets[!run->client]);
 	if (run->client)
 		return;
 	run->summary = NULL;

@@ -7,7 +7,6 @@
 #endif
 
 #include <limits.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -16,20 +15,15 @@
 
 static const char unknown[] = "unknown";
 
-static TOOL_PRINTF(2) void add(char text[TEXT_SIZE], const char *format, ...)
+/* A line break inside a value would look like the start of another key. */
+static void end_line(char text[TEXT_SIZE], char *line)
 {
-	size_t used = strlen(text);
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text + used, TEXT_SIZE - used, format, args);
-	va_end(args);
-	/* A line break inside a value would look like the start of another key. */
-	for (; text[used]; used++)
-		if (text[used] == '\n')
-			text[used] = ' ';
-	snprintf(text + used, TEXT_SIZE - used, "\n");
+	while ((line = strchr(line, '\n')))
+		*line = ' ';
+	tool_append(text, TEXT_SIZE, "\n");
 }
+
+#define ADD_LINE(text, ...) end_line(text, tool_append(text, TEXT_SIZE, __VA_ARGS__))
 
 /* Returns the rest of the file's first line that starts with `prefix`, or `unknown`. */
 static const char *read_line(char line[WORD_SIZE], const char *directory, const char *name,
@@ -89,15 +83,15 @@ static void add_driver(char text[TEXT_SIZE], const char *device)
 		/* The driver is built into the kernel, or this is a software device. */
 		*strrchr(path, '/') = '\0';
 		if (readlink(path, target, sizeof(target) - 1) < 0) {
-			add(text, "driver: %s", read_line(line, device, "node_desc", ""));
+			ADD_LINE(text, "driver: %s", read_line(line, device, "node_desc", ""));
 			return;
 		}
 	}
 
 	const char *version = read_line(line, path, "version", "");
 
-	add(text, "driver: %s, %s", basename(target),
-	    version == unknown ? "the kernel's own" : version);
+	ADD_LINE(text, "driver: %s, %s", basename(target),
+		 version == unknown ? "the kernel's own" : version);
 }
 
 static void add_rdma_device(char text[TEXT_SIZE], const struct finding *finding, const char *name)
@@ -109,14 +103,15 @@ static void add_rdma_device(char text[TEXT_SIZE], const struct finding *finding,
 
 	snprintf(device, sizeof(device), "/sys/class/infiniband/%s", name);
 	snprintf(port, sizeof(port), "%s/ports/%s", device, number ? number : "1");
-	add(text, "device: %s, PCI %s:%s, type %s, board %s", name,
-	    read_line(a, device, "device/vendor", ""), read_line(b, device, "device/device", ""),
-	    read_line(c, device, "hca_type", ""), read_line(d, device, "board_id", ""));
-	add(text, "firmware: %s", read_line(a, device, "fw_ver", ""));
+	ADD_LINE(text, "device: %s, PCI %s:%s, type %s, board %s", name,
+		 read_line(a, device, "device/vendor", ""),
+		 read_line(b, device, "device/device", ""), read_line(c, device, "hca_type", ""),
+		 read_line(d, device, "board_id", ""));
+	ADD_LINE(text, "firmware: %s", read_line(a, device, "fw_ver", ""));
 	add_driver(text, device);
-	add(text, "port: %s, %s, %s, %s, MTU %s", basename(port),
-	    read_line(a, port, "link_layer", ""), read_line(b, port, "state", ""),
-	    read_line(c, port, "rate", ""), mtu ? mtu : unknown);
+	ADD_LINE(text, "port: %s, %s, %s, %s, MTU %s", basename(port),
+		 read_line(a, port, "link_layer", ""), read_line(b, port, "state", ""),
+		 read_line(c, port, "rate", ""), mtu ? mtu : unknown);
 }
 
 /* Since rdma-core 12, libibverbs.so.1.ABI.RELEASE carries the release in its file name. */
@@ -126,11 +121,11 @@ static void add_libraries(char text[TEXT_SIZE], const struct finding *finding)
 	char release[32] = "";
 
 	if (verbs && sscanf(verbs, "libibverbs.so.%*u.%*u.%31[0-9.]", release) == 1)
-		add(text, "rdma-core: %s", release);
+		ADD_LINE(text, "rdma-core: %s", release);
 	else
-		add(text, "rdma-core: %s", verbs ? unknown : "not loaded");
+		ADD_LINE(text, "rdma-core: %s", verbs ? unknown : "not loaded");
 	if (*finding->libraries)
-		add(text, "libraries: %s", finding->libraries);
+		ADD_LINE(text, "libraries: %s", finding->libraries);
 }
 
 static void add_host(char text[TEXT_SIZE])
@@ -142,17 +137,17 @@ static void add_host(char text[TEXT_SIZE])
 
 	system += *system == '"';
 	uname(&host);
-	add(text, "system: %.*s, Linux %s, %s", (int)strcspn(system, "\""), system, host.release,
-	    host.machine);
+	ADD_LINE(text, "system: %.*s, Linux %s, %s", (int)strcspn(system, "\""), system,
+		 host.release, host.machine);
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	if (limit.rlim_cur == RLIM_INFINITY)
-		add(text, "ulimit -l: unlimited");
+		ADD_LINE(text, "ulimit -l: unlimited");
 	else
-		add(text, "ulimit -l: %llu", (unsigned long long)limit.rlim_cur / 1024);
+		ADD_LINE(text, "ulimit -l: %llu", (unsigned long long)limit.rlim_cur / 1024);
 
 	for (char **variable = environ; *variable; variable++)
 		if (strncmp(*variable, "DAPL_", strlen("DAPL_")) == 0)
-			add(text, "setting: %s", shown_variable(*variable));
+			ADD_LINE(text, "setting: %s", shown_variable(*variable));
 }
 
 void describe_system(char text[TEXT_SIZE], const struct datr_entry *entry,
@@ -167,16 +162,16 @@ void describe_system(char text[TEXT_SIZE], const struct datr_entry *entry,
 		snprintf(device, sizeof(device), "%s", finding->attr.adapter_name);
 
 	*text = '\0';
-	add(text, "dapl-ng: %s", PACKAGE_VERSION);
-	add(text, "adapter: %s, provider %s, \"%s\", address %s", entry->name, provider_of(entry),
-	    entry->params, finding->opened ? finding->address : unknown);
+	ADD_LINE(text, "dapl-ng: %s", PACKAGE_VERSION);
+	ADD_LINE(text, "adapter: %s, provider %s, \"%s\", address %s", entry->name,
+		 provider_of(entry), entry->params, finding->opened ? finding->address : unknown);
 	if (uses_verbs(entry)) {
 		add_rdma_device(text, finding, device);
 	} else {
-		add(text, "device: %s", finding->opened ? finding->attr.adapter_name : device);
-		add(text, "firmware: %s", entry->fabric ? unknown : "none");
-		add(text, "driver: %s%s", entry->fabric ? "libfabric's " : "none",
-		    entry->fabric ? entry->fabric : "");
+		ADD_LINE(text, "device: %s", finding->opened ? finding->attr.adapter_name : device);
+		ADD_LINE(text, "firmware: %s", entry->fabric ? unknown : "none");
+		ADD_LINE(text, "driver: %s%s", entry->fabric ? "libfabric's " : "none",
+			 entry->fabric ? entry->fabric : "");
 	}
 	add_libraries(text, finding);
 	add_host(text);

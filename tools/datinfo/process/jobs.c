@@ -174,8 +174,9 @@ static void find_causes(struct page *page, const struct member *member)
 	else if (member->activity == SILENT)
 		finding(page, member, "cannot be asked: %s", member->failure);
 	else if (member->activity == OUTSIDE && verdict_is_fault(member->verdict))
-		finding(page, member, "is %s outside the library, with %llu completions queued",
-			member->identity.state == 'R' ? "computing" : "blocked", member->queued);
+		finding(page, member, "is %s outside the library, with %llu completion%s queued",
+			member->identity.state == 'R' ? "computing" : "blocked", member->queued,
+			member->queued == 1 ? "" : "s");
 	if (member->activity == MOVING)
 		return;
 	if (member->lacks_receive)
@@ -211,15 +212,15 @@ static void word_verdict(char sentence[SENTENCE_SIZE], enum verdict verdict, str
 			 struct group *held)
 {
 	char text[PHRASE_SIZE];
-	int used = snprintf(sentence, SENTENCE_SIZE, "%s %s", name_group(named, text),
-			    named->count > 1 ? verdicts[verdict].many : verdicts[verdict].one);
 
+	snprintf(sentence, SENTENCE_SIZE, "%s %s", name_group(named, text),
+		 named->count > 1 ? verdicts[verdict].many : verdicts[verdict].one);
 	if (verdict == VERDICT_REMOTE)
-		snprintf(sentence + used, SENTENCE_SIZE - used, " %s", name_hosts(named, text));
+		tool_append(sentence, SENTENCE_SIZE, " %s", name_hosts(named, text));
 	else if (held->count)
-		snprintf(sentence + used, SENTENCE_SIZE - used, "; %s %s waiting for %s",
-			 name_group(held, text), held->count > 1 ? "are" : "is",
-			 named->count > 1 ? "them" : "it");
+		tool_append(sentence, SENTENCE_SIZE, "; %s %s waiting for %s",
+			    name_group(held, text), held->count > 1 ? "are" : "is",
+			    named->count > 1 ? "them" : "it");
 }
 
 /* Jobs that have the same verdict share a line. Returns whether it is a fault, and applies. */

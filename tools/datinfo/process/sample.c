@@ -104,7 +104,6 @@ static void read_details(const struct node *node, struct member *member,
 			 const struct record *record)
 {
 	const char *name = record_value(record, "name");
-	size_t used = strlen(member->adapters);
 
 	if (strcmp(record->type, "endpoint") == 0 || strcmp(record->type, "handle") == 0) {
 		read_connection(node, member, record);
@@ -114,8 +113,8 @@ static void read_details(const struct node *node, struct member *member,
 		member->blocked |= record_number(record, "waiters") > 0;
 	} else if (strcmp(record->type, "adapter") == 0 && name) {
 		member->unanswered += record_number(record, "unanswered_requests");
-		snprintf(member->adapters + used, sizeof(member->adapters) - used, "%s%s",
-			 used ? "," : "", name);
+		tool_append(member->adapters, sizeof(member->adapters), "%s%s",
+			    *member->adapters ? "," : "", name);
 	}
 }
 

@@ -2,7 +2,6 @@
 /* Short names for sets of processes, however many they are. */
 #include "jobs.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,16 +9,6 @@ enum {
 	RANGES_SHOWN = 4,
 	HOSTS_SHOWN = 2,
 };
-
-static TOOL_PRINTF(2) void add(char text[PHRASE_SIZE], const char *format, ...)
-{
-	size_t used = strlen(text);
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text + used, PHRASE_SIZE - used, format, args);
-	va_end(args);
-}
 
 struct group new_group(const struct node *node)
 {
@@ -78,14 +67,14 @@ const char *name_group(struct group *group, char text[PHRASE_SIZE])
 
 		while (next < group->count && number_of(members[next], ranks) == last + 1)
 			last = number_of(members[next++], ranks);
-		add(text, "%s%ld", range ? "," : "", first);
+		tool_append(text, PHRASE_SIZE, "%s%ld", range ? "," : "", first);
 		if (last > first)
-			add(text, "-%ld", last);
+			tool_append(text, PHRASE_SIZE, "-%ld", last);
 	}
 	if (next < group->count)
-		add(text, " and %zu more", group->count - next);
+		tool_append(text, PHRASE_SIZE, " and %zu more", group->count - next);
 	if (ranks && group->count == 1)
-		add(text, " (pid %d)", members[0]->pid);
+		tool_append(text, PHRASE_SIZE, " (pid %d)", members[0]->pid);
 	return text;
 }
 
@@ -97,8 +86,8 @@ const char *name_peer(const struct peer *peer, char text[PHRASE_SIZE])
 		return name_group(&(struct group){ &member, 1 }, text);
 	*text = '\0';
 	if (peer->pid)
-		add(text, "pid %d on ", peer->pid);
-	add(text, "%s", peer->host);
+		tool_append(text, PHRASE_SIZE, "pid %d on ", peer->pid);
+	tool_append(text, PHRASE_SIZE, "%s", peer->host);
 	return text;
 }
 
@@ -118,10 +107,10 @@ const char *name_hosts(const struct group *group, char text[PHRASE_SIZE])
 			if (known)
 				continue;
 			if (count == HOSTS_SHOWN) {
-				add(text, " and more");
+				tool_append(text, PHRASE_SIZE, " and more");
 				return text;
 			}
-			add(text, "%s%s", count ? ", " : "", peer->host);
+			tool_append(text, PHRASE_SIZE, "%s%s", count ? ", " : "", peer->host);
 			shown[count++] = peer->host;
 		}
 	}
