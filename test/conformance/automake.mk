@@ -1,7 +1,3 @@
-check_LTLIBRARIES += %D%/libfixture.la
-%C%_libfixture_la_SOURCES = %D%/fixture.h %D%/fixture.c %D%/expect.c
-%C%_libfixture_la_LIBADD = test/harness/libharness.la libdat2.la
-
 # A program that links these has its own definition of every DAT function; see remote.h.
 SECOND_PROCESS = %D%/remote/calls.c %D%/remote/marshal.c %D%/remote/process.c \
 	%D%/remote/call.h %D%/remote/forward.h %D%/remote/remote.h
@@ -52,7 +48,7 @@ check_PROGRAMS += %D%/conformance
 	%D%/suite.h \
 	$(SECOND_PROCESS)
 %C%_conformance_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-%C%_conformance_LDADD = %D%/libfixture.la libdatchecks.la $(TOOL_LDADD) $(CHECK_LIBS) -ldl
+%C%_conformance_LDADD = test/harness/libfixture.la libdatchecks.la $(TOOL_LDADD) $(CHECK_LIBS) -ldl
 %C%_conformance_LDFLAGS = -no-install
 
 CONFORMANCE_TESTS = %D%/shm.sh %D%/shm-two-processes.sh %D%/shm-without-cma.sh \

@@ -3,7 +3,7 @@
 #ifndef TEST_CONFORMANCE_SUITE_H
 #define TEST_CONFORMANCE_SUITE_H
 
-#include "fixture.h"
+#include "harness/fixture.h"
 #include "harness/sanitizers.h"
 #include "remote/remote.h"
 

@@ -10,10 +10,10 @@ check_PROGRAMS += %D%/suite %D%/adapters %D%/latency-1.2 %D%/latency-2.0
 	%D%/allocation.c \
 	%D%/both.c \
 	%D%/connections.c \
-	%D%/fixture.c %D%/fixture.h \
 	%D%/habits.c \
 	%D%/main.c \
 	%D%/objects.c \
+	%D%/suite.c %D%/suite.h \
 	%D%/transfers.c
 %C%_suite_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 %C%_suite_LDADD = libdat.la %D%/libdat2side.la test/harness/libharness.la $(CHECK_LIBS)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A process that holds both libraries, and values that exist only in DAT 2.0. */
 #include "dat2_side.h"
-#include "fixture.h"
+#include "suite.h"
 
 #include <dat/dat_registry.h>
 #include <pthread.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Every way for a connection to begin and to end. */
-#include "fixture.h"
+#include "suite.h"
 
 TEST(private_data_goes_both_ways)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What real DAT 1.2 programs do and rely on. names.sh has what they expect of the list of adapters.
  */
-#include "fixture.h"
+#include "suite.h"
 
 #include <ifaddrs.h>
 #include <pthread.h>

@@ -3,8 +3,8 @@
  * usage: suite IA_NAME    runs the DAT 1.2 tests on that adapter
  *        suite            runs those that need none
  */
-#include "fixture.h"
 #include "harness/runner.h"
+#include "suite.h"
 
 static void close_sides(void)
 {

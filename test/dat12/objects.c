@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Making, querying and freeing each kind of object. */
-#include "fixture.h"
+#include "suite.h"
 
 #include <stdatomic.h>
 #include <unistd.h>

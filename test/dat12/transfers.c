@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Sends, RDMA, windows and shared receive queues. */
-#include "fixture.h"
+#include "suite.h"
 
 TEST(segments_are_gathered_and_scattered)
 {

@@ -32,6 +32,6 @@ check_PROGRAMS += %D%/live
 %C%_live_SOURCES = %D%/live.c %D%/live.h %D%/live_lookup.c %D%/live_port.c %D%/live_scm.c \
 	%D%/live_storm.c %D%/live_ucm.c
 %C%_live_CFLAGS = $(HANDSHAKE_CFLAGS)
-%C%_live_LDADD = test/conformance/libfixture.la libdaplwire.la libdaplbase.la libdat2.la \
+%C%_live_LDADD = test/harness/libfixture.la libdaplwire.la libdaplbase.la libdat2.la \
 	$(CHECK_LIBS)
 %C%_live_LDFLAGS = -no-install

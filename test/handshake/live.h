@@ -3,7 +3,7 @@
 #ifndef TEST_HANDSHAKE_LIVE_H
 #define TEST_HANDSHAKE_LIVE_H
 
-#include "conformance/fixture.h"
+#include "harness/fixture.h"
 #include "openib_common/wire.h"
 
 #include <check.h>

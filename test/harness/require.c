@@ -23,8 +23,7 @@ void note_place(struct place place)
 
 	if (place.file != file) {
 		file = place.file;
-		in_fixture = strstr(file, "/expect.c") || strstr(file, "/fixture.c") ||
-			     strstr(file, "/remote/") || strstr(file, "/harness/");
+		in_fixture = strstr(file, "/remote/") || strstr(file, "/harness/");
 	}
 	if (!in_fixture)
 		reached = place;

@@ -2,7 +2,7 @@ check_LTLIBRARIES += %D%/libraw.la
 %C%_libraw_la_SOURCES = %D%/raw.c %D%/raw.h \
 	dapl/shm/board.c dapl/shm/file.c dapl/shm/ring.c dapl/shm/socket.c dapl/soft/secret.c
 %C%_libraw_la_CFLAGS = $(AM_CFLAGS) $(NETTLE_CFLAGS)
-%C%_libraw_la_LIBADD = test/conformance/libfixture.la libdaplbase.la $(NETTLE_LIBS)
+%C%_libraw_la_LIBADD = test/harness/libfixture.la libdaplbase.la $(NETTLE_LIBS)
 
 check_PROGRAMS += %D%/particulars
 %C%_particulars_SOURCES = \

@@ -6,7 +6,7 @@
 #ifndef TEST_SOFT_RAW_H
 #define TEST_SOFT_RAW_H
 
-#include "conformance/fixture.h"
+#include "harness/fixture.h"
 #include "soft/soft.h"
 
 #define RAW_SECRET "known to the tests alone"

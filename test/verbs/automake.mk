@@ -12,22 +12,22 @@ EXTRA_DIST += %D%/fuzz.sh %D%/corpus
 # These need a device, and are run by the lab.
 %C%_device_SOURCES = %D%/device.c dapl/openib_cma/header.c
 %C%_device_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) $(VERBS_CFLAGS)
-%C%_device_LDADD = test/conformance/libfixture.la libdat2.la $(CHECK_LIBS) $(VERBS_LIBS)
+%C%_device_LDADD = test/harness/libfixture.la libdat2.la $(CHECK_LIBS) $(VERBS_LIBS)
 %C%_device_LDFLAGS = -no-install
 
 check_PROGRAMS += %D%/posts
 %C%_posts_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-%C%_posts_LDADD = test/conformance/libfixture.la libdat2.la $(CHECK_LIBS)
+%C%_posts_LDADD = test/harness/libfixture.la libdat2.la $(CHECK_LIBS)
 %C%_posts_LDFLAGS = -no-install
 
 check_PROGRAMS += %D%/peers
 %C%_peers_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-%C%_peers_LDADD = test/conformance/libfixture.la libdat2.la $(CHECK_LIBS)
+%C%_peers_LDADD = test/harness/libfixture.la libdat2.la $(CHECK_LIBS)
 %C%_peers_LDFLAGS = -no-install
 
 check_PROGRAMS += %D%/fork
 %C%_fork_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) $(VERBS_CFLAGS)
-%C%_fork_LDADD = test/conformance/libfixture.la libdat2.la $(CHECK_LIBS) $(VERBS_LIBS)
+%C%_fork_LDADD = test/harness/libfixture.la libdat2.la $(CHECK_LIBS) $(VERBS_LIBS)
 %C%_fork_LDFLAGS = -no-install -export-dynamic
 
 # The new tags let LD_LIBRARY_PATH choose uDAPL 2.1.
@@ -48,6 +48,6 @@ TESTS += %D%/drivers.sh %D%/drivers-newest.sh
 %C%_drivers_SOURCES = \
 	%D%/drivers.c %D%/mock.h %D%/mock_cards.c %D%/mock_commands.c %D%/mock_files.c
 %C%_drivers_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) $(VERBS_CFLAGS)
-%C%_drivers_LDADD = test/conformance/libfixture.la libdat2.la $(CHECK_LIBS) $(VERBS_LIBS) -ldl
+%C%_drivers_LDADD = test/harness/libfixture.la libdat2.la $(CHECK_LIBS) $(VERBS_LIBS) -ldl
 %C%_drivers_LDFLAGS = -no-install -export-dynamic
 endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What is particular to the verbs data path and to cma. The lab runs this on a device. */
-#include "conformance/fixture.h"
+#include "harness/fixture.h"
 #include "harness/runner.h"
 #include "openib_cma/header.h"
 

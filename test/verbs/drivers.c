@@ -3,7 +3,7 @@
  * The providers' control path on rdma-core's real drivers, above the mock kernel. Nothing completes
  * there, so posts are tested only for being accepted, and then flushed.
  */
-#include "conformance/fixture.h"
+#include "harness/fixture.h"
 #include "harness/runner.h"
 #include "verbs/mock.h"
 

@@ -3,7 +3,7 @@
  * Forking with memory registered. Before Linux 5.12 that is safe only if libibverbs withholds the
  * registered pages from the child. The lab runs this, as root, with two huge pages to spare.
  */
-#include "conformance/fixture.h"
+#include "harness/fixture.h"
 #include "harness/runner.h"
 
 #include <check.h>

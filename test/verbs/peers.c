@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The start and the end of a connection on verbs, as one side sees them. The lab runs this. */
 #include "base/compat.h"
-#include "conformance/fixture.h"
+#include "harness/fixture.h"
 #include "harness/runner.h"
 
 #include <check.h>

@@ -3,7 +3,7 @@
  * Posts that real drivers would refuse or get wrong. These pass on any adapter, and mean most under
  * strict_device.c, where nearly all of the work has to wait in a backlog.
  */
-#include "conformance/fixture.h"
+#include "harness/fixture.h"
 #include "harness/runner.h"
 
 #include <check.h>

@@ -13,7 +13,7 @@
 #ifndef TEST_CONFORMANCE_REMOTE_H
 #define TEST_CONFORMANCE_REMOTE_H
 
-#include "conformance/fixture.h"
+#include "harness/fixture.h"
 #include "harness/peer.h"
 
 /* Forks the child, which must happen before an adapter is opened. Put the result in side->host. */

@@ -6,8 +6,8 @@ libdatchecks_la_SOURCES = \
 	%D%/check.h \
 	%D%/connections.c \
 	%D%/control.c \
-	%D%/fixture.c \
 	%D%/limits.c \
+	%D%/lockstep.c \
 	%D%/memory.c \
 	%D%/operations.c \
 	%D%/transfer.c

@@ -100,7 +100,7 @@ void control_send(int control, const struct message *message);
 enum message_kind control_peek(int control, long seconds);
 struct message control_receive(int control, long seconds);
 
-/* fixture.c: what the checks are written with. Both ends must make the same calls. */
+/* lockstep.c: what the checks are written with. Both ends must make the same calls. */
 typedef DAT_RETURN open_fn(struct tool_adapter *adapter, const void *which);
 
 size_t count_checks(void);

@@ -3,8 +3,8 @@
  * What the DAT 1.2 tests share. They include only the DAT 1.2 headers, as a program would, so they
  * cannot use the conformance suite's fixture. Each test runs in a process of its own.
  */
-#ifndef TEST_DAT12_FIXTURE_H
-#define TEST_DAT12_FIXTURE_H
+#ifndef TEST_DAT12_SUITE_H
+#define TEST_DAT12_SUITE_H
 
 #include "harness/peer.h"
 #include "harness/require.h"

@@ -3,8 +3,8 @@
  * What tests of the public API share: open adapters, connections between them, registered buffers,
  * and assertions about events. Anything unexpected fails the running test.
  */
-#ifndef TEST_CONFORMANCE_FIXTURE_H
-#define TEST_CONFORMANCE_FIXTURE_H
+#ifndef TEST_HARNESS_FIXTURE_H
+#define TEST_HARNESS_FIXTURE_H
 
 #include "harness/require.h"
 
