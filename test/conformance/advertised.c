@@ -36,16 +36,14 @@ static void run_half(const struct check *check, int control, bool active)
 
 DEFINE_TEST(the_checks_of_datinfo_pass, (int)count_checks(), OWN_PEER)
 {
-	int control[2];
+	int control;
 
 	if (THREAD_SANITIZER)
 		skip("the sanitizer cannot see that the peer orders the accesses to a buffer");
-	EQUAL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control), 0);
 
-	pid_t server = fork_peer();
+	pid_t server = fork_peer_with(&control);
 
-	close(control[!server]);
-	run_half(check_at(_i), control[!!server], server);
+	run_half(check_at(_i), control, server);
 	if (!server)
 		exit(0);
 	require_clean_exit(server);

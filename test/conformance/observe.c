@@ -1,41 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Ways to watch the test's own process: what it prints, and what the kernel counts for it. */
+/* Ways to watch what the kernel counts for the test's own process. */
 #include "suite.h"
 
-#include <fcntl.h>
 #include <time.h>
-
-static int capture_pipe = -1;
-
-/* A pipe is used because a file would count against the limit on file size. */
-void capture_stderr(void)
-{
-	int ends[2];
-
-	EQUAL(pipe2(ends, O_CLOEXEC | O_NONBLOCK), 0);
-	EQUAL(dup2(ends[1], STDERR_FILENO), STDERR_FILENO);
-	close(ends[1]);
-	capture_pipe = ends[0];
-}
-
-const char *captured_stderr(void)
-{
-	static char text[65536];
-	static size_t used;
-
-	for (ssize_t got; (got = read(capture_pipe, text + used, sizeof(text) - 1 - used)) > 0;)
-		used += got;
-	return text;
-}
-
-int captured_lines(void)
-{
-	int lines = 0;
-
-	for (const char *text = captured_stderr(); *text; text++)
-		lines += *text == '\n';
-	return lines;
-}
 
 bool thread_sleeps(pid_t thread)
 {

@@ -38,13 +38,11 @@ static void connect_through_relay(size_t buffer_size)
 
 	if (!uses_tcp())
 		skip("it needs --tcp");
-	side_open(a);
+	side_prepare(a, b, usual_attr());
 	side_listen(b);
-	a->ep = make_ep(a, usual_attr());
-	b->ep = make_ep(b, usual_attr());
+	side_prepare(b, a, usual_attr());
 	a->buffer = make_buffer(a, buffer_size, EVERY_RIGHT);
 	b->buffer = make_buffer(b, buffer_size, EVERY_RIGHT);
-	a->peer = b;
 	memcpy(&server_address, b->limits.ia_address_ptr, sizeof(server_address));
 	server_address.sin_port = htons(b->qualifier);
 
@@ -59,9 +57,7 @@ static void connect_through_relay(size_t buffer_size)
 	EQUAL(pthread_create(&thread, NULL, forward, NULL), 0);
 	EQUAL(pthread_detach(thread), 0);
 	OK(dat_ep_connect(a->ep, (void *)&own, b->qualifier, event_timeout, 0, NULL, 0, 0));
-	OK(dat_cr_accept(expect_request(b), b->ep, 0, NULL));
-	expect_connection(a, a->ep, DAT_CONNECTION_EVENT_ESTABLISHED);
-	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+	finish_connect(a, b);
 }
 
 REMOTE_TEST_EACH(what_only_a_forwarder_has_read_does_not_succeed, 2)

@@ -128,23 +128,6 @@ DAT_RMR_HANDLE make_rmr(const struct side *side)
 	return rmr;
 }
 
-DAT_CONN_QUAL free_qualifier(struct side *side)
-{
-	DAT_CONN_QUAL qualifier = 0;
-	DAT_PSP_HANDLE psp = NULL;
-
-	side_open(side);
-	OK(dat_psp_create_any(side->ia, &qualifier, side->cr_evd, DAT_PSP_CONSUMER_FLAG, &psp));
-	OK(dat_psp_free(psp));
-	return qualifier;
-}
-
-DAT_RETURN connect_to(DAT_EP_HANDLE ep, const struct side *server, DAT_CONN_QUAL qualifier)
-{
-	return dat_ep_connect(ep, server->limits.ia_address_ptr, qualifier, event_timeout, 0, NULL,
-			      DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
-}
-
 uint64_t counter_of(DAT_HANDLE handle, int counter)
 {
 	DAT_UINT64 values[DCNT_IA_ALL_COUNTERS];

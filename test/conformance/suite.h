@@ -98,9 +98,6 @@ bool readable(int fd, DAT_TIMEOUT timeout);
 DAT_SRQ_HANDLE make_srq(const struct side *side, DAT_COUNT size, DAT_COUNT low_watermark);
 /* A window of whichever scope the adapter has. */
 DAT_RMR_HANDLE make_rmr(const struct side *side);
-/* A qualifier that nothing on this host listened on a moment ago. */
-DAT_CONN_QUAL free_qualifier(struct side *side);
-DAT_RETURN connect_to(DAT_EP_HANDLE ep, const struct side *server, DAT_CONN_QUAL qualifier);
 uint64_t counter_of(DAT_HANDLE handle, int counter);
 /* Opens both sides, gives each a buffer of this size, and connects endpoints with `attr`. */
 void connect_with(DAT_EP_ATTR attr, size_t buffer_size);
@@ -115,10 +112,6 @@ void sleep_on_each_evd(const struct side *side);
 /* A dequeue, a registration and a query, none of which concerns the side's connection. */
 void make_unrelated_calls(const struct side *side, DAT_EVD_HANDLE idle_evd);
 
-/* From now on, what this process writes to standard error is kept for captured_stderr(). */
-void capture_stderr(void);
-const char *captured_stderr(void);
-int captured_lines(void);
 /* Whether a thread of any process is asleep. */
 bool thread_sleeps(pid_t thread);
 /* A number from the /proc status file of one of this process's threads, such as "VmSize:". */

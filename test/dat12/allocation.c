@@ -31,21 +31,22 @@ void *calloc(size_t count,
 
 static void use_the_data_path(void)
 {
-	DAT_LMR_TRIPLET list[] = { local_at(&a, 0, 8), local_at(&a, 100, 8), local_at(&a, 200, 8) };
-	const DAT_RMR_TRIPLET remote = remote_at(&b, 0, 24);
+	DAT_LMR_TRIPLET list[] = { local_at(a.buffer, 0, 8), local_at(a.buffer, 100, 8),
+				   local_at(a.buffer, 200, 8) };
+	const DAT_RMR_TRIPLET remote = remote_at(b.buffer, 0, 24);
 
-	OK(post_recv(&b, 0, 100, 0));
+	OK(post(&b, DAT_DTO_RECEIVE, 0, 100, 0));
 	OK(dat_ep_post_rdma_write(a.ep, COUNT_OF(list), list, cookie_of(0), &remote, 0));
 	OK(dat_ep_post_send(a.ep, COUNT_OF(list), list, cookie_of(0), 0));
-	poll_event(b.recv_evd, DAT_DTO_COMPLETION_EVENT);
-	poll_event(a.request_evd, DAT_DTO_COMPLETION_EVENT);
+	poll_for(b.recv_evd, DAT_DTO_COMPLETION_EVENT);
+	poll_for(a.request_evd, DAT_DTO_COMPLETION_EVENT);
 	expect_event(a.request_evd, DAT_DTO_COMPLETION_EVENT);
 }
 
 TEST(the_data_path_allocates_nothing)
 {
 	allocations = 0;
-	connect_pair();
+	connect_both();
 	use_the_data_path();
 	REQUIRE(allocations > 1); /* the libraries' calls do reach the counter */
 	allocations = 0;

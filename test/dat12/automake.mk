@@ -1,8 +1,9 @@
-# -rpath makes libtool build a shared library, though this one is never installed.
+# -rpath makes libtool build a shared library, though this one is never installed. It hides
+# its fixture, since the program has another with the same names.
 check_LTLIBRARIES += %D%/libdat2side.la
 %C%_libdat2side_la_SOURCES = %D%/dat2_echo.c %D%/dat2_side.h %D%/scripted.c
-%C%_libdat2side_la_LIBADD = libdat2.la
-%C%_libdat2side_la_LDFLAGS = -avoid-version -rpath /nowhere
+%C%_libdat2side_la_LIBADD = test/harness/libfixture.la
+%C%_libdat2side_la_LDFLAGS = -avoid-version -rpath /nowhere -export-symbols-regex '^(dat2|scripted)_'
 
 check_PROGRAMS += %D%/suite %D%/adapters %D%/latency-1.2 %D%/latency-2.0
 
@@ -16,7 +17,7 @@ check_PROGRAMS += %D%/suite %D%/adapters %D%/latency-1.2 %D%/latency-2.0
 	%D%/suite.c %D%/suite.h \
 	%D%/transfers.c
 %C%_suite_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-%C%_suite_LDADD = libdat.la %D%/libdat2side.la test/harness/libharness.la $(CHECK_LIBS)
+%C%_suite_LDADD = libdat.la %D%/libdat2side.la test/harness/libfixture12.la $(CHECK_LIBS)
 %C%_suite_LDFLAGS = -no-install
 
 %C%_adapters_SOURCES = %D%/adapters.c
@@ -25,11 +26,11 @@ check_PROGRAMS += %D%/suite %D%/adapters %D%/latency-1.2 %D%/latency-2.0
 
 %C%_latency_1_2_SOURCES = %D%/latency.c
 %C%_latency_1_2_CPPFLAGS = $(AM_CPPFLAGS) -DWITH_DAT_1_2
-%C%_latency_1_2_LDADD = libdat.la
+%C%_latency_1_2_LDADD = test/harness/libfixture12.la
 %C%_latency_1_2_LDFLAGS = -no-install
 
 %C%_latency_2_0_SOURCES = %D%/latency.c
-%C%_latency_2_0_LDADD = libdat2.la
+%C%_latency_2_0_LDADD = test/harness/libfixture.la
 %C%_latency_2_0_LDFLAGS = -no-install
 
 dat12_scripts = %D%/abi.sh %D%/names.sh %D%/providers.sh

@@ -20,7 +20,7 @@ enum {
 
 static void echo(void)
 {
-	dat2_echo(ia_name, b.attr.ia_address_ptr, b.qualifier);
+	dat2_echo(ia_name, b.limits.ia_address_ptr, b.qualifier);
 }
 
 static void *echo_in_thread(void *unused)
@@ -31,12 +31,12 @@ static void *echo_in_thread(void *unused)
 
 static void use_the_echo(void)
 {
-	finish_connect(DAT_HANDLE_NULL, b.ep);
-	fill(b.bytes, 1234, 1);
-	OK(post_recv(&b, 4096, 4096, 1));
-	OK(post_send(&b, 0, 1234, 2));
-	expect_done(b.recv_evd, 1234, 1);
-	EQUAL(memcmp(b.bytes + 4096, b.bytes, 1234), 0);
+	accept_next(&b);
+	fill(b.buffer->bytes, 1234, 1);
+	OK(post(&b, DAT_DTO_RECEIVE, 4096, 4096, 1));
+	OK(post(&b, DAT_DTO_SEND, 0, 1234, 2));
+	expect_done(&b, DAT_DTO_RECEIVE, 1234, 1);
+	EQUAL(memcmp(b.buffer->bytes + 4096, b.buffer->bytes, 1234), 0);
 	OK(dat_ep_disconnect(b.ep, DAT_CLOSE_GRACEFUL_FLAG));
 	expect_event(b.connect_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
 }
@@ -53,7 +53,7 @@ TEST(a_dat_2_0_peer_in_this_process)
 {
 	pthread_t peer;
 
-	side_open(&b);
+	open_side(&b);
 	EQUAL(pthread_create(&peer, NULL, echo_in_thread, NULL), 0);
 	use_the_echo();
 	EQUAL(pthread_join(peer, NULL), 0);
@@ -116,17 +116,17 @@ SCRIPTED_TEST(events_of_failed_devices_and_networks_arrive)
 	for (int number = DAT_ASYNC_ERROR_EVD_OVERFLOW;
 	     number <= DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR; number++) {
 		scripted_event(number, DAT_IA_OTHER_ERROR);
-		event = poll_event(evd, number);
+		event = poll_for(evd, number);
 		REQUIRE(ASYNC(event).dat_handle == evd &&
 			ASYNC(event).reason == DAT_IA_OTHER_ERROR);
 	}
 
 	scripted_event(DAT_DTO_COMPLETION_EVENT, DAT2_DTO_ERR_LOCAL_MM_ERROR);
-	event = poll_event(evd, DAT_DTO_COMPLETION_EVENT);
+	event = poll_for(evd, DAT_DTO_COMPLETION_EVENT);
 	EQUAL(DTO(event).status, DAT_DTO_ERR_LOCAL_PROTECTION);
 	EQUAL(DTO(event).transfered_length, UINT32_MAX);
 	scripted_event(DAT_RMR_BIND_COMPLETION_EVENT, DAT2_DTO_ERR_LOCAL_MM_ERROR);
-	event = poll_event(evd, DAT_RMR_BIND_COMPLETION_EVENT);
+	event = poll_for(evd, DAT_RMR_BIND_COMPLETION_EVENT);
 	EQUAL(event.event_data.rmr_completion_event_data.status, DAT_RMR_OPERATION_FAILED);
 }
 
@@ -140,7 +140,8 @@ SCRIPTED_TEST(events_that_1_2_lacks_are_dropped)
 		scripted_event(DAT2_HA_DOWN_TO_1, 0);
 		scripted_event(DAT2_IB_DTO_EVENT, 0);
 		scripted_event(DAT_DTO_COMPLETION_EVENT, 0);
-		(round ? poll_event : expect_event)(evd, DAT_DTO_COMPLETION_EVENT);
+		EQUAL((round ? poll_event : next_event)(evd).event_number,
+		      DAT_DTO_COMPLETION_EVENT);
 	}
 	scripted_event(DAT2_EXTENSION_EVENT, 0);
 	expect_empty(evd);

@@ -7,10 +7,10 @@ TEST(private_data_goes_both_ways)
 	DAT_CR_PARAM param;
 
 	open_both();
-	OK(dat_ep_connect(a.ep, b.attr.ia_address_ptr, b.qualifier, DAT_TIMEOUT_INFINITE, 4, "ask",
-			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	OK(dat_ep_connect(a.ep, b.limits.ia_address_ptr, b.qualifier, DAT_TIMEOUT_INFINITE, 4,
+			  "ask", DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 
-	DAT_EVENT event = poll_event(b.cr_evd, DAT_CONNECTION_REQUEST_EVENT);
+	DAT_EVENT event = poll_for(b.cr_evd, DAT_CONNECTION_REQUEST_EVENT);
 
 	EQUAL(ARRIVAL(event).sp_handle.psp_handle, b.psp);
 	EQUAL(ARRIVAL(event).conn_qual, b.qualifier);
@@ -20,11 +20,11 @@ TEST(private_data_goes_both_ways)
 	ck_assert_str_eq(param.private_data, "ask");
 
 	OK(dat_cr_accept(ARRIVAL(event).cr_handle, b.ep, 7, "answer"));
-	event = poll_event(a.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+	event = poll_for(a.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
 	EQUAL(CONNECTION(event).ep_handle, a.ep);
 	REQUIRE(CONNECTION(event).private_data_size >= 7);
 	ck_assert_str_eq(CONNECTION(event).private_data, "answer");
-	event = poll_event(b.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+	event = poll_for(b.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
 	EQUAL(CONNECTION(event).private_data_size, 0);
 	EQUAL(state_of(a.ep), DAT_EP_STATE_CONNECTED);
 }
@@ -32,13 +32,13 @@ TEST(private_data_goes_both_ways)
 TEST(a_rejected_endpoint_is_reset_and_used)
 {
 	open_both();
-	start_connect(a.ep, b.qualifier);
-	OK(dat_cr_reject(expect_request()));
+	OK(connect_to(a.ep, &b, b.qualifier));
+	OK(dat_cr_reject(expect_request(&b)));
 	EQUAL(CONNECTION(expect_event(a.connect_evd, DAT_CONNECTION_EVENT_PEER_REJECTED)).ep_handle,
 	      a.ep);
 	FAILS_WITH(dat_cr_reject(NULL), INVALID_HANDLE, INVALID_HANDLE_CR);
 	OK(dat_ep_reset(a.ep));
-	connect_pair();
+	connect_both();
 	exchange(&a, &b, 8);
 }
 
@@ -46,14 +46,14 @@ TEST(a_connect_with_no_listener_is_refused)
 {
 	setenv("DAPL_CONNECT_GRACE_MS", "0", true);
 	open_both();
-	start_connect(a.ep, free_qualifier(&b));
+	OK(connect_to(a.ep, &b, free_qualifier(&b)));
 	expect_event(a.connect_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
 }
 
 TEST(an_unanswered_request_times_out)
 {
 	open_both();
-	OK(dat_ep_connect(a.ep, b.attr.ia_address_ptr, b.qualifier, 50 * MS, 0, NULL,
+	OK(dat_ep_connect(a.ep, b.limits.ia_address_ptr, b.qualifier, 50 * MS, 0, NULL,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 	EQUAL(CONNECTION(expect_event(a.connect_evd, DAT_CONNECTION_EVENT_TIMED_OUT)).ep_handle,
 	      a.ep);
@@ -62,9 +62,9 @@ TEST(an_unanswered_request_times_out)
 TEST(a_withdrawn_request_fails_its_accept)
 {
 	open_both();
-	start_connect(a.ep, b.qualifier);
+	OK(connect_to(a.ep, &b, b.qualifier));
 
-	DAT_CR_HANDLE cr = expect_request();
+	DAT_CR_HANDLE cr = expect_request(&b);
 
 	OK(dat_ep_disconnect(a.ep, DAT_CLOSE_ABRUPT_FLAG));
 	expect_event(a.connect_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
@@ -83,9 +83,9 @@ TEST(a_request_is_handed_to_another_listener)
 	OK(dat_psp_create(b.ia, qualifier, b.cr_evd, DAT_PSP_CONSUMER_FLAG, &other));
 	FAILS(dat_psp_create(b.ia, qualifier, b.cr_evd, DAT_PSP_CONSUMER_FLAG, &other),
 	      CONN_QUAL_IN_USE);
-	start_connect(a.ep, qualifier);
-	OK(dat_cr_handoff(expect_request(), b.qualifier));
-	finish_connect(a.ep, b.ep);
+	OK(connect_to(a.ep, &b, qualifier));
+	OK(dat_cr_handoff(expect_request(&b), b.qualifier));
+	finish_connect(&a, &b);
 	exchange(&b, &a, 8);
 }
 
@@ -102,8 +102,8 @@ TEST(a_reserved_endpoint_takes_its_request)
 	OK(dat_rsp_query(rsp, DAT_RSP_FIELD_ALL, &param));
 	REQUIRE(param.ep_handle == b.ep && param.conn_qual == qualifier);
 	EQUAL(state_of(b.ep), DAT_EP_STATE_RESERVED);
-	start_connect(a.ep, qualifier);
-	OK(dat_cr_accept(expect_request(), DAT_HANDLE_NULL, 0, NULL));
+	OK(connect_to(a.ep, &b, qualifier));
+	OK(dat_cr_accept(expect_request(&b), DAT_HANDLE_NULL, 0, NULL));
 	expect_event(a.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
 	expect_event(b.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
 	OK(dat_rsp_free(rsp));
@@ -114,17 +114,17 @@ TEST(a_connection_is_duplicated)
 {
 	DAT_EP_PARAM param;
 
-	connect_pair();
+	connect_both();
 	OK(dat_ep_query(a.ep, DAT_EP_FIELD_ALL, &param));
 	EQUAL(param.remote_port_qual, b.qualifier);
 	EQUAL(param.remote_ia_address_ptr->sa_family, AF_INET);
 
 	DAT_EP_HANDLE first = a.ep;
 
-	a.ep = make_ep(&a, NULL);
-	b.ep = make_ep(&b, NULL);
+	a.ep = make_ep_with(&a, NULL);
+	b.ep = make_ep_with(&b, NULL);
 	OK(dat_ep_dup_connect(a.ep, first, event_timeout, 0, NULL, DAT_QOS_BEST_EFFORT));
-	finish_connect(a.ep, b.ep);
+	finish_connect(&a, &b);
 	exchange(&a, &b, 8);
 }
 
@@ -133,8 +133,8 @@ TEST(a_disconnect_flushes_the_receives)
 	DAT_BOOLEAN recv_idle, request_idle;
 	DAT_COUNT held, span;
 
-	connect_pair();
-	OK(post_recv(&b, 0, 8, 77));
+	connect_both();
+	OK(post(&b, DAT_DTO_RECEIVE, 0, 8, 77));
 	OK(dat_ep_get_status(b.ep, NULL, &recv_idle, &request_idle));
 	REQUIRE(!recv_idle && request_idle);
 	OK(dat_ep_recv_query(b.ep, &held, &span));
@@ -153,9 +153,9 @@ TEST(a_disconnect_flushes_the_receives)
 
 TEST(passing_the_hard_watermark_breaks_the_connection)
 {
-	connect_pair();
-	OK(post_recv(&b, 0, 8, 1));
-	OK(post_recv(&b, 0, 8, 2));
+	connect_both();
+	OK(post(&b, DAT_DTO_RECEIVE, 0, 8, 1));
+	OK(post(&b, DAT_DTO_RECEIVE, 0, 8, 2));
 	OK(dat_ep_set_watermark(b.ep, DAT_WATERMARK_INFINITE, 1));
 	EQUAL(CONNECTION(expect_event(b.connect_evd, DAT_CONNECTION_EVENT_BROKEN)).ep_handle, b.ep);
 }

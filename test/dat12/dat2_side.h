@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 
 /* Connects, returns one message, and waits for the disconnect. A failure ends the process. */
-void dat2_echo(char *ia_name, struct sockaddr *server, uint64_t qualifier);
+void dat2_echo(char *name, struct sockaddr *server, uint64_t qualifier);
 
 /*
  * Registers the provider "scripted", which gives what no working adapter does. Its IA's pointer

@@ -13,7 +13,7 @@ TEST(an_adapter_reports_version_1_2)
 	GUARDED(DAT_PROVIDER_ATTR, provider);
 	DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
 
-	side_open(&a);
+	open_side(&a);
 	OK(dat_ia_query(a.ia, &async_evd, DAT_IA_FIELD_IA_VENDOR_ATTR, &attr.value,
 			DAT_PROVIDER_FIELD_PROVIDER_SPECIFIC_ATTR, &provider.value));
 	GUARD_HOLDS(attr);
@@ -52,9 +52,9 @@ TEST(handles_keep_their_type_and_context)
 	DAT_HANDLE_TYPE type;
 	DAT_CONTEXT context;
 
-	side_open(&a);
+	open_side(&a);
 
-	const DAT_HANDLE handles[] = { a.ep, a.cr_evd, a.ia, a.lmr, a.psp, a.pz };
+	const DAT_HANDLE handles[] = { a.ep, a.cr_evd, a.ia, a.buffer->lmr, a.psp, a.pz };
 
 	for (int i = 0; i < COUNT_OF(handles); i++) {
 		OK(dat_get_handle_type(handles[i], &type));
@@ -74,7 +74,7 @@ TEST(a_graceful_close_follows_the_last_free)
 	DAT_PZ_PARAM zone;
 	DAT_PSP_PARAM listener;
 
-	side_open(&a);
+	open_side(&a);
 	OK(dat_pz_query(a.pz, DAT_PZ_FIELD_ALL, &zone));
 	EQUAL(zone.ia_handle, a.ia);
 	OK(dat_psp_query(a.psp, DAT_PSP_FIELD_ALL, &listener));
@@ -83,8 +83,8 @@ TEST(a_graceful_close_follows_the_last_free)
 
 	OK(dat_ep_free(a.ep));
 	OK(dat_psp_free(a.psp));
-	OK(dat_lmr_free(a.lmr));
-	FAILS(dat_lmr_free(a.lmr), INVALID_HANDLE);
+	OK(dat_lmr_free(a.buffer->lmr));
+	FAILS(dat_lmr_free(a.buffer->lmr), INVALID_HANDLE);
 	OK(dat_pz_free(a.pz));
 	OK(dat_evd_free(a.cr_evd));
 	OK(dat_evd_free(a.connect_evd));
@@ -101,7 +101,7 @@ TEST(an_endpoint_is_queried_and_modified_by_field)
 	GUARDED(DAT_EP_PARAM, got);
 	DAT_EP_PARAM change;
 
-	side_open(&a);
+	open_side(&a);
 	memset(&change, JUNK, sizeof(change));
 	change.recv_evd_handle = a.request_evd;
 	change.ep_attr.max_recv_dtos = 5;
@@ -136,12 +136,12 @@ TEST(an_endpoint_size_of_4_gib_does_not_wrap_round)
 	DAT_EP_PARAM param;
 	DAT_EP_HANDLE ep;
 
-	side_open(&a);
+	open_side(&a);
 	attr.max_mtu_size = GIB_4;
 	attr.max_rdma_size = GIB_4 + 1;
-	OK(dat_ep_query(make_ep(&a, &attr), DAT_EP_FIELD_EP_ATTR_ALL, &param));
-	REQUIRE(param.ep_attr.max_mtu_size >= a.attr.max_mtu_size);
-	REQUIRE(param.ep_attr.max_rdma_size >= a.attr.max_rdma_size);
+	OK(dat_ep_query(make_ep_with(&a, &attr), DAT_EP_FIELD_EP_ATTR_ALL, &param));
+	REQUIRE(param.ep_attr.max_mtu_size >= a.limits.max_mtu_size);
+	REQUIRE(param.ep_attr.max_rdma_size >= a.limits.max_rdma_size);
 
 	attr.service_type = DAT_SERVICE_TYPE_RC + 1;
 	BAD_ARG(dat_ep_create(a.ia, a.pz, a.recv_evd, a.request_evd, a.connect_evd, &attr, &ep), 6);
@@ -156,9 +156,9 @@ TEST(a_region_reports_what_was_registered)
 	DAT_VADDR address;
 	DAT_VLEN length;
 
-	side_open(&a);
+	open_side(&a);
 
-	DAT_REGION_DESCRIPTION where = { .for_va = a.bytes + 3 };
+	DAT_REGION_DESCRIPTION where = { .for_va = a.buffer->bytes + 3 };
 
 	OK(dat_lmr_create(a.ia, DAT_MEM_TYPE_VIRTUAL, where, 100, a.pz, DAT_MEM_PRIV_ALL_FLAG, &lmr,
 			  &lmr_context, &rmr_context, &length, &address));
@@ -200,7 +200,7 @@ TEST(an_evd_carries_software_events)
 	DAT_EVENT event;
 	DAT_COUNT more;
 
-	side_open(&a);
+	open_side(&a);
 
 	DAT_EVD_HANDLE evd = make_evd(&a, 2, DAT_EVD_SOFTWARE_FLAG);
 
@@ -212,7 +212,7 @@ TEST(an_evd_carries_software_events)
 	FAILS(dat_evd_dequeue(evd, NULL), INVALID_PARAMETER);
 	FAILS(dat_evd_wait(evd, 0, 1, NULL, &more), INVALID_PARAMETER);
 	FAILS(dat_evd_post_se(evd, NULL), INVALID_PARAMETER);
-	EQUAL(poll_event(evd, DAT_SOFTWARE_EVENT).event_data.software_event_data.pointer, &a);
+	EQUAL(poll_for(evd, DAT_SOFTWARE_EVENT).event_data.software_event_data.pointer, &a);
 
 	OK(dat_evd_set_unwaitable(evd));
 	FAILS(dat_evd_wait(evd, 0, 1, &event, &more), INVALID_STATE);
@@ -234,7 +234,7 @@ TEST(a_cno_wakes_a_waiter_and_calls_an_agent)
 	DAT_EVD_HANDLE woken = DAT_HANDLE_NULL;
 	DAT_CNO_HANDLE cno;
 
-	side_open(&a);
+	open_side(&a);
 
 	DAT_EVD_HANDLE evd = make_evd(&a, 8, DAT_EVD_SOFTWARE_FLAG);
 
@@ -245,12 +245,12 @@ TEST(a_cno_wakes_a_waiter_and_calls_an_agent)
 	OK(dat_evd_disable(evd));
 	post_pointer(evd, NULL);
 	FAILS(dat_cno_wait(cno, MS, &woken), QUEUE_EMPTY);
-	poll_event(evd, DAT_SOFTWARE_EVENT);
+	poll_for(evd, DAT_SOFTWARE_EVENT);
 	OK(dat_evd_enable(evd));
 	post_pointer(evd, NULL);
 	OK(dat_cno_wait(cno, event_timeout, &woken));
 	EQUAL(woken, evd);
-	poll_event(evd, DAT_SOFTWARE_EVENT);
+	poll_for(evd, DAT_SOFTWARE_EVENT);
 
 	OK(dat_cno_modify_agent(cno, (DAT_OS_WAIT_PROXY_AGENT){ &noted, note_evd }));
 	OK(dat_cno_query(cno, DAT_CNO_FIELD_ALL, &got.value));

@@ -4,47 +4,47 @@
 
 TEST(segments_are_gathered_and_scattered)
 {
-	connect_pair();
+	connect_both();
 
-	DAT_LMR_TRIPLET from[] = { local_at(&a, 1000, 10), local_at(&a, 0, 300),
-				   local_at(&a, 5000, 7) };
-	DAT_LMR_TRIPLET to[] = { local_at(&b, 2000, 110), local_at(&b, 0, 1000) };
+	DAT_LMR_TRIPLET from[] = { local_at(a.buffer, 1000, 10), local_at(a.buffer, 0, 300),
+				   local_at(a.buffer, 5000, 7) };
+	DAT_LMR_TRIPLET to[] = { local_at(b.buffer, 2000, 110), local_at(b.buffer, 0, 1000) };
 	DAT_LMR_TRIPLET before[COUNT_OF(from)];
 
-	fill(a.bytes, 8192, 1);
+	fill(a.buffer->bytes, 8192, 1);
 	memcpy(before, from, sizeof(from));
 	OK(dat_ep_post_recv(b.ep, COUNT_OF(to), to, cookie_of(1), 0));
 	OK(dat_ep_post_send(a.ep, COUNT_OF(from), from, cookie_of(2), 0));
 	EQUAL(memcmp(before, from, sizeof(from)), 0);
-	expect_done(b.recv_evd, 317, 1);
-	expect_done(a.request_evd, 317, 2);
-	EQUAL(memcmp(b.bytes + 2000, a.bytes + 1000, 10), 0);
-	EQUAL(memcmp(b.bytes + 2010, a.bytes, 100), 0);
-	EQUAL(memcmp(b.bytes, a.bytes + 100, 200), 0);
-	EQUAL(memcmp(b.bytes + 200, a.bytes + 5000, 7), 0);
+	expect_done(&b, DAT_DTO_RECEIVE, 317, 1);
+	expect_done(&a, DAT_DTO_SEND, 317, 2);
+	EQUAL(memcmp(b.buffer->bytes + 2000, a.buffer->bytes + 1000, 10), 0);
+	EQUAL(memcmp(b.buffer->bytes + 2010, a.buffer->bytes, 100), 0);
+	EQUAL(memcmp(b.buffer->bytes, a.buffer->bytes + 100, 200), 0);
+	EQUAL(memcmp(b.buffer->bytes + 200, a.buffer->bytes + 5000, 7), 0);
 
 	OK(dat_ep_post_recv(b.ep, 0, NULL, cookie_of(3), 0));
 	OK(dat_ep_post_send(a.ep, 0, NULL, cookie_of(4), 0));
-	expect_done(b.recv_evd, 0, 3);
-	expect_done(a.request_evd, 0, 4);
+	expect_done(&b, DAT_DTO_RECEIVE, 0, 3);
+	expect_done(&a, DAT_DTO_SEND, 0, 4);
 }
 
 TEST(rdma_reads_back_what_it_wrote)
 {
-	connect_pair();
+	connect_both();
 
-	DAT_LMR_TRIPLET out = local_at(&a, 0, 70000), in = local_at(&a, 100000, 70000);
-	const DAT_RMR_TRIPLET remote = remote_at(&b, 5, 70000);
+	DAT_LMR_TRIPLET out = local_at(a.buffer, 0, 70000), in = local_at(a.buffer, 100000, 70000);
+	const DAT_RMR_TRIPLET remote = remote_at(b.buffer, 5, 70000);
 
-	fill(a.bytes, 70000, 2);
+	fill(a.buffer->bytes, 70000, 2);
 	OK(dat_lmr_sync_rdma_read(a.ia, &out, 1));
 	OK(dat_ep_post_rdma_write(a.ep, 1, &out, cookie_of(1), &remote, 0));
 	OK(dat_ep_post_rdma_read(a.ep, 1, &in, cookie_of(2), &remote, 0));
-	expect_done(a.request_evd, 70000, 1);
-	expect_done(a.request_evd, 70000, 2);
+	expect_done(&a, DAT_DTO_RDMA_WRITE, 70000, 1);
+	expect_done(&a, DAT_DTO_RDMA_READ, 70000, 2);
 	OK(dat_lmr_sync_rdma_write(a.ia, &in, 1));
-	EQUAL(memcmp(a.bytes + 100000, a.bytes, 70000), 0);
-	EQUAL(memcmp(b.bytes + 5, a.bytes, 70000), 0);
+	EQUAL(memcmp(a.buffer->bytes + 100000, a.buffer->bytes, 70000), 0);
+	EQUAL(memcmp(b.buffer->bytes + 5, a.buffer->bytes, 70000), 0);
 }
 
 /* Cut to 32 bits, each of these lengths would be a good one. */
@@ -52,12 +52,14 @@ TEST(a_segment_of_4_gib_is_refused)
 {
 	static DAT_LMR_TRIPLET list[200];
 
-	connect_pair();
+	connect_both();
 
-	DAT_LMR_TRIPLET good = local_at(&a, 0, 8), huge[] = { good, local_at(&a, 0, GIB_4 + 8) };
-	const DAT_RMR_TRIPLET near = remote_at(&b, 0, 16), far = remote_at(&b, 0, GIB_4 + 8);
+	DAT_LMR_TRIPLET good = local_at(a.buffer, 0, 8),
+			huge[] = { good, local_at(a.buffer, 0, GIB_4 + 8) };
+	const DAT_RMR_TRIPLET near = remote_at(b.buffer, 0, 16),
+			      far = remote_at(b.buffer, 0, GIB_4 + 8);
 
-	FAILS(post_send(&a, 0, GIB_4, 0), LENGTH_ERROR);
+	FAILS(post(&a, DAT_DTO_SEND, 0, GIB_4, 0), LENGTH_ERROR);
 	FAILS(dat_ep_post_send(a.ep, 2, huge, cookie_of(0), 0), LENGTH_ERROR);
 	FAILS(dat_ep_post_recv(a.ep, 2, huge, cookie_of(0), 0), LENGTH_ERROR);
 	FAILS(dat_ep_post_rdma_write(a.ep, 2, huge, cookie_of(0), &near, 0), LENGTH_ERROR);
@@ -78,7 +80,7 @@ TEST(bad_posts_name_their_argument)
 {
 	static DAT_LMR_TRIPLET list[1000];
 
-	connect_pair();
+	connect_both();
 	BAD_ARG(dat_ep_post_send(a.ep, -1, list, cookie_of(0), 0), 2);
 	BAD_ARG(dat_ep_post_send(a.ep, 40, list, cookie_of(0), 0), 2);
 	BAD_ARG(dat_ep_post_recv(a.ep, COUNT_OF(list), list, cookie_of(0), 0), 2);
@@ -110,37 +112,37 @@ TEST(a_window_finds_its_region_by_context)
 	GUARDED(DAT_RMR_PARAM, got);
 	DAT_RMR_HANDLE rmr;
 
-	connect_pair();
+	connect_both();
 
-	DAT_LMR_TRIPLET source = local_at(&a, 0, 100);
-	DAT_RMR_TRIPLET window = remote_at(&b, 64, 100);
+	DAT_LMR_TRIPLET source = local_at(a.buffer, 0, 100);
+	DAT_RMR_TRIPLET window = remote_at(b.buffer, 64, 100);
 
 	OK(dat_rmr_create(b.pz, &rmr));
-	OK(bind_window(rmr, local_at(&b, 64, 100), &window.rmr_context));
+	OK(bind_window(rmr, local_at(b.buffer, 64, 100), &window.rmr_context));
 	expect_bound(rmr);
 	OK(dat_rmr_query(rmr, DAT_RMR_FIELD_ALL, &got.value));
 	GUARD_HOLDS(got);
 	EQUAL(got.value.ia_handle, b.ia);
 	EQUAL(got.value.pz_handle, b.pz);
-	EQUAL(got.value.lmr_triplet.lmr_context, b.lmr_context);
+	EQUAL(got.value.lmr_triplet.lmr_context, b.buffer->local_key);
 	EQUAL(got.value.lmr_triplet.virtual_address, window.target_address);
 	EQUAL(got.value.lmr_triplet.segment_length, 100);
 	EQUAL(got.value.mem_priv, DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
 	EQUAL(got.value.rmr_context, window.rmr_context);
 	BAD_ARG(dat_rmr_query(rmr, DAT_RMR_FIELD_ALL + 1, &got.value), 2);
 
-	fill(a.bytes, 100, 3);
+	fill(a.buffer->bytes, 100, 3);
 	OK(dat_ep_post_rdma_write(a.ep, 1, &source, cookie_of(1), &window, 0));
-	expect_done(a.request_evd, 100, 1);
-	EQUAL(memcmp(b.bytes + 64, a.bytes, 100), 0);
+	expect_done(&a, DAT_DTO_RDMA_WRITE, 100, 1);
+	EQUAL(memcmp(b.buffer->bytes + 64, a.buffer->bytes, 100), 0);
 
-	FAILS_WITH(dat_lmr_free(b.lmr), INVALID_STATE, INVALID_STATE_LMR_IN_USE);
+	FAILS_WITH(dat_lmr_free(b.buffer->lmr), INVALID_STATE, INVALID_STATE_LMR_IN_USE);
 	OK(bind_window(rmr, (DAT_LMR_TRIPLET){ 0 }, &window.rmr_context));
 	expect_bound(rmr);
-	OK(bind_window(rmr, local_at(&b, 0, 8), &window.rmr_context));
+	OK(bind_window(rmr, local_at(b.buffer, 0, 8), &window.rmr_context));
 	expect_bound(rmr);
 	OK(dat_rmr_free(rmr));
-	OK(dat_lmr_free(b.lmr));
+	OK(dat_lmr_free(b.buffer->lmr));
 }
 
 TEST(a_bad_bind_counts_the_arguments_of_1_2)
@@ -148,18 +150,18 @@ TEST(a_bad_bind_counts_the_arguments_of_1_2)
 	DAT_RMR_CONTEXT context;
 	DAT_RMR_HANDLE rmr;
 
-	connect_pair();
+	connect_both();
 
-	const DAT_LMR_TRIPLET segment = local_at(&b, 0, 8);
+	const DAT_LMR_TRIPLET segment = local_at(b.buffer, 0, 8);
 
 	OK(dat_rmr_create(b.pz, &rmr));
 	FAILS_WITH(bind_window(b.pz, segment, &context), INVALID_HANDLE, INVALID_HANDLE_RMR);
-	FAILS(bind_window(rmr, local_at(&b, 0, GIB_4 + 8), &context), LENGTH_ERROR);
-	BAD_ARG(bind_window(rmr, local_at(&b, BUFFER_SIZE, 8), &context), 2);
+	FAILS(bind_window(rmr, local_at(b.buffer, 0, GIB_4 + 8), &context), LENGTH_ERROR);
+	BAD_ARG(bind_window(rmr, local_at(b.buffer, BUFFER_SIZE, 8), &context), 2);
 	BAD_ARG(dat_rmr_bind(rmr, NULL, 0, b.ep, cookie_of(0), 0, &context), 2);
 	BAD_ARG(dat_rmr_bind(rmr, &segment, 0x4000, b.ep, cookie_of(0), 0, &context), 3);
 	BAD_ARG(dat_rmr_bind(rmr, &segment, 0, b.ep, cookie_of(0), 0x4000, &context), 6);
-	OK(dat_lmr_free(b.lmr));
+	OK(dat_lmr_free(b.buffer->lmr));
 	BAD_ARG(bind_window(rmr, segment, &context), 2);
 }
 
@@ -172,7 +174,7 @@ TEST(an_srq_feeds_its_endpoint)
 
 	open_both();
 
-	DAT_LMR_TRIPLET segment = local_at(&b, 0, 100), huge = local_at(&b, 0, GIB_4);
+	DAT_LMR_TRIPLET segment = local_at(b.buffer, 0, 100), huge = local_at(b.buffer, 0, GIB_4);
 
 	OK(dat_srq_create(b.ia, b.pz, &attr, &srq));
 	OK(dat_ep_create_with_srq(b.ia, b.pz, b.recv_evd, b.request_evd, b.connect_evd, srq,
@@ -187,15 +189,13 @@ TEST(an_srq_feeds_its_endpoint)
 	EQUAL(param.max_recv_dtos, 4);
 	EQUAL(param.available_dto_count, 3);
 
-	connect_pair();
-	OK(post_send(&a, 0, 33, 9));
-	EQUAL(DTO(expect_done(b.recv_evd, 33, 0)).ep_handle, b.ep);
-
-	DAT_EVENT event;
-	DAT_COUNT more;
+	connect_both();
+	OK(post(&a, DAT_DTO_SEND, 0, 33, 9));
+	expect_done(&b, DAT_DTO_RECEIVE, 33, 0);
 
 	/* DAT gives this event a reason, but no number. */
-	OK(dat_evd_wait(b.async_evd, event_timeout, 1, &event, &more));
+	DAT_EVENT event = next_event(b.async_evd);
+
 	EQUAL(ASYNC(event).dat_handle, srq);
 	EQUAL(ASYNC(event).reason, DAT_SRQ_LOW_WATERMARK_EVENT);
 

@@ -1,7 +1,7 @@
 check_PROGRAMS += %D%/streams
 %C%_streams_SOURCES = %D%/echo.c %D%/echo.h %D%/streams.c
 %C%_streams_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) $(FABRIC_CFLAGS)
-%C%_streams_LDADD = libdaplfabriclink.la libdaplbase.la $(CHECK_LIBS)
+%C%_streams_LDADD = test/harness/libharness.la libdaplfabriclink.la libdaplbase.la $(CHECK_LIBS)
 %C%_streams_LDFLAGS = -no-install $(LTO_CFLAGS)
 
 check_PROGRAMS += %D%/bare

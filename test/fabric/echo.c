@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "echo.h"
+#include "harness/peer.h"
 
 #include <arpa/inet.h>
 #include <check.h>
@@ -7,7 +8,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -135,21 +135,14 @@ static void run_peer(int socket)
 
 struct peer start_peer(void)
 {
-	int sockets[2];
+	struct peer peer;
 
-	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
-
-	pid_t pid = fork();
-
-	if (!pid) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		close(sockets[0]);
-		run_peer(sockets[1]);
+	peer.pid = fork_peer_with(&peer.socket);
+	if (!peer.pid) {
+		run_peer(peer.socket);
 		_exit(1);
 	}
-	ck_assert_int_gt(pid, 0);
-	close(sockets[1]);
-	return (struct peer){ pid, sockets[0] };
+	return peer;
 }
 
 /* A psm2 peer that stops while it writes to our queue blocks it, so that one stops between calls.
@@ -159,7 +152,7 @@ void stop_peer(struct peer peer)
 	struct command command = { .type = STOP };
 
 	if (strcmp(provider, "psm2") == 0)
-		ck_assert_int_eq(write(peer.socket, &command, sizeof(command)), sizeof(command));
+		tell(peer.socket, &command, sizeof(command));
 	else
 		ck_assert_int_eq(kill(peer.pid, SIGSTOP), 0);
 	ck_assert_int_eq(waitpid(peer.pid, NULL, WUNTRACED), peer.pid);
@@ -227,7 +220,7 @@ static void serve_conn(void *owner)
 
 static void ask(struct peer peer, struct command *command)
 {
-	ck_assert_int_eq(write(peer.socket, command, sizeof(*command)), sizeof(*command));
+	tell(peer.socket, command, sizeof(*command));
 	while (!serve_once(serve_conn, peer.socket))
 		continue;
 	ck_assert_msg(read(peer.socket, command, sizeof(*command)) == sizeof(*command),

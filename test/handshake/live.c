@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* usage: live scm|ucm|storm [infiniband]. What holds for both providers is here. */
 #include "handshake/live.h"
-#include "base/compat.h"
 #include "harness/runner.h"
 
 #include <arpa/inet.h>
@@ -45,48 +44,15 @@ struct sockaddr_in own_host(void)
 	return host;
 }
 
-void capture_log(void)
-{
-	int fd = memfd_create("log", MFD_CLOEXEC);
-
-	EQUAL(dup2(fd, STDERR_FILENO), STDERR_FILENO);
-	close(fd);
-}
-
-static const char *read_log(void)
-{
-	static char log[8192];
-	ssize_t size = pread(STDERR_FILENO, log, sizeof(log) - 1, 0);
-
-	log[size > 0 ? size : 0] = '\0';
-	return log;
-}
-
-int count_in_log(const char *text)
-{
-	int count = 0;
-
-	for (const char *at = read_log(); (at = strstr(at, text)); at++)
-		count++;
-	return count;
-}
-
 void expect_log(const char *text)
 {
-	EVENTUALLY(count_in_log(text));
+	EVENTUALLY(captured_count(text));
 }
 
 void start_connect_to(DAT_EP_HANDLE ep, const void *address, DAT_CONN_QUAL qualifier)
 {
 	OK(dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)address, qualifier, DAT_TIMEOUT_INFINITE, 0, NULL,
 			  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
-}
-
-void listen_on(struct side *side, DAT_CONN_QUAL qualifier)
-{
-	side_open(side);
-	side->qualifier = qualifier;
-	OK(dat_psp_create(side->ia, qualifier, side->cr_evd, DAT_PSP_CONSUMER_FLAG, &side->psp));
 }
 
 void connect_by(const struct sockaddr_in *address, DAT_CONN_QUAL qualifier)
@@ -135,7 +101,7 @@ START_TEST(any_qualifier_works_with_a_plain_address)
 	const in_addr_t local_names[] = { INADDR_LOOPBACK, 0x7f000101, INADDR_ANY };
 
 	for (int i = 0; i < COUNT_OF(qualifiers); i++) {
-		listen_on(&server, qualifiers[i]);
+		side_listen_on(&server, qualifiers[i]);
 
 		struct sockaddr_in address = own_host();
 

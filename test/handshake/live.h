@@ -19,15 +19,12 @@ uint64_t counter_of(const struct side *side, DAT_IA_COUNTERS counter);
 const char *lab_variable(const char *name);
 bool is_scm(void);
 
-/* Sends standard error to a file, which the next two search. expect_log() waits for the text. */
-void capture_log(void);
-int count_in_log(const char *text);
+/* Waits for the text on captured standard error. */
 void expect_log(const char *text);
 
 /* This node's IPv4 address and nothing more, as from a resolver. */
 struct sockaddr_in own_host(void);
 void start_connect_to(DAT_EP_HANDLE ep, const void *address, DAT_CONN_QUAL qualifier);
-void listen_on(struct side *side, DAT_CONN_QUAL qualifier);
 /* Connects new endpoints of `client` and `server`. */
 void connect_by(const struct sockaddr_in *address, DAT_CONN_QUAL qualifier);
 

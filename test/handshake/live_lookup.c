@@ -52,7 +52,7 @@ static void give_up_quickly(void)
 {
 	setenv("DAPL_UCM_REQ_RETRY", "5", 1);
 	setenv("DAPL_UCM_REP_TIME", "20", 1);
-	capture_log();
+	capture_stderr();
 }
 
 START_TEST(the_answer_is_as_laid_out_and_bad_questions_get_none)
@@ -63,7 +63,7 @@ START_TEST(the_answer_is_as_laid_out_and_bad_questions_get_none)
 	uint8_t bytes[1024] = { 0, 9, 0, 9 };
 	int fd = udp_socket();
 
-	listen_on(&server, QUALIFIER);
+	side_listen_on(&server, QUALIFIER);
 	EQUAL(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
 	for (int i = 0; i < COUNT_OF(flaws); i++) {
 		uint8_t flawed[WIRE_HEADER_SIZE] = { 0, 9, 0, 9 };
@@ -88,8 +88,8 @@ START_TEST(adapters_share_a_qualifier_and_the_first_has_the_name)
 	static struct side first;
 	struct sockaddr_in host = own_host();
 
-	listen_on(&first, QUALIFIER);
-	listen_on(&server, QUALIFIER);
+	side_listen_on(&first, QUALIFIER);
+	side_listen_on(&server, QUALIFIER);
 	connect_pair(&client, &server);
 
 	start_connect_by_name();
@@ -119,7 +119,7 @@ START_TEST(a_restarted_server_is_found_and_an_absent_one_refuses)
 	struct sockaddr_in host = own_host();
 
 	for (int i = 0; i < 2; i++) {
-		listen_on(&server, QUALIFIER);
+		side_listen_on(&server, QUALIFIER);
 		connect_by(&host, QUALIFIER);
 		side_close(&server);
 		expect_connection(&client, client.ep, DAT_CONNECTION_EVENT_DISCONNECTED);
@@ -134,10 +134,10 @@ START_TEST(an_absent_host_is_unreachable_and_blocks_nobody)
 	struct sockaddr_in absent = { AF_INET, .sin_addr = { htonl(ABSENT_HOST) } };
 	static struct side other;
 
-	capture_log();
+	capture_stderr();
 	side_open(&other);
 	start_connect_to(make_ep(&other, usual_attr()), &absent, QUALIFIER);
-	listen_on(&other, QUALIFIER);
+	side_listen_on(&other, QUALIFIER);
 	start_connect_by_name();
 	expect_request(&other);
 	expect_event(other.connect_evd, DAT_CONNECTION_EVENT_UNREACHABLE);
@@ -201,14 +201,14 @@ START_TEST(a_consumer_that_is_slow_to_accept_is_waited_for)
 	sleep(1);
 	OK(dat_cr_accept(request, make_ep(&server, usual_attr()), 0, NULL));
 	expect_event(client.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
-	EQUAL(count_in_log("\n"), 0);
+	EQUAL(captured_count("\n"), 0);
 }
 END_TEST
 
 START_TEST(lookups_can_be_switched_off)
 {
 	setenv("DAPL_UCM_UDP_LOOKUP", "0", 1);
-	listen_on(&server, QUALIFIER);
+	side_listen_on(&server, QUALIFIER);
 	REQUIRE(take_port(LOOKUP_PORT) >= 0);
 	connect_pair(&client, &server);
 }

@@ -6,25 +6,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static void change_address(const char *verb, struct in_addr host)
 {
 	char address[32];
-	int status;
 
 	snprintf(address, sizeof(address), "%s/24", inet_ntoa(host));
 
 	const char *interface = lab_variable("NETDEV");
-	pid_t child = fork();
+	pid_t child = fork_child();
 
 	if (!child) {
 		execlp("ip", "ip", "address", verb, address, "dev", interface, NULL);
 		_exit(127);
 	}
-	EQUAL(waitpid(child, &status, 0), child);
-	EQUAL(status, 0);
+	require_clean_exit(child);
 }
 
 /* Under the InfiniBand face, the new address brings a new LID. */
@@ -41,7 +38,7 @@ static struct in_addr spare_host(void)
 
 static void expect_address_changes(int count)
 {
-	EVENTUALLY(count_in_log("address has changed") == count);
+	EVENTUALLY(captured_count("address has changed") == count);
 }
 
 START_TEST(open_adapters_follow_a_new_address)
@@ -49,7 +46,7 @@ START_TEST(open_adapters_follow_a_new_address)
 	struct sockaddr_in old = own_host();
 	struct sockaddr_in new = { AF_INET, .sin_addr = spare_host() };
 
-	capture_log();
+	capture_stderr();
 	side_listen(&server);
 	connect_by(&old, server.qualifier);
 
@@ -77,7 +74,7 @@ START_TEST(open_adapters_follow_their_partition_to_a_new_index)
 {
 	struct sockaddr_in old = own_host();
 
-	capture_log();
+	capture_stderr();
 	setenv("IB_FACE_PKEYS", "0x8001 0x8002", 1);
 	side_open(&client);
 	side_listen(&server);
@@ -102,7 +99,7 @@ START_TEST(a_peer_that_no_packet_could_reach_is_refused_with_the_reason)
 	};
 	struct sockaddr_in host = own_host();
 
-	capture_log();
+	capture_stderr();
 	setenv("IB_FACE_PKEYS", "0xffff 0x8001 0x8002", 1);
 	setenv(cases[_i].variable, cases[_i].server, 1);
 	side_listen(&server);
@@ -113,7 +110,7 @@ START_TEST(a_peer_that_no_packet_could_reach_is_refused_with_the_reason)
 	expect_event(client.connect_evd, is_scm() ? DAT_CONNECTION_EVENT_NON_PEER_REJECTED
 						  : DAT_CONNECTION_EVENT_UNREACHABLE);
 	/* An scm server sees the request, so it gives the reason too. */
-	EVENTUALLY(count_in_log(cases[_i].reason) == 1 + is_scm());
+	EVENTUALLY(captured_count(cases[_i].reason) == 1 + is_scm());
 	expect_empty(server.cr_evd);
 }
 END_TEST

@@ -214,7 +214,7 @@ START_TEST(an_outgoing_port_is_still_free_to_listen_on)
 	start_connect(make_ep(&client, usual_attr()), &server);
 	OK(dat_cr_query(expect_request(&server), DAT_CR_FIELD_ALL, &param));
 	REQUIRE(param.remote_port_qual > 1000);
-	listen_on(&client, param.remote_port_qual - 1000);
+	side_listen_on(&client, param.remote_port_qual - 1000);
 }
 END_TEST
 
@@ -260,7 +260,7 @@ START_TEST(a_failed_connect_names_the_port_and_the_setting)
 {
 	struct sockaddr_in absent = { AF_INET, .sin_addr = { htonl(ABSENT_HOST) } };
 
-	capture_log();
+	capture_stderr();
 	side_open(&client);
 	start_connect_to(make_ep(&client, usual_attr()), &absent, 4321);
 	expect_event(client.connect_evd, DAT_CONNECTION_EVENT_UNREACHABLE);

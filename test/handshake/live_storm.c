@@ -67,7 +67,7 @@ START_TEST(every_connection_comes_up_and_goes_down_once)
 	struct side *side = is_server() ? &server : &client;
 	DAT_EP_ATTR attr = usual_attr();
 
-	listen_on(side, QUALIFIER);
+	side_listen_on(side, QUALIFIER);
 	side->connect_evd = make_evd(side, 2 * CONNECTIONS, DAT_EVD_CONNECTION_FLAG);
 	attr.max_recv_dtos = 1;
 	attr.max_request_dtos = 1;

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -185,7 +184,7 @@ START_TEST(a_restarted_listener_is_found_and_a_dead_one_refuses)
 	DAT_CONN_QUAL qualifier = server.qualifier;
 
 	side_close(&server);
-	listen_on(&server, qualifier);
+	side_listen_on(&server, qualifier);
 	connect_by(&stale, qualifier);
 
 	stale = hinted_address(&server);
@@ -200,13 +199,12 @@ END_TEST
 /* In a storm, quickly repeated lookups would swamp the listener for good. */
 START_TEST(a_silent_listener_is_seldom_looked_up)
 {
-	struct sockaddr_in *address = mmap(NULL, sizeof(*address), PROT_READ | PROT_WRITE,
-					   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct sockaddr_in *address = shared_memory(sizeof(*address));
 	const DAT_CONN_QUAL qualifier = 4321;
-	pid_t listener = fork();
+	pid_t listener = fork_peer();
 
 	if (!listener) {
-		listen_on(&server, qualifier);
+		side_listen_on(&server, qualifier);
 		*address = hinted_address(&server);
 		raise(SIGSTOP);
 		_exit(0);

@@ -3,37 +3,31 @@
 #include "fixture.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
-DAT_IB_EXTENSION_EVENT_DATA extension_of(const DAT_EVENT *event)
-{
-	DAT_IB_EXTENSION_EVENT_DATA data;
-
-	memcpy(&data, event->event_extension_data, sizeof(data));
-	return data;
-}
-
-/* Events start out as rubbish, so that a field which the provider leaves unset is noticed. */
+/* Events start out as junk, so that a field which the provider leaves unset is noticed. */
 DAT_EVENT next_event(DAT_EVD_HANDLE evd)
 {
-	DAT_EVENT event;
-	DAT_COUNT more = 0;
+	GUARDED(DAT_EVENT, event);
+	DAT_COUNT more = -1;
 
-	memset(&event, 0xa5, sizeof(event));
-	OK(dat_evd_wait(evd, event_timeout, 1, &event, &more));
-	EQUAL(event.evd_handle, evd);
-	return event;
+	OK(dat_evd_wait(evd, event_timeout, 1, &event.value, &more));
+	GUARD_HOLDS(event);
+	EQUAL(event.value.evd_handle, evd);
+	REQUIRE(more >= 0);
+	return event.value;
 }
 
 DAT_EVENT poll_event(DAT_EVD_HANDLE evd)
 {
-	DAT_EVENT event;
+	GUARDED(DAT_EVENT, event);
+	DAT_RETURN ret;
 
-	memset(&event, 0xa5, sizeof(event));
-	EVENTUALLY(dat_evd_dequeue(evd, &event) == DAT_SUCCESS);
-	EQUAL(event.evd_handle, evd);
-	return event;
+	EVENTUALLY(DAT_GET_TYPE(ret = dat_evd_dequeue(evd, &event.value)) != DAT_QUEUE_EMPTY);
+	OK(ret);
+	GUARD_HOLDS(event);
+	EQUAL(event.value.evd_handle, evd);
+	return event.value;
 }
 
 DAT_EVENT expect_event(DAT_EVD_HANDLE evd, int number)
@@ -71,7 +65,9 @@ DAT_EVENT expect_status(DAT_EVD_HANDLE evd, DAT_DTO_COMPLETION_STATUS status, ui
 {
 	DAT_EVENT event = next_event(evd);
 
+#ifndef WITH_DAT_1_2
 	if ((int)event.event_number != DAT_IB_DTO_EVENT)
+#endif
 		EQUAL(event.event_number, DAT_DTO_COMPLETION_EVENT);
 	if (DTO(event).status != status || DTO(event).user_cookie.as_64 != cookie)
 		FAIL("cookie %" PRIu64 " ended with status %d; expected cookie %" PRIu64
@@ -82,6 +78,11 @@ DAT_EVENT expect_status(DAT_EVD_HANDLE evd, DAT_DTO_COMPLETION_STATUS status, ui
 
 DAT_EVENT expect_done(const struct side *side, int operation, size_t length, uint64_t cookie)
 {
+#ifdef WITH_DAT_1_2
+	DAT_EVENT event =
+		expect_status(operation == DAT_DTO_RECEIVE ? side->recv_evd : side->request_evd,
+			      DAT_DTO_SUCCESS, cookie);
+#else
 	bool receive = operation == DAT_DTO_RECEIVE ||
 		       operation == DAT_DTO_RECEIVE_WITH_INVALIDATE ||
 		       operation == DAT_IB_DTO_RECV_IMMED || operation == DAT_IB_DTO_RECV_UD;
@@ -90,20 +91,22 @@ DAT_EVENT expect_done(const struct side *side, int operation, size_t length, uin
 
 	EQUAL(event.event_number,
 	      operation >= DAT_DTO_EXTENSION_BASE ? DAT_IB_DTO_EVENT : DAT_DTO_COMPLETION_EVENT);
-	EQUAL(DTO(event).ep_handle, side->ep);
 	EQUAL(DTO(event).operation, operation);
+#endif
+	EQUAL(DTO(event).ep_handle, side->ep);
 	EQUAL(DTO(event).transfered_length, length);
 	return event;
 }
 
 void expect_empty(DAT_EVD_HANDLE evd)
 {
-	DAT_EVENT event;
-	DAT_RETURN ret = dat_evd_dequeue(evd, &event);
+	GUARDED(DAT_EVENT, event);
+	DAT_RETURN ret = dat_evd_dequeue(evd, &event.value);
 
 	if (ret == DAT_SUCCESS)
-		FAIL("unexpected event %#x", event.event_number);
+		FAIL("unexpected event %#x", event.value.event_number);
 	FAILS(ret, QUEUE_EMPTY);
+	REQUIRE(is_junk(&event, sizeof(event)));
 }
 
 void expect_silence(DAT_EVD_HANDLE evd)

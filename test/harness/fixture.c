@@ -4,22 +4,34 @@
 #include "harness/payload.h"
 
 #include <stdlib.h>
-#include <string.h>
+
+#ifdef WITH_DAT_1_2
+#define VA_TYPE
+#define TRIPLET(address, length, key) key, 0xa5a5a5a5, address, length /* with junk for padding */
+#else
+#define VA_TYPE DAT_VA_TYPE_VA,
+#define TRIPLET(address, length, key) address, (DAT_SEG_LENGTH)(length), key
+#endif
+
+void side_open_bare(struct side *side)
+{
+	if (side->host)
+		MUST(side->host->open_ia(&side->async_evd, &side->ia));
+	else
+		MUST(dat_ia_open(ia_name, 8, &side->async_evd, &side->ia));
+	MUST(dat_ia_query(side->ia, NULL, DAT_IA_FIELD_ALL, &side->limits, 0, NULL));
+	MUST(dat_pz_create(side->ia, &side->pz));
+}
 
 void side_open(struct side *side)
 {
 	if (side->ia)
 		return;
-	if (side->host)
-		OK(side->host->open_ia(&side->async_evd, &side->ia));
-	else
-		OK(dat_ia_open(ia_name, 8, &side->async_evd, &side->ia));
-	OK(dat_ia_query(side->ia, NULL, DAT_IA_FIELD_ALL, &side->limits, 0, NULL));
-	OK(dat_pz_create(side->ia, &side->pz));
-	side->cr_evd = make_evd(side, DEPTH, DAT_EVD_CR_FLAG);
-	side->connect_evd = make_evd(side, DEPTH, DAT_EVD_CONNECTION_FLAG);
-	side->recv_evd = make_evd(side, DEPTH, DAT_EVD_DTO_FLAG);
-	side->request_evd = make_evd(side, DEPTH, DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG);
+	side_open_bare(side);
+	side->cr_evd = make_evd(side, CM_EVENTS, DAT_EVD_CR_FLAG);
+	side->connect_evd = make_evd(side, CM_EVENTS, DAT_EVD_CONNECTION_FLAG);
+	side->recv_evd = make_evd(side, DTO_EVENTS, DAT_EVD_DTO_FLAG);
+	side->request_evd = make_evd(side, DTO_EVENTS, DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG);
 	side->buffer = make_buffer(side, BUFFER_SIZE, EVERY_RIGHT);
 }
 
@@ -42,45 +54,43 @@ void side_listen(struct side *side)
 {
 	side_open(side);
 	if (!side->psp)
-		OK(dat_psp_create_any(side->ia, &side->qualifier, side->cr_evd,
-				      DAT_PSP_CONSUMER_FLAG, &side->psp));
+		MUST(dat_psp_create_any(side->ia, &side->qualifier, side->cr_evd,
+					DAT_PSP_CONSUMER_FLAG, &side->psp));
 }
 
-DAT_PROVIDER_ATTR provider_attr(const struct side *side)
+void side_listen_on(struct side *side, DAT_CONN_QUAL qualifier)
 {
-	DAT_PROVIDER_ATTR attr = { 0 };
-
-	OK(dat_ia_query(side->ia, NULL, 0, NULL, DAT_PROVIDER_FIELD_ALL, &attr));
-	return attr;
+	side_open(side);
+	side->qualifier = qualifier;
+	MUST(dat_psp_create(side->ia, qualifier, side->cr_evd, DAT_PSP_CONSUMER_FLAG, &side->psp));
 }
 
-const char *named_attr(const DAT_PROVIDER_ATTR *attr, const char *name)
+struct target target_of(const struct side *side)
 {
-	for (int i = 0; i < attr->num_provider_specific_attr; i++)
-		if (!strcmp(attr->provider_specific_attr[i].name, name))
-			return attr->provider_specific_attr[i].value;
-	return NULL;
+	const struct sockaddr *own = side->limits.ia_address_ptr;
+	struct target target = { .qualifier = side->qualifier };
+
+	memcpy(&target.address, own,
+	       own->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(target.address));
+	return target;
 }
 
-bool is_denied(const DAT_PROVIDER_ATTR *provider, const char *name)
+DAT_CONN_QUAL free_qualifier(struct side *side)
 {
-	const char *value = named_attr(provider, name);
+	DAT_CONN_QUAL qualifier = 0;
+	DAT_PSP_HANDLE psp = NULL;
 
-	return value && !strcmp(value, "FALSE");
-}
-
-bool is_verbs_provider(const DAT_PROVIDER_ATTR *provider)
-{
-	const char *name = named_attr(provider, "DAT_IB_PROVIDER_NAME");
-
-	return !name || !strcmp(name, "CMA") || !strcmp(name, "SCM") || !strcmp(name, "UCM");
+	side_open(side);
+	OK(dat_psp_create_any(side->ia, &qualifier, side->cr_evd, DAT_PSP_CONSUMER_FLAG, &psp));
+	OK(dat_psp_free(psp));
+	return qualifier;
 }
 
 DAT_EVD_HANDLE make_evd(const struct side *side, DAT_COUNT length, DAT_EVD_FLAGS flags)
 {
 	DAT_EVD_HANDLE evd = NULL;
 
-	OK(dat_evd_create(side->ia, length, NULL, flags, &evd));
+	MUST(dat_evd_create(side->ia, length, NULL, flags, &evd));
 	return evd;
 }
 
@@ -92,34 +102,38 @@ DAT_EP_ATTR usual_attr(void)
 		.max_request_dtos = DEPTH,
 		.max_recv_iov = 4,
 		.max_request_iov = 4,
-		.max_rdma_read_in = 4,
-		.max_rdma_read_out = 4,
+		.max_rdma_read_in = READS,
+		.max_rdma_read_out = READS,
+#ifdef WITH_DAT_1_2
+		.max_mtu_size = BUFFER_SIZE,
+		.max_rdma_size = BUFFER_SIZE,
+#endif
 	};
-}
-
-DAT_EP_ATTR datagram_attr(void)
-{
-	DAT_EP_ATTR attr = usual_attr();
-
-	attr.service_type = (DAT_SERVICE_TYPE)DAT_IB_SERVICE_TYPE_UD;
-	attr.max_message_size = 256;
-	return attr;
 }
 
 DAT_EP_HANDLE make_ep(const struct side *side, DAT_EP_ATTR attr)
 {
+	return make_ep_with(side, &attr);
+}
+
+DAT_EP_HANDLE make_ep_with(const struct side *side, const DAT_EP_ATTR *attr_or_null)
+{
 	DAT_EP_HANDLE ep = NULL;
 
-	OK(dat_ep_create(side->ia, side->pz, side->recv_evd, side->request_evd, side->connect_evd,
-			 &attr, &ep));
+	MUST(dat_ep_create(side->ia, side->pz, side->recv_evd, side->request_evd, side->connect_evd,
+			   attr_or_null, &ep));
 	return ep;
 }
 
 DAT_EP_STATE state_of(DAT_EP_HANDLE ep)
 {
-	DAT_EP_PARAM param;
+	DAT_EP_PARAM param = { .ep_state = DAT_EP_STATE_RESERVED };
 
+#ifdef WITH_DAT_1_2
+	OK(dat_ep_get_status(ep, &param.ep_state, NULL, NULL));
+#else
 	OK(dat_ep_query(ep, DAT_EP_FIELD_EP_STATE, &param));
+#endif
 	return param.ep_state;
 }
 
@@ -130,9 +144,9 @@ void register_buffer(const struct side *side, struct buffer *buffer, DAT_PZ_HAND
 
 	DAT_REGION_DESCRIPTION where = { .for_va = (void *)(uintptr_t)address_in(buffer, 0) };
 
-	OK(dat_lmr_create(side->ia, DAT_MEM_TYPE_VIRTUAL, where, buffer->size, pz, rights,
-			  DAT_VA_TYPE_VA, &buffer->lmr, &buffer->local_key, &buffer->remote_key,
-			  NULL, NULL));
+	MUST(dat_lmr_create(side->ia, DAT_MEM_TYPE_VIRTUAL, where, buffer->size, pz, rights,
+			    VA_TYPE & buffer->lmr, &buffer->local_key, &buffer->remote_key, NULL,
+			    NULL));
 }
 
 void free_and_query(const struct side *side, DAT_EVD_HANDLE evd)
@@ -165,16 +179,14 @@ DAT_VADDR address_in(const struct buffer *buffer, size_t offset)
 	return (uintptr_t)buffer->bytes + buffer->address_shift + offset;
 }
 
-DAT_LMR_TRIPLET local_at(const struct buffer *buffer, size_t offset, size_t length)
+DAT_LMR_TRIPLET local_at(const struct buffer *buffer, size_t offset, DAT_VLEN length)
 {
-	return (DAT_LMR_TRIPLET){ address_in(buffer, offset), (DAT_SEG_LENGTH)length,
-				  buffer->local_key };
+	return (DAT_LMR_TRIPLET){ TRIPLET(address_in(buffer, offset), length, buffer->local_key) };
 }
 
-DAT_RMR_TRIPLET remote_at(const struct buffer *buffer, size_t offset, size_t length)
+DAT_RMR_TRIPLET remote_at(const struct buffer *buffer, size_t offset, DAT_VLEN length)
 {
-	return (DAT_RMR_TRIPLET){ address_in(buffer, offset), (DAT_SEG_LENGTH)length,
-				  buffer->remote_key };
+	return (DAT_RMR_TRIPLET){ TRIPLET(address_in(buffer, offset), length, buffer->remote_key) };
 }
 
 /* ThreadSanitizer ignores payload anyway, and checking it would take most of a run. */
@@ -208,6 +220,13 @@ PAYLOAD_ONLY bool holds(const void *bytes, size_t size, unsigned seed)
 	return !memcmp((const char *)bytes + whole, &last, size - whole);
 }
 
+bool is_junk(const void *bytes, size_t size)
+{
+	const uint8_t *first = bytes;
+
+	return *first == JUNK && !memcmp(first, first + 1, size - 1);
+}
+
 bool is_zero(const void *bytes, size_t size)
 {
 	const char *first = bytes;
@@ -215,23 +234,51 @@ bool is_zero(const void *bytes, size_t size)
 	return !size || (!*first && !memcmp(first, first + 1, size - 1));
 }
 
+DAT_RETURN connect_to(DAT_EP_HANDLE ep, const struct side *server, DAT_CONN_QUAL qualifier)
+{
+	return dat_ep_connect(ep, server->limits.ia_address_ptr, qualifier, event_timeout, 0, NULL,
+			      DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
+}
+
+DAT_RETURN connect_to_target(DAT_EP_HANDLE ep, const struct target *target, DAT_TIMEOUT timeout)
+{
+	return dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)&target->address, target->qualifier, timeout,
+			      0, NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
+}
+
 void start_connect(DAT_EP_HANDLE ep, struct side *server)
 {
 	side_listen(server);
-	OK(dat_ep_connect(ep, server->limits.ia_address_ptr, server->qualifier, event_timeout, 0,
-			  NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	OK(connect_to(ep, server, server->qualifier));
+}
+
+static void establish(const struct side *client, DAT_EP_HANDLE client_ep, const struct side *server,
+		      DAT_EP_HANDLE server_ep)
+{
+	OK(dat_cr_accept(expect_request(server), server_ep, 0, NULL));
+	if (client)
+		expect_connection(client, client_ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+	expect_connection(server, server_ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+}
+
+void accept_next(const struct side *server)
+{
+	establish(NULL, NULL, server, server->ep);
+}
+
+void finish_connect(const struct side *client, const struct side *server)
+{
+	establish(client, client->ep, server, server->ep);
 }
 
 void connect_eps(struct side *client, DAT_EP_HANDLE client_ep, struct side *server,
 		 DAT_EP_HANDLE server_ep)
 {
 	start_connect(client_ep, server);
-	OK(dat_cr_accept(expect_request(server), server_ep, 0, NULL));
-	expect_connection(client, client_ep, DAT_CONNECTION_EVENT_ESTABLISHED);
-	expect_connection(server, server_ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+	establish(client, client_ep, server, server_ep);
 }
 
-static void prepare(struct side *side, struct side *peer, DAT_EP_ATTR attr)
+void side_prepare(struct side *side, struct side *peer, DAT_EP_ATTR attr)
 {
 	side_open(side);
 	if (!side->ep)
@@ -241,28 +288,9 @@ static void prepare(struct side *side, struct side *peer, DAT_EP_ATTR attr)
 
 void connect_pair(struct side *client, struct side *server)
 {
-	prepare(client, server, usual_attr());
-	prepare(server, client, usual_attr());
+	side_prepare(client, server, usual_attr());
+	side_prepare(server, client, usual_attr());
 	connect_eps(client, client->ep, server, server->ep);
-}
-
-static void learn_peer_ah(struct side *side)
-{
-	DAT_EVENT event = expect_event(side->connect_evd, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED);
-
-	side->peer_ah = extension_of(&event).remote_ah;
-}
-
-void connect_datagram_pair(struct side *client, struct side *server)
-{
-	prepare(client, server, datagram_attr());
-	prepare(server, client, datagram_attr());
-	start_connect(client->ep, server);
-
-	DAT_EVENT event = expect_event(server->cr_evd, DAT_IB_UD_CONNECTION_REQUEST_EVENT);
-	OK(dat_cr_accept(ARRIVAL(event).cr_handle, server->ep, 0, NULL));
-	learn_peer_ah(client);
-	learn_peer_ah(server);
 }
 
 static void discard_ep(struct side *side)
@@ -302,6 +330,7 @@ DAT_RETURN post_on(struct side *side, struct post post)
 	case DAT_DTO_RDMA_READ:
 		return dat_ep_post_rdma_read(ep, post.count, post.iov, cookie, &post.remote,
 					     post.flags);
+#ifndef WITH_DAT_1_2
 	case DAT_IB_DTO_RDMA_WRITE_IMMED:
 		return dat_ib_post_rdma_write_immed(ep, post.count, post.iov, cookie, &post.remote,
 						    post.cookie, post.flags);
@@ -313,12 +342,13 @@ DAT_RETURN post_on(struct side *side, struct post post)
 	case DAT_IB_DTO_SEND_UD:
 		return dat_ib_post_send_ud(ep, post.count, post.iov, &side->peer_ah, cookie,
 					   post.flags);
+#endif
 	default:
 		FAIL("operation %d cannot be posted", post.operation);
 	}
 }
 
-DAT_RETURN post_flagged(struct side *side, int operation, size_t offset, size_t length,
+DAT_RETURN post_flagged(struct side *side, int operation, size_t offset, DAT_VLEN length,
 			uint64_t cookie, DAT_COMPLETION_FLAGS flags)
 {
 	DAT_LMR_TRIPLET segment = local_at(side->buffer, offset, length);
@@ -330,7 +360,7 @@ DAT_RETURN post_flagged(struct side *side, int operation, size_t offset, size_t 
 	return post_on(side, post);
 }
 
-DAT_RETURN post(struct side *side, int operation, size_t offset, size_t length, uint64_t cookie)
+DAT_RETURN post(struct side *side, int operation, size_t offset, DAT_VLEN length, uint64_t cookie)
 {
 	return post_flagged(side, operation, offset, length, cookie, DAT_COMPLETION_DEFAULT_FLAG);
 }
@@ -339,11 +369,12 @@ void exchange(struct side *from, struct side *to, size_t length)
 {
 	static _Thread_local unsigned serial = 1000;
 	unsigned seed = serial++;
+	uint64_t receive = UINT64_MAX - seed, send = GIB_4 + seed; /* cookies have 64 bits */
 
 	fill(from->buffer->bytes, length, seed);
-	OK(post(to, DAT_DTO_RECEIVE, 0, to->buffer->size, seed));
-	OK(post(from, DAT_DTO_SEND, 0, length, seed));
-	expect_done(to, DAT_DTO_RECEIVE, length, seed);
+	OK(post(to, DAT_DTO_RECEIVE, 0, to->buffer->size, receive));
+	OK(post(from, DAT_DTO_SEND, 0, length, send));
+	expect_done(to, DAT_DTO_RECEIVE, length, receive);
 	REQUIRE(holds(to->buffer->bytes, length, seed));
-	expect_done(from, DAT_DTO_SEND, length, seed);
+	expect_done(from, DAT_DTO_SEND, length, send);
 }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,6 +47,29 @@ pid_t fork_peer(void)
 		close(file);
 	}
 	return child;
+}
+
+pid_t fork_peer_with(int *line)
+{
+	int ends[2];
+
+	EQUAL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+
+	pid_t child = fork_peer();
+
+	close(ends[child == 0]);
+	*line = ends[child != 0];
+	return child;
+}
+
+void tell(int line, const void *bytes, size_t size)
+{
+	EQUAL(send(line, bytes, size, MSG_NOSIGNAL), size);
+}
+
+void hear(int line, void *bytes, size_t size)
+{
+	EQUAL(recv(line, bytes, size, MSG_WAITALL), size);
 }
 
 void require_clean_exit(pid_t child)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* How a test starts other processes. */
+/* How a test starts other processes, and talks to them. */
 #ifndef TEST_HARNESS_PEER_H
 #define TEST_HARNESS_PEER_H
 
@@ -16,6 +16,11 @@ pid_t fork_child(void);
  * namespace at the path $PEER_NETWORK, and with $PEER_IA as its ia_name, if those are set.
  */
 pid_t fork_peer(void);
+/* The same, with a socket between the two. Each process gets its own end in `line`. */
+pid_t fork_peer_with(int *line);
+void tell(int line, const void *bytes, size_t size);
+/* Waits for all of the bytes. */
+void hear(int line, void *bytes, size_t size);
 void require_clean_exit(pid_t child);
 
 #endif

@@ -13,6 +13,7 @@
 char *ia_name;
 uint32_t event_timeout = 20000 * MS;
 void (*report_failure)(const char *message);
+bool (*after_call)(const char *call, uint32_t ret);
 
 static _Thread_local struct place reached = { "the start", 0 };
 
@@ -55,7 +56,7 @@ void check_equal(struct place place, const char *what, int64_t got, int64_t want
 }
 
 void check_return(struct place place, const char *call, uint32_t got, uint32_t wanted,
-		  uint32_t mask, uint32_t (*decode)(uint32_t, const char **, const char **))
+		  uint32_t mask, decode_fn *decode)
 {
 	if ((got & mask) != wanted) {
 		const char *type = "";
@@ -65,6 +66,14 @@ void check_return(struct place place, const char *call, uint32_t got, uint32_t w
 		fail_at(place, "%s gave %#x (%s %s), not %#x", call, got, type, subtype, wanted);
 	}
 	note_place(place);
+}
+
+bool must_repeat(struct place place, const char *call, uint32_t got, decode_fn *decode)
+{
+	if (after_call && after_call(call, got))
+		return true;
+	check_return(place, call, got, 0, ~0U, decode);
+	return false;
 }
 
 int64_t now_us(void)

@@ -34,6 +34,13 @@ struct place {
 #define BAD_HANDLE(call, kind) FAILS_WITH(call, INVALID_HANDLE, INVALID_HANDLE_##kind)
 #define BAD_STATE(call, state) FAILS_WITH(call, INVALID_STATE, INVALID_STATE_##state)
 
+/* As OK(), but after_call, if set, sees the result and may ask for the call to be made again. */
+#define MUST(call)                                                                                 \
+	while (must_repeat(HERE, #call, (call), dat_strerror))                                     \
+	continue
+
+extern bool (*after_call)(const char *call, uint32_t ret);
+
 /* Spins until the condition holds, making no library call of its own. */
 #define EVENTUALLY(condition)                                                                      \
 	for (int64_t deadline_ = now_us() + event_timeout; !(condition);)                          \
@@ -46,8 +53,10 @@ __attribute__((noreturn, format(printf, 2, 3))) void fail_at(struct place place,
 							     ...);
 void note_place(struct place place);
 void check_equal(struct place place, const char *what, int64_t got, int64_t wanted);
+typedef uint32_t decode_fn(uint32_t ret, const char **type, const char **subtype);
 void check_return(struct place place, const char *call, uint32_t got, uint32_t wanted,
-		  uint32_t mask, uint32_t (*decode)(uint32_t, const char **, const char **));
+		  uint32_t mask, decode_fn *decode);
+bool must_repeat(struct place place, const char *call, uint32_t got, decode_fn *decode);
 void keep_trying(struct place place, const char *condition, int64_t deadline);
 int64_t now_us(void);
 

@@ -1,6 +1,6 @@
 check_LTLIBRARIES += %D%/libnode.la
 %C%_libnode_la_SOURCES = %D%/node.c %D%/node.h %D%/require.c %D%/require.h
-%C%_libnode_la_LIBADD = test/harness/libharness.la
+%C%_libnode_la_LIBADD = test/harness/libfixture.la
 
 check_PROGRAMS += %D%/reliability %D%/soak %D%/outage %D%/reload
 
@@ -8,7 +8,7 @@ check_PROGRAMS += %D%/reliability %D%/soak %D%/outage %D%/reload
 	%D%/exhaustion.c %D%/faults.c %D%/guest.c %D%/ledger.c %D%/races.c %D%/storms.c \
 	$(SECOND_PROCESS)
 %C%_reliability_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
-%C%_reliability_LDADD = %D%/libnode.la test/harness/libfixture.la libdat2.la $(CHECK_LIBS) -ldl
+%C%_reliability_LDADD = %D%/libnode.la libdat2.la $(CHECK_LIBS) -ldl
 %C%_reliability_LDFLAGS = -no-install -export-dynamic
 
 %C%_soak_LDADD = %D%/libnode.la libdat2.la

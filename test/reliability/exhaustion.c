@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -23,11 +22,12 @@ static void create_the_rarer_objects(struct node *node)
 	DAT_EP_HANDLE ep;
 	DAT_FD fd;
 
-	MUST(dat_cno_fd_create(node->ia, &fd, &cno));
-	MUST(dat_evd_create(node->ia, 4, cno, DAT_EVD_DTO_FLAG | DAT_EVD_SOFTWARE_FLAG, &evd));
+	MUST(dat_cno_fd_create(node->side.ia, &fd, &cno));
+	MUST(dat_evd_create(node->side.ia, 4, cno, DAT_EVD_DTO_FLAG | DAT_EVD_SOFTWARE_FLAG, &evd));
 	MUST(dat_evd_resize(evd, 64));
-	MUST(dat_srq_create(node->ia, node->pz, &attr, &srq));
-	MUST(dat_ep_create_with_srq(node->ia, node->pz, evd, evd, node->evd, srq, NULL, &ep));
+	MUST(dat_srq_create(node->side.ia, node->side.pz, &attr, &srq));
+	MUST(dat_ep_create_with_srq(node->side.ia, node->side.pz, evd, evd, node->evd, srq, NULL,
+				    &ep));
 	MUST(dat_ep_free(ep));
 	MUST(dat_srq_free(srq));
 	MUST(dat_evd_free(evd));
@@ -174,37 +174,25 @@ START_TEST(descriptors_run_out_at_each_point)
 }
 END_TEST
 
-static int count_lines_with(FILE *file, const char *first, const char *second, const char *third)
-{
-	char line[1024];
-	int count = 0;
-
-	rewind(file);
-	while (fgets(line, sizeof(line), file))
-		count += strstr(line, first) && strstr(line, second) && strstr(line, third);
-	return count;
-}
-
 START_TEST(little_memory_can_be_locked)
 {
 	const size_t size = 5 << 20;
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 	DAT_REGION_DESCRIPTION region = { .for_va = shared_memory(size) };
-	FILE *errors = fdopen(memfd_create("output", MFD_CLOEXEC), "w+");
 	DAT_LMR_HANDLE lmr;
 	struct node node;
 
 	/* Without its capabilities, root is bound by the limit like anyone else. */
-	REQUIRE(errors && !syscall(SYS_capset, &header, none));
+	REQUIRE(!syscall(SYS_capset, &header, none));
 	limit(RLIMIT_MEMLOCK, 64 << 10);
 	node_open(&node, SMALL);
 	node_exercise(&node);
 
-	dup2(fileno(errors), STDERR_FILENO);
+	capture_stderr();
 	for (int i = 0; i < 2; i++) {
-		DAT_RETURN ret = dat_lmr_create(node.ia, DAT_MEM_TYPE_VIRTUAL, region, size,
-						node.pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA,
+		DAT_RETURN ret = dat_lmr_create(node.side.ia, DAT_MEM_TYPE_VIRTUAL, region, size,
+						node.side.pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA,
 						&lmr, NULL, NULL, NULL, NULL);
 
 		ck_assert_int_eq(DAT_GET_TYPE(ret),
@@ -214,10 +202,11 @@ START_TEST(little_memory_can_be_locked)
 	}
 	node_exercise(&node);
 	node_close(&node);
-	ck_assert_int_eq(count_lines_with(errors, "5242880", "RLIMIT_MEMLOCK", "ulimit -l"),
-			 options.pins);
-	ck_assert_int_eq(count_lines_with(errors, "", "", ""), options.pins);
-	fclose(errors);
+	EQUAL(captured_count("5242880") && captured_count("RLIMIT_MEMLOCK") &&
+		      captured_count("ulimit -l"),
+	      options.pins);
+	EQUAL(*captured_stderr() != '\0', options.pins);
+	EQUAL(captured_lines(), options.pins);
 }
 END_TEST
 

@@ -34,7 +34,7 @@ static struct end *open_and_connect(void)
 
 static void close_at_exit(void)
 {
-	dat_ia_close(node.ia, DAT_CLOSE_ABRUPT_FLAG);
+	dat_ia_close(node.side.ia, DAT_CLOSE_ABRUPT_FLAG);
 }
 
 START_TEST(a_child_exits_or_execs_and_the_parent_carries_on)
@@ -69,7 +69,7 @@ START_TEST(a_child_opens_the_adapter_again_or_is_refused_at_once)
 		DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
 
 		if (options.open_late)
-			REQUIRE(DAT_GET_TYPE(dat_ia_open(ia_name, 8, &async, &node.ia)) ==
+			REQUIRE(DAT_GET_TYPE(dat_ia_open(ia_name, 8, &async, &node.side.ia)) ==
 				DAT_INVALID_STATE);
 		else
 			warm_up();
@@ -83,26 +83,20 @@ END_TEST
 /* The peer leaves with everything open, and leaves behind a child that has copies of it all. */
 START_TEST(an_exit_is_clean_and_a_surviving_child_does_not_hide_it)
 {
-	struct target *target = shared_memory(sizeof(*target));
-	int go[2];
-	char byte;
-
-	REQUIRE(!pipe(go));
-
-	pid_t peer = fork_peer();
+	struct target target;
+	int line;
+	pid_t peer = fork_peer_with(&line);
 
 	if (!peer) {
-		close(go[1]);
-		REQUIRE(read(go[0], &byte, 1) == 1);
+		hear(line, &target, sizeof(target));
 		node_open(&node, LARGE);
-		end_exercise(node_connect(&node, target, 0, false), 2);
+		end_exercise(node_connect(&node, &target, 0, false), 2);
 		if (!options.probe && !fork())
-			_exit((int)read(go[0], &byte, 1));
+			_exit((int)read(line, &target, 1));
 		exit(0);
 	}
 	node_open(&node, LARGE);
-	*target = node.self;
-	REQUIRE(write(go[1], "", 1) == 1);
+	tell(line, &node.self, sizeof(node.self));
 	while (node.echoes < 2)
 		node_advance(&node);
 	require_clean_exit(peer);
@@ -111,7 +105,7 @@ START_TEST(an_exit_is_clean_and_a_surviving_child_does_not_hide_it)
 		node_advance(&node);
 	}
 	node_close(&node);
-	close(go[1]);
+	close(line);
 }
 END_TEST
 
@@ -141,7 +135,7 @@ START_TEST(signals_interrupt_waits_and_nothing_else)
 	ck_assert_int_eq(
 		DAT_GET_TYPE(dat_evd_wait(node.evd, DAT_TIMEOUT_INFINITE, 1, &event, &more)),
 		DAT_INTERRUPTED_CALL);
-	MUST(dat_cno_create(node.ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+	MUST(dat_cno_create(node.side.ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
 	ck_assert_int_eq(DAT_GET_TYPE(dat_cno_wait(cno, DAT_TIMEOUT_INFINITE, &evd)),
 			 DAT_INTERRUPTED_CALL);
 	MUST(dat_cno_free(cno));
@@ -282,7 +276,7 @@ START_TEST(regions_are_freed_from_inside_malloc_and_free)
 
 	node_open(&node, SMALL);
 	for (int i = 0; i < CACHED; i++)
-		MUST(dat_lmr_create(node.ia, DAT_MEM_TYPE_VIRTUAL, region, SMALL, node.pz,
+		MUST(dat_lmr_create(node.side.ia, DAT_MEM_TYPE_VIRTUAL, region, SMALL, node.side.pz,
 				    DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &cache[i], NULL, NULL,
 				    NULL, NULL));
 	allocator_hook = evict;

@@ -3,7 +3,6 @@
 #include "harness/payload.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* An end's memory is three areas of the node's capacity, and then room for a probe. */
@@ -26,24 +25,18 @@ struct header {
 
 static unsigned char *area(struct end *end, enum area which)
 {
-	return end->memory + (size_t)which * end->node->capacity;
+	return end->memory.bytes + (size_t)which * end->node->capacity;
 }
 
 static DAT_LMR_TRIPLET segment(struct end *end, enum area which, uint32_t size)
 {
-	return (DAT_LMR_TRIPLET){ (uintptr_t)area(end, which), size, end->key };
+	return local_at(&end->memory, (size_t)which * end->node->capacity, size);
 }
 
-static unsigned char pattern(uint32_t seed, uint32_t offset)
-{
-	return (unsigned char)((seed + offset) * 2654435761U >> 24);
-}
-
-static void fill(unsigned char *bytes, struct header header)
+static void fill_payload(unsigned char *bytes, struct header header)
 {
 	memcpy(bytes, &header, sizeof(header));
-	for (uint32_t i = sizeof(header); i < header.size; i++)
-		bytes[i] = pattern(header.seed, i);
+	fill(bytes + sizeof(header), header.size - sizeof(header), header.seed);
 }
 
 static struct header check_payload(const unsigned char *bytes, uint32_t size)
@@ -52,9 +45,8 @@ static struct header check_payload(const unsigned char *bytes, uint32_t size)
 
 	memcpy(&header, bytes, sizeof(header));
 	REQUIRE_THAT(header.size == size, "%u bytes came, of %u", size, header.size);
-	for (uint32_t i = sizeof(header); i < size; i++)
-		REQUIRE_THAT(bytes[i] == pattern(header.seed, i), "byte %u of %u is wrong", i,
-			     size);
+	REQUIRE_THAT(holds(bytes + sizeof(header), size - sizeof(header), header.seed),
+		     "a message of %u bytes is wrong", size);
 	return header;
 }
 
@@ -129,7 +121,7 @@ void end_start_round(struct end *end)
 	end->in_round = true;
 	end->echoed = false;
 	end->seed = header.seed;
-	fill(area(end, SEND_AREA), header);
+	fill_payload(area(end, SEND_AREA), header);
 	MUST(dat_ep_post_rdma_write(end->ep, 1, &out, cookie, &end->peer_window, 0));
 	post_read(end, WINDOW, header.size);
 	post_send(end, header.size);
@@ -146,7 +138,7 @@ static void on_message(struct end *end, uint32_t size)
 		return;
 	}
 	REQUIRE(check_payload(area(end, WINDOW), size).seed == header.seed);
-	fill(area(end, SEND_AREA), header);
+	fill_payload(area(end, SEND_AREA), header);
 	post_send(end, size);
 	end->node->echoes++;
 }
@@ -209,21 +201,15 @@ static struct end *end_new(struct node *node)
 
 	REQUIRE(end && memory);
 	*end = (struct end){
-		.node = node, .next = node->ends, .from = &node->ends, .memory = memory
+		.node = node, .next = node->ends, .from = &node->ends, .memory = { memory, size }
 	};
 	if (end->next)
 		end->next->from = &end->next;
 	node->ends = end;
 	node->open++;
-
-	DAT_REGION_DESCRIPTION region = { .for_va = end->memory };
-
-	end->own_window.virtual_address = (uintptr_t)area(end, WINDOW);
-	end->own_window.segment_length = node->capacity;
-	MUST(dat_lmr_create(node->ia, DAT_MEM_TYPE_VIRTUAL, region, size, node->pz,
-			    DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &end->lmr, &end->key,
-			    &end->own_window.rmr_context, NULL, NULL));
-	MUST(dat_ep_create(node->ia, node->pz, node->evd, node->evd, node->evd, NULL, &end->ep));
+	register_buffer(&node->side, &end->memory, node->side.pz, DAT_MEM_PRIV_ALL_FLAG);
+	end->own_window = remote_at(&end->memory, (size_t)WINDOW * node->capacity, node->capacity);
+	end->ep = make_ep_with(&node->side, NULL);
 	MUST(dat_set_consumer_context(end->ep, (DAT_CONTEXT){ .as_ptr = end }));
 	post_receive(end);
 	return end;
@@ -240,12 +226,12 @@ static void end_free(struct end *end)
 		node->cut_short++;
 	node->last_ending = end->ending;
 	MUST(dat_ep_free(end->ep));
-	MUST(dat_lmr_free(end->lmr));
+	MUST(dat_lmr_free(end->memory.lmr));
 	*end->from = end->next;
 	if (end->next)
 		end->next->from = end->from;
 	node->open--;
-	payload_free(end->memory);
+	payload_free(end->memory.bytes);
 	free(end);
 }
 
@@ -296,22 +282,20 @@ bool node_step(struct node *node, DAT_TIMEOUT timeout)
 	if (!came)
 		return false;
 	if (event.event_number == DAT_CONNECTION_REQUEST_EVENT) {
-		on_request(node, event.event_data.cr_arrival_event_data.cr_handle);
+		on_request(node, ARRIVAL(event).cr_handle);
 		return true;
 	}
 
 	bool completion = event.event_number == DAT_DTO_COMPLETION_EVENT;
 
 	/* An event too many finds its endpoint freed, and fails here. */
-	MUST(dat_get_consumer_context(completion
-					      ? event.event_data.dto_completion_event_data.ep_handle
-					      : event.event_data.connect_event_data.ep_handle,
-				      &context));
+	MUST(dat_get_consumer_context(
+		completion ? DTO(event).ep_handle : CONNECTION(event).ep_handle, &context));
 
 	struct end *end = context.as_ptr;
 
 	if (completion)
-		on_completion(end, &event.event_data.dto_completion_event_data);
+		on_completion(end, &DTO(event));
 	else
 		on_connection(end, &event);
 	if (end->ending && is_idle(&end->requests) && is_idle(&end->receives))
@@ -369,35 +353,27 @@ void end_exercise(struct end *end, int rounds)
 
 static void start_listening(struct node *node)
 {
-	DAT_IA_ATTR attr;
+	struct side *side = &node->side;
 
-	MUST(dat_ia_query(node->ia, NULL, DAT_IA_FIELD_ALL, &attr, 0, NULL));
-	memcpy(&node->self.address, attr.ia_address_ptr,
-	       attr.ia_address_ptr->sa_family == AF_INET ? sizeof(struct sockaddr_in)
-							 : sizeof(struct sockaddr_in6));
-	MUST(dat_evd_create(node->ia, EVENTS, NULL,
-			    DAT_EVD_DTO_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_CR_FLAG,
-			    &node->evd));
-	MUST(dat_psp_create_any(node->ia, &node->self.qualifier, node->evd, DAT_PSP_CONSUMER_FLAG,
-				&node->psp));
+	node->evd = make_evd(side, EVENTS,
+			     DAT_EVD_DTO_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_CR_FLAG);
+	side->cr_evd = side->connect_evd = side->recv_evd = side->request_evd = node->evd;
+	side_listen(side);
+	node->self = target_of(side);
 }
 
 void node_open(struct node *node, uint32_t capacity)
 {
-	DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
-
 	*node = (struct node){ .capacity = capacity,
 			       .connect_timeout = 5 * HANG_TIMEOUT,
 			       .event_timeout = HANG_TIMEOUT };
-	MUST(dat_ia_open(ia_name, 8, &async, &node->ia));
-	MUST(dat_pz_create(node->ia, &node->pz));
+	side_open_bare(&node->side);
 	start_listening(node);
 }
 
 void node_join(struct node *node, const struct node *host)
 {
-	*node = (struct node){ .ia = host->ia,
-			       .pz = host->pz,
+	*node = (struct node){ .side = { host->side.ia, host->side.limits, host->side.pz },
 			       .capacity = host->capacity,
 			       .connect_timeout = host->connect_timeout,
 			       .event_timeout = host->event_timeout };
@@ -406,7 +382,7 @@ void node_join(struct node *node, const struct node *host)
 
 void node_leave(struct node *node)
 {
-	MUST(dat_psp_free(node->psp));
+	MUST(dat_psp_free(node->side.psp));
 	while (node_step(node, 0) || node->open)
 		node_settle(node, 0);
 	MUST(dat_evd_free(node->evd));
@@ -415,18 +391,18 @@ void node_leave(struct node *node)
 void node_close(struct node *node)
 {
 	node_leave(node);
-	MUST(dat_pz_free(node->pz));
-	MUST(dat_ia_close(node->ia, DAT_CLOSE_GRACEFUL_FLAG));
+	MUST(dat_pz_free(node->side.pz));
+	MUST(dat_ia_close(node->side.ia, DAT_CLOSE_GRACEFUL_FLAG));
 }
 
 void node_abort(struct node *node)
 {
-	MUST(dat_ia_close(node->ia, DAT_CLOSE_ABRUPT_FLAG));
+	side_close(&node->side);
 	while (node->ends) {
 		struct end *end = node->ends;
 
 		node->ends = end->next;
-		payload_free(end->memory);
+		payload_free(end->memory.bytes);
 		free(end);
 	}
 }

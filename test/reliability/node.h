@@ -10,14 +10,8 @@
 #ifndef RELIABILITY_NODE_H
 #define RELIABILITY_NODE_H
 
+#include "harness/fixture.h"
 #include "require.h"
-
-#include <netinet/in.h>
-
-struct target {
-	struct sockaddr_in6 address;
-	DAT_CONN_QUAL qualifier;
-};
 
 /* The operations of one work queue. */
 struct queue {
@@ -29,8 +23,7 @@ struct end {
 	struct end *next, **from;
 	struct node *node;
 	DAT_EP_HANDLE ep;
-	DAT_LMR_HANDLE lmr;
-	DAT_LMR_CONTEXT key;
+	struct buffer memory;
 	DAT_RMR_TRIPLET own_window, peer_window;
 	struct queue requests, receives;
 
@@ -41,14 +34,11 @@ struct end {
 	bool in_round, echoed;
 	uint32_t seed;
 	uint32_t early; /* the size of a message that overtook the established event */
-	unsigned char *memory;
 };
 
 struct node {
-	DAT_IA_HANDLE ia;
-	DAT_PZ_HANDLE pz;
-	DAT_EVD_HANDLE evd; /* for every kind of event */
-	DAT_PSP_HANDLE psp;
+	struct side side;
+	DAT_EVD_HANDLE evd; /* is each of the side's four, so it has every kind of event */
 	struct target self;
 	uint32_t capacity; /* the largest transfer; the same at both ends */
 	DAT_TIMEOUT connect_timeout;

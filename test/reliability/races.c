@@ -39,10 +39,11 @@ static void resize_and_register(struct node *node, uint64_t *random)
 
 	MUST(dat_evd_resize(node->evd, 100 + (DAT_COUNT)random_below(random, 10000)));
 	MUST(dat_evd_query(node->evd, DAT_EVD_FIELD_ALL, &param));
-	MUST(dat_cno_create(node->ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+	MUST(dat_cno_create(node->side.ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
 	MUST(dat_evd_modify_cno(node->evd, cno));
-	MUST(dat_lmr_create(node->ia, DAT_MEM_TYPE_VIRTUAL, region, sizeof(*random), node->pz,
-			    DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, NULL, NULL, NULL, NULL));
+	MUST(dat_lmr_create(node->side.ia, DAT_MEM_TYPE_VIRTUAL, region, sizeof(*random),
+			    node->side.pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, NULL, NULL,
+			    NULL, NULL));
 	MUST(dat_lmr_free(lmr));
 	MUST(dat_evd_modify_cno(node->evd, DAT_HANDLE_NULL));
 	MUST(dat_cno_free(cno));
@@ -114,7 +115,7 @@ static void *post_and_reap(void *argument)
 {
 	struct contention *contention = argument;
 	struct end *end = contention->end;
-	DAT_LMR_TRIPLET out = { (uintptr_t)end->memory, 100, end->key };
+	DAT_LMR_TRIPLET out = local_at(&end->memory, 0, 100);
 
 	for (int i = 0; i < POSTS; i++) {
 		DAT_DTO_COOKIE cookie = { .as_64 = contention->next_cookie++ };
@@ -188,7 +189,7 @@ START_TEST(a_close_ends_waits_and_transfers)
 		DAT_EVD_HANDLE idle;
 
 		node_open(&node, LARGE);
-		MUST(dat_evd_create(node.ia, 4, NULL,
+		MUST(dat_evd_create(node.side.ia, 4, NULL,
 				    i % 2 ? DAT_EVD_DTO_FLAG : DAT_EVD_CONNECTION_FLAG, &idle));
 
 		pthread_t waiter = start(wait_until_aborted, idle);

@@ -18,9 +18,10 @@ static void load_and_unload(const char *path, char *name, int scope, bool tidy)
 	DAT_IA_HANDLE ia;
 
 	REQUIRE(open_ia && close_ia);
-	MUST(open_ia(name, 8, &async, &ia, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_THREADSAFE));
+	EQUAL(open_ia(name, 8, &async, &ia, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_THREADSAFE),
+	      DAT_SUCCESS);
 	if (tidy)
-		MUST(close_ia(ia, DAT_CLOSE_GRACEFUL_FLAG));
+		EQUAL(close_ia(ia, DAT_CLOSE_GRACEFUL_FLAG), DAT_SUCCESS);
 	REQUIRE(!dlclose(library));
 }
 

@@ -4,17 +4,6 @@
 
 #include <unistd.h>
 
-bool (*after_call)(const char *call, DAT_RETURN ret);
-
-bool must_repeat(struct place place, const char *call, DAT_RETURN ret)
-{
-	if (after_call && after_call(call, ret))
-		return true;
-	if (ret != DAT_SUCCESS)
-		fail_at(place, "%s gave %#x", call, ret);
-	return false;
-}
-
 uint32_t random_below(uint64_t *state, uint32_t limit)
 {
 	*state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the reliability tests add to the harness: calls that may be made again, and counting. */
+/* What the reliability tests add to the harness: random numbers, and counting. */
 #ifndef RELIABILITY_REQUIRE_H
 #define RELIABILITY_REQUIRE_H
 
@@ -13,15 +13,6 @@ enum {
 	/* What takes longer than this has hung. */
 	HANG_TIMEOUT = 60 * SECOND,
 };
-
-/* If set, sees the result of every MUST(), and may ask for the call to be made again. */
-extern bool (*after_call)(const char *call, DAT_RETURN ret);
-
-bool must_repeat(struct place place, const char *call, DAT_RETURN ret);
-
-#define MUST(call)                                                                                 \
-	while (must_repeat(HERE, #call, call))                                                     \
-	continue
 
 uint32_t random_below(uint64_t *state, uint32_t limit);
 

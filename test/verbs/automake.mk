@@ -32,7 +32,7 @@ check_PROGRAMS += %D%/fork
 
 # The new tags let LD_LIBRARY_PATH choose uDAPL 2.1.
 check_PROGRAMS += %D%/idle
-%C%_idle_LDADD = libdat2.la
+%C%_idle_LDADD = test/harness/libfixture.la libdat2.la
 %C%_idle_LDFLAGS = -no-install -Wl,--enable-new-dtags
 
 check_LTLIBRARIES += %D%/strict_device.la

@@ -120,22 +120,18 @@ END_TEST
 START_TEST(the_locked_memory_limit_is_named)
 {
 	static char memory[MIB];
-	char said[512] = "";
-	int ends[2];
 
 	side_open(&a);
 	EQUAL(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 64 * KIB, 64 * KIB }), 0);
 	/* Root is not held to the limit. */
 	if (geteuid() == 0)
 		EQUAL(seteuid(NOBODY), 0);
-	EQUAL(pipe(ends), 0);
-	EQUAL(dup2(ends[1], STDERR_FILENO), STDERR_FILENO);
+	capture_stderr();
 
 	FAILS_WITH(try_register(memory, sizeof(memory), DAT_MEM_PRIV_ALL_FLAG),
 		   INSUFFICIENT_RESOURCES, RESOURCE_MEMORY_REGION);
-	REQUIRE(read(ends[0], said, sizeof(said) - 1) > 0);
-	REQUIRE(strstr(said, "1048576 bytes") && strstr(said, "RLIMIT_MEMLOCK allows 65536") &&
-		strstr(said, "ulimit -l"));
+	REQUIRE(captured_count("1048576 bytes") && captured_count("RLIMIT_MEMLOCK allows 65536") &&
+		captured_count("ulimit -l"));
 }
 END_TEST
 

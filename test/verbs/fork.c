@@ -71,7 +71,7 @@ static int exit_code(pid_t child)
 
 static bool a_child_has(void *page)
 {
-	pid_t child = fork();
+	pid_t child = fork_child();
 
 	if (!child)
 		_exit(msync(page, PAGE, MS_ASYNC) == 0);
@@ -111,7 +111,7 @@ START_TEST(a_child_survives_small_buffers_on_the_heap)
 		registered(malloc(256), 256);
 	}
 
-	pid_t child = fork();
+	pid_t child = fork_child();
 
 	if (!child)
 		_exit(DAT_GET_TYPE(dat_ep_free(a.ep)) != DAT_INVALID_HANDLE);

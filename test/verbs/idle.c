@@ -7,17 +7,14 @@
  * of a core that it used meanwhile. Lastly it makes FILE.reported, and keeps its connections until
  * FILE.over appears.
  */
+#include "harness/fixture.h"
+
 #include <arpa/inet.h>
-#include <dat2/udat.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/times.h>
 #include <unistd.h>
-
-#define OK(call) check((call), #call)
 
 enum {
 	QUALIFIER = 23458,
@@ -26,14 +23,6 @@ enum {
 };
 
 static const char *stem;
-
-static void check(DAT_RETURN ret, const char *call)
-{
-	if (ret == DAT_SUCCESS)
-		return;
-	fprintf(stderr, "%s: status %#x\n", call, ret);
-	exit(1);
-}
 
 static const char *path_of(const char *stage)
 {
@@ -47,17 +36,7 @@ static void reach(const char *stage)
 {
 	FILE *file = fopen(path_of(stage), "we");
 
-	OK(!file || fclose(file));
-}
-
-static DAT_EVENT expect(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number)
-{
-	DAT_EVENT event;
-	DAT_COUNT more = 0;
-
-	OK(dat_evd_wait(evd, TIMEOUT_S * MICROSECONDS, 1, &event, &more));
-	OK(event.event_number != number);
-	return event;
+	REQUIRE(file && !fclose(file));
 }
 
 static void report(DAT_EVD_HANDLE connections, DAT_EVD_HANDLE transfers, long limit)
@@ -99,45 +78,34 @@ int main(int argc, char **argv)
 			     .max_request_dtos = 1,
 			     .max_recv_iov = 1,
 			     .max_request_iov = 1 };
-	DAT_EVD_HANDLE async = NULL;
-	DAT_EVD_HANDLE requests = NULL;
-	DAT_EVD_HANDLE connections = NULL;
-	DAT_EVD_HANDLE transfers = NULL;
-	DAT_IA_HANDLE ia = NULL;
-	DAT_PZ_HANDLE pz = NULL;
-	DAT_PSP_HANDLE psp = NULL;
+	const struct side listener = { .limits.ia_address_ptr = (DAT_IA_ADDRESS_PTR)&server };
+	struct side side = { 0 };
 
-	OK(dat_ia_open(argv[1], 8, &async, &ia));
-	OK(dat_pz_create(ia, &pz));
-	OK(dat_evd_create(ia, 64, NULL, DAT_EVD_CR_FLAG, &requests));
-	OK(dat_evd_create(ia, 64, NULL, DAT_EVD_CONNECTION_FLAG, &connections));
-	OK(dat_evd_create(ia, 64, NULL, DAT_EVD_DTO_FLAG, &transfers));
+	ia_name = argv[1];
+	event_timeout = TIMEOUT_S * MICROSECONDS;
+	side_open_bare(&side);
+	side.cr_evd = make_evd(&side, 64, DAT_EVD_CR_FLAG);
+	side.connect_evd = make_evd(&side, 64, DAT_EVD_CONNECTION_FLAG);
+	side.recv_evd = side.request_evd = make_evd(&side, 64, DAT_EVD_DTO_FLAG);
 	if (serves) {
-		OK(dat_psp_create(ia, QUALIFIER, requests, DAT_PSP_CONSUMER_FLAG, &psp));
+		side_listen_on(&side, QUALIFIER);
 		reach("listening");
 	}
 	for (long left = strtol(argv[3], NULL, 10); left > 0; left--) {
-		DAT_EP_HANDLE ep = NULL;
-
-		OK(dat_ep_create(ia, pz, transfers, transfers, connections, &attr, &ep));
-		OK(dat_ep_post_recv(ep, 0, NULL, (DAT_DTO_COOKIE){ 0 }, 0));
+		side.ep = make_ep(&side, attr);
+		OK(dat_ep_post_recv(side.ep, 0, NULL, cookie_of(0), 0));
 		if (serves) {
-			DAT_EVENT request = expect(requests, DAT_CONNECTION_REQUEST_EVENT);
-
-			OK(dat_cr_accept(request.event_data.cr_arrival_event_data.cr_handle, ep, 0,
-					 NULL));
+			accept_next(&side);
 		} else {
-			OK(dat_ep_connect(ep, (DAT_IA_ADDRESS_PTR)&server, QUALIFIER,
-					  TIMEOUT_S * MICROSECONDS, 0, NULL, DAT_QOS_BEST_EFFORT,
-					  DAT_CONNECT_DEFAULT_FLAG));
+			OK(connect_to(side.ep, &listener, QUALIFIER));
+			expect_connection(&side, side.ep, DAT_CONNECTION_EVENT_ESTABLISHED);
 		}
-		expect(connections, DAT_CONNECTION_EVENT_ESTABLISHED);
 	}
 	reach("connected");
-	report(connections, transfers, strtol(argv[4], NULL, 10));
+	report(side.connect_evd, side.recv_evd, strtol(argv[4], NULL, 10));
 	reach("reported");
 	for (int i = 0; access(path_of("over"), F_OK); i++) {
-		OK(i == TIMEOUT_S);
+		REQUIRE(i < TIMEOUT_S);
 		sleep(1);
 	}
 	return 0;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The start and the end of a connection on verbs, as one side sees them. The lab runs this. */
-#include "base/compat.h"
 #include "harness/fixture.h"
 #include "harness/runner.h"
 
@@ -10,8 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -51,12 +48,8 @@ static void hold_service_thread(struct side *side)
 
 START_TEST(a_reply_is_taken_before_the_connection_is_announced)
 {
-	side_open(&a);
-	side_open(&b);
-	a.ep = make_ep(&a, usual_attr());
-	b.ep = make_ep(&b, usual_attr());
-	a.peer = &b;
-	b.peer = &a;
+	side_prepare(&a, &b, usual_attr());
+	side_prepare(&b, &a, usual_attr());
 	start_connect(a.ep, &b);
 
 	DAT_CR_HANDLE request = expect_request(&b);
@@ -89,19 +82,10 @@ static void hurry(void)
 	setenv("DAPL_ACK_TIMER", "15", 1);
 }
 
-static const char *logged(void)
-{
-	static char text[4096];
-	ssize_t size = pread(STDERR_FILENO, text, sizeof(text) - 1, 0);
-
-	text[size > 0 ? size : 0] = '\0';
-	return text;
-}
-
 static void expect_no_line(void)
 {
-	if (*logged())
-		FAIL("this was logged: %s", logged());
+	if (*captured_stderr())
+		FAIL("this was logged: %s", captured_stderr());
 }
 
 enum order {
@@ -110,25 +94,17 @@ enum order {
 	SEND = 's',
 };
 
-struct listener {
-	struct sockaddr_in6 address;
-	DAT_CONN_QUAL qualifier;
-};
-
 static int orders;
 
 static _Noreturn void be_peer(void)
 {
-	struct listener listener;
+	struct target target;
 	char order = 0;
 
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	side_open(&b);
-	b.ep = make_ep(&b, usual_attr());
+	side_prepare(&b, NULL, usual_attr());
 	OK(post(&b, DAT_DTO_RECEIVE, 0, BUFFER_SIZE, 0));
-	EQUAL(read(orders, &listener, sizeof(listener)), sizeof(listener));
-	OK(dat_ep_connect(b.ep, (DAT_IA_ADDRESS_PTR)&listener.address, listener.qualifier,
-			  event_timeout, 0, NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+	hear(orders, &target, sizeof(target));
+	OK(connect_to_target(b.ep, &target, event_timeout));
 	expect_connection(&b, b.ep, DAT_CONNECTION_EVENT_ESTABLISHED);
 	while (read(orders, &order, 1) == 1 && order != EXIT)
 		OK(order == SEND ? post(&b, DAT_DTO_SEND, 0, 8, 0)
@@ -138,7 +114,7 @@ static _Noreturn void be_peer(void)
 
 static void tell_peer(enum order order)
 {
-	EQUAL(write(orders, &(char){ order }, 1), 1);
+	tell(orders, &(char){ order }, 1);
 }
 
 enum role {
@@ -148,20 +124,16 @@ enum role {
 	ROLES
 };
 
-/* Connects `a` with another process. Both log to what logged() reads. */
+/* Connects `a` with another process. Both log to what captured_stderr() reads. */
 static pid_t start_peer(enum role role)
 {
-	struct listener listener = { 0 };
 	DAT_EP_ATTR attr = usual_attr();
-	int ends[2];
 
 	hurry();
-	EQUAL(dup2(memfd_create("log", MFD_CLOEXEC), STDERR_FILENO), STDERR_FILENO);
-	EQUAL(pipe(ends), 0);
+	capture_stderr();
 
-	pid_t peer = fork();
+	pid_t peer = fork_peer_with(&orders);
 
-	orders = ends[peer != 0];
 	if (!peer)
 		be_peer();
 	side_listen(&a);
@@ -170,14 +142,10 @@ static pid_t start_peer(enum role role)
 	if (role != TARGET_WITHOUT_EVDS)
 		OK(post(&a, DAT_DTO_RECEIVE, 0, 8, 0));
 
-	const struct sockaddr *own = a.limits.ia_address_ptr;
+	struct target target = target_of(&a);
 
-	memcpy(&listener.address, own,
-	       own->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(listener.address));
-	listener.qualifier = a.qualifier;
-	EQUAL(write(orders, &listener, sizeof(listener)), sizeof(listener));
-	OK(dat_cr_accept(expect_request(&a), a.ep, 0, NULL));
-	expect_connection(&a, a.ep, DAT_CONNECTION_EVENT_ESTABLISHED);
+	tell(orders, &target, sizeof(target));
+	accept_next(&a);
 	return peer;
 }
 
@@ -202,7 +170,7 @@ START_TEST(a_killed_peer_is_reported_to_a_side_that_sends_nothing)
 	}
 	snprintf(process, sizeof(process), "process %d", peer);
 
-	const char *line = logged();
+	const char *line = captured_stderr();
 
 	if (!strstr(line, process) || !strstr(line, "killed") || strchr(line, '\n')[1])
 		FAIL("no single line names %s: %s", process, line);
@@ -219,7 +187,7 @@ START_TEST(the_mtu_is_not_blamed_once_a_long_message_has_passed)
 	EQUAL(waitpid(peer, NULL, 0), peer);
 	OK(post(&a, DAT_DTO_SEND, 0, BUFFER_SIZE, 2));
 	expect_end(&a);
-	REQUIRE(!strstr(logged(), "MTU"));
+	REQUIRE(!strstr(captured_stderr(), "MTU"));
 }
 END_TEST
 

@@ -78,7 +78,7 @@ int strict_cq_trywait(struct fid_fabric *real, struct fid *fid)
 	struct strict_cq *cq = cq_of(fid);
 	struct fid *inner = &cq->real->fid;
 
-	REQUIRE(!(strict_modes & (STRICT_NO_WAIT | STRICT_NO_DESCRIPTOR)));
+	ENFORCE(!(strict_modes & (STRICT_NO_WAIT | STRICT_NO_DESCRIPTOR)));
 	strict_enter(cq->domain);
 
 	int result = cq->held_count || cq->domain->failed_send ? -FI_EAGAIN
@@ -92,7 +92,7 @@ static int control_cq(struct fid *fid, int command, void *argument)
 {
 	struct strict_cq *cq = cq_of(fid);
 
-	REQUIRE(command == FI_GETWAIT);
+	ENFORCE(command == FI_GETWAIT);
 	if (strict_modes & STRICT_NO_DESCRIPTOR)
 		return -FI_ENOSYS;
 	if (!(strict_modes & STRICT_SILENT))
@@ -108,7 +108,7 @@ static int close_cq(struct fid *fid)
 	struct strict_cq *cq = cq_of(fid);
 	int error = fi_close(&cq->real->fid);
 
-	REQUIRE(!error);
+	ENFORCE(!error);
 	if (cq->dead_fd >= 0)
 		close(cq->dead_fd);
 	free(cq);
@@ -127,7 +127,7 @@ int strict_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_c
 	struct strict_domain *domain = container_of(fid, struct strict_domain, domain);
 	struct fid_cq *inner;
 
-	REQUIRE(attr->format == FI_CQ_FORMAT_MSG);
+	ENFORCE(attr->format == FI_CQ_FORMAT_MSG);
 	if (strict_modes & STRICT_NO_WAIT && attr->wait_obj != FI_WAIT_NONE)
 		return -FI_ENOSYS;
 

@@ -11,7 +11,7 @@ static struct strict_domain *domain_of(struct fid *fid)
 
 void strict_enter(struct strict_domain *domain)
 {
-	REQUIRE(!atomic_exchange(&domain->entered, true));
+	ENFORCE(!atomic_exchange(&domain->entered, true));
 }
 
 void strict_leave(struct strict_domain *domain)

@@ -30,7 +30,7 @@ static struct strict_operation *begin_operation(struct strict_ep *ep, void *cont
 	struct strict_operation *operation = strict_allocate(sizeof(*operation));
 
 	if (strict_modes & STRICT_CONTEXT) {
-		REQUIRE(context && !find_operation(ep, context));
+		ENFORCE(context && !find_operation(ep, context));
 		memset(context, SCRIBBLE, sizeof(struct fi_context2));
 	}
 	ep->sends += !receive;
@@ -50,7 +50,7 @@ void *strict_operation_finish(struct strict_operation *operation)
 	unsigned char *context = operation->context;
 
 	for (size_t i = 0; strict_modes & STRICT_CONTEXT && i < sizeof(struct fi_context2); i++)
-		REQUIRE(context[i] == SCRIBBLE);
+		ENFORCE(context[i] == SCRIBBLE);
 	operation->ep->sends -= !operation->receive;
 	*operation->link = operation->next;
 	if (operation->next)
@@ -132,7 +132,7 @@ static int close_ep(struct fid *fid)
 
 	int error = fi_close(&ep->real->fid);
 
-	REQUIRE(!error);
+	ENFORCE(!error);
 	for (struct strict_operation *operation = ep->operations, *next; operation;
 	     operation = next) {
 		next = operation->next;

@@ -45,7 +45,7 @@ void *strict_allocate(size_t size)
 {
 	void *memory = calloc(1, size);
 
-	REQUIRE(memory);
+	ENFORCE(memory);
 	return memory;
 }
 
@@ -62,7 +62,7 @@ __attribute__((constructor)) static void load(void)
 	const char *path = getenv("STRICT_LIBFABRIC");
 	const char *modes = getenv("STRICT_MODES");
 
-	REQUIRE(path && modes);
+	ENFORCE(path && modes);
 	for (size_t length; *(modes += strspn(modes, ",")); modes += length) {
 		length = strcspn(modes, ",");
 		strict_modes |= mode_bit(modes, length);
@@ -70,7 +70,7 @@ __attribute__((constructor)) static void load(void)
 
 	void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 
-	REQUIRE(handle);
+	ENFORCE(handle);
 	real.version = dlvsym(handle, "fi_version", "FABRIC_1.0");
 	real.strerror = dlvsym(handle, "fi_strerror", "FABRIC_1.0");
 	real.fabric = dlvsym(handle, "fi_fabric", "FABRIC_1.1");
@@ -125,9 +125,9 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 	struct fi_info plain = *hints, *given;
 
 	/* What at least one of the real fabrics lacks. */
-	REQUIRE(!hints->tx_attr->msg_order && !hints->rx_attr->msg_order);
-	REQUIRE(hints->tx_attr->iov_limit <= 1 && hints->rx_attr->iov_limit <= 1);
-	REQUIRE(hints->domain_attr->data_progress == FI_PROGRESS_MANUAL);
+	ENFORCE(!hints->tx_attr->msg_order && !hints->rx_attr->msg_order);
+	ENFORCE(hints->tx_attr->iov_limit <= 1 && hints->rx_attr->iov_limit <= 1);
+	ENFORCE(hints->domain_attr->data_progress == FI_PROGRESS_MANUAL);
 	if (demanded_mode() & ~hints->mode)
 		return -FI_ENODATA;
 
@@ -170,7 +170,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 
 static int try_wait(struct fid_fabric *fabric, struct fid **fids, int count)
 {
-	REQUIRE(count == 1);
+	ENFORCE(count == 1);
 	return strict_cq_trywait(real_fabric(fabric), fids[0]);
 }
 

@@ -68,7 +68,7 @@ struct strict_ep {
 	struct strict_operation *operations;
 };
 
-#define REQUIRE(condition) ((condition) ? (void)0 : strict_violation(__func__, #condition))
+#define ENFORCE(condition) ((condition) ? (void)0 : strict_violation(__func__, #condition))
 _Noreturn void strict_violation(const char *function, const char *condition);
 
 /* Returns zeroed memory, or aborts. */
