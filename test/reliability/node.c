@@ -200,9 +200,10 @@ static struct end *end_new(struct node *node)
 	unsigned char *memory = payload_alloc(size);
 
 	REQUIRE(end && memory);
-	*end = (struct end){
-		.node = node, .next = node->ends, .from = &node->ends, .memory = { memory, size }
-	};
+	*end = (struct end){ .node = node,
+			     .next = node->ends,
+			     .from = &node->ends,
+			     .memory = { .bytes = memory, .size = size } };
 	if (end->next)
 		end->next->from = &end->next;
 	node->ends = end;
@@ -373,10 +374,12 @@ void node_open(struct node *node, uint32_t capacity)
 
 void node_join(struct node *node, const struct node *host)
 {
-	*node = (struct node){ .side = { host->side.ia, host->side.limits, host->side.pz },
-			       .capacity = host->capacity,
-			       .connect_timeout = host->connect_timeout,
-			       .event_timeout = host->event_timeout };
+	*node = (struct node){
+		.side = { .ia = host->side.ia, .limits = host->side.limits, .pz = host->side.pz },
+		.capacity = host->capacity,
+		.connect_timeout = host->connect_timeout,
+		.event_timeout = host->event_timeout
+	};
 	start_listening(node);
 }
 
