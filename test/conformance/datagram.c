@@ -75,15 +75,14 @@ TEST(a_request_is_rejected_or_finds_no_listener)
 	send_datagram(a, b, 100);
 }
 
-TEST(every_size_up_to_the_mtu)
+/* advertised.c has the sizes in between. */
+TEST(a_datagram_may_be_empty_full_or_in_segments)
 {
 	need(DATAGRAMS);
 	connect_datagram_pair(a, b);
 	send_datagram(a, b, 0);
-	for (size_t length = 1; length <= mtu(); length *= 2) {
-		send_datagram(a, b, length);
-		send_datagram(b, a, length - 1);
-	}
+	send_datagram(b, a, 0);
+	send_datagram(a, b, mtu());
 	FAILS(post(a, DAT_IB_DTO_SEND_UD, 0, mtu() + 1, 1), LENGTH_ERROR);
 
 	DAT_LMR_TRIPLET from[] = { local_at(a->buffer, 0, 7), local_at(a->buffer, 7, 243) };

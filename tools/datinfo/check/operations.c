@@ -171,31 +171,43 @@ static void check_compare_swap(struct end *end)
 	check_atomic(end, true);
 }
 
+/* Each end sends from the start of its buffer, and receives after that. An odd size has room to
+ * spare. */
+static void exchange_datagrams(struct end *end, DAT_IB_ADDR_HANDLE *to, long size)
+{
+	struct tool_link *link = &end->link;
+
+	note(end, "%ld bytes, in both directions", size);
+	fill_pattern(end->buffer.data, size, ++end->seed);
+	tool_post_receive(link->ep, tool_local(&end->buffer, size, TOOL_GRH_SIZE + size + size % 2),
+			  0);
+	barrier(end);
+	tool_post_datagram(link->ep, buffer_head(end, size), to);
+	tool_complete(&link->waiter, link->evds.request, "sending a datagram");
+	complete(end, link->evds.receive, 0, TOOL_GRH_SIZE + size);
+	verify_pattern(end->buffer.data + size + TOOL_GRH_SIZE, size, end->seed);
+}
+
 static void check_datagrams(struct end *end)
 {
 	need_both(end, tool_supports(&end->adapter, DAT_IB_ATTR_UD), "datagrams");
 
 	long mtu = agree(end, tool_mtu(&end->adapter));
 	struct tool_link *link = &end->link;
-	struct tool_buffer out = tool_buffer(&end->scope, mtu);
-	struct tool_buffer in = tool_buffer(&end->scope, TOOL_GRH_SIZE + mtu);
 
+	end->buffer = tool_buffer(&end->scope, mtu + TOOL_GRH_SIZE + mtu);
 	*link = tool_link(&end->scope, &(struct tool_shape){ .datagram_size = mtu });
 
 	DAT_EVENT established = connect_link(end, link);
 	DAT_IB_ADDR_HANDLE to = tool_extension_data(&established).remote_ah;
-	const long sizes[] = { 1, SMALL, mtu };
 
-	for (size_t i = 0; i < TOOL_COUNT(sizes); i++) {
-		note(end, "%ld bytes, in both directions", sizes[i]);
-		fill_pattern(out.data, sizes[i], i);
-		tool_post_receive(link->ep, tool_local(&in, 0, in.size), 0);
-		barrier(end);
-		tool_post_datagram(link->ep, tool_local(&out, 0, sizes[i]), &to);
-		tool_complete(&link->waiter, link->evds.request, "sending a datagram");
-		complete(end, link->evds.receive, 0, TOOL_GRH_SIZE + sizes[i]);
-		verify_pattern(in.data + TOOL_GRH_SIZE, sizes[i], i);
+	exchange_datagrams(end, &to, SMALL);
+	for (long size = 2; size < mtu; size *= 2) {
+		exchange_datagrams(end, &to, size - 1);
+		exchange_datagrams(end, &to, size);
 	}
+	exchange_datagrams(end, &to, mtu - 1);
+	exchange_datagrams(end, &to, mtu);
 }
 
 /* No attribute promises this, and many devices cannot do it. */

@@ -15,7 +15,7 @@
 
 enum {
 	/* Raise this whenever a check changes what its halves say to each other. */
-	CHECKS_VERSION = 2,
+	CHECKS_VERSION = 3,
 	/* In multiples of --timeout: for one check, and until the last check must have ended. */
 	CHECK_TIMEOUTS = 3,
 	TOTAL_TIMEOUTS = 5,
