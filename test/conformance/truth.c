@@ -126,42 +126,64 @@ TEST(completions_beyond_the_evds_length_outlive_their_endpoint)
 	expect_empty(a->recv_evd);
 }
 
-static void *speak_first(void *operation)
+struct opening {
+	int operation;
+	bool accepts; /* the side that speaks first is the passive one */
+};
+
+static void *speak_first(void *argument)
 {
+	const struct opening *opening = argument;
+
+	if (opening->accepts)
+		OK(dat_cr_accept(expect_request(b), b->ep, 0, NULL));
 	EQUAL(poll_event(b->connect_evd).event_number, DAT_CONNECTION_EVENT_ESTABLISHED);
-	OK(post(b, *(const int *)operation, 0, 1, 1));
+	OK(post(b, opening->operation, 0, 1, 1));
 	return NULL;
 }
 
-/* A message proves the connection, even if it overtakes the last step of the handshake. */
-TEST_EACH(a_reply_is_taken_before_the_connection_is_announced, 2)
+/*
+ * A message proves the connection, even if it overtakes the last step of the handshake. A graceful
+ * disconnect then waits for the reply, as for any request.
+ */
+TEST_EACH(a_reply_is_taken_before_the_connection_is_announced, 3)
 {
-	int operation = operations[_i];
+	struct opening opening = { operations[_i % 2], _i == 2 };
 	pthread_t thread;
 
 	side_open(a);
 	side_open(b);
 	a->peer = b;
 	b->peer = a;
-	for (int round = 0; round < scaled(100, 5); round++) {
+	for (int round = 0; round < scaled(100, 6); round++) {
 		a->ep = make_ep(a, usual_attr());
 		b->ep = make_ep(b, usual_attr());
 		a->buffer->bytes[0] = 0;
 		b->buffer->bytes[0] = 1;
 		OK(post(a, DAT_DTO_RECEIVE, 0, 1, 2));
 		OK(post(b, DAT_DTO_RECEIVE, 8, 8, 3));
-		start_connect(b->ep, a);
-		EQUAL(pthread_create(&thread, NULL, speak_first, &operation), 0);
-		OK(dat_cr_accept(expect_request(a), a->ep, 0, NULL));
-		if (operation == DAT_DTO_SEND)
+		if (opening.accepts)
+			start_connect(a->ep, b);
+		else
+			start_connect(b->ep, a);
+		EQUAL(pthread_create(&thread, NULL, speak_first, &opening), 0);
+		if (!opening.accepts)
+			OK(dat_cr_accept(expect_request(a), a->ep, 0, NULL));
+		if (opening.operation == DAT_DTO_SEND)
 			EQUAL(DTO(poll_event(a->recv_evd)).status, DAT_DTO_SUCCESS);
 		else
 			EVENTUALLY(__atomic_load_n(a->buffer->bytes, __ATOMIC_ACQUIRE));
 		OK(post(a, DAT_DTO_SEND, 8, 8, 4));
+		if (round % 2)
+			OK(dat_ep_disconnect(a->ep, DAT_CLOSE_GRACEFUL_FLAG));
 		EQUAL(pthread_join(thread, NULL), 0);
 		expect_connection(a, a->ep, DAT_CONNECTION_EVENT_ESTABLISHED);
 		expect_done(a, DAT_DTO_SEND, 8, 4);
-		expect_done(b, operation, 1, 1);
+		expect_done(b, opening.operation, 1, 1);
 		expect_done(b, DAT_DTO_RECEIVE, 8, 3);
+		if (round % 2) {
+			expect_connection(a, a->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+			expect_connection(b, b->ep, DAT_CONNECTION_EVENT_DISCONNECTED);
+		}
 	}
 }

@@ -164,6 +164,7 @@ static DAPL_COLD DAT_RETURN admit_request(struct dapl_ep *ep, const struct post 
 	enum dapl_wq_mode live = live_mode(post);
 	DAT_RETURN ret = DAPL_NO_MEMORY;
 
+	dapl_handshake_admit_reply(ep);
 	dapl_lock(&queue->lock);
 	if (queue->mode == live && is_full(queue)) {
 		/* Suppressed requests may have completed without an event. */

@@ -96,11 +96,15 @@ DAT_RETURN dapl_handshake_check(const struct dapl_ep *ep, DAT_COUNT size, const 
 				DAT_RETURN bad_size);
 /* On success the connection is the endpoint's, and may be gone already. */
 dapl_handshake_fn dapl_handshake_connect, dapl_handshake_accept;
+/* With nothing locked. Opens the send queue if a message has overtaken the handshake. */
+void dapl_handshake_admit_reply(struct dapl_ep *ep);
 
 /* disconnect.c: how a reliable endpoint's connection ends */
 
 /* The one way into DAPL_EP_DISCONNECTED. `number` is the event that the consumer gets. */
 void dapl_ep_end(struct dapl_ep *ep, DAT_EVENT_NUMBER number, bool by_peer);
+/* Begins a graceful disconnect of an endpoint that is CONNECTED. It ends in a later turn. */
+void dapl_ep_drain(struct dapl_ep *ep);
 /* Ends whatever a dying endpoint is part of, with no event, and flushes its work. */
 void dapl_ep_abandon(struct dapl_ep *ep);
 /* For ep->on_fault. */

@@ -166,6 +166,14 @@ static void check_drained(struct dapl_timer *timer)
 	dapl_ep_end(ep, DAT_CONNECTION_EVENT_DISCONNECTED, false);
 }
 
+void dapl_ep_drain(struct dapl_ep *ep)
+{
+	dapl_ep_set_state(ep, DAPL_EP_DRAINING);
+	if (dapl_transport.ep_drain && !dapl_wq_idle(&ep->sq))
+		dapl_transport.ep_drain(ep);
+	dapl_timer_set(ep->obj.ia, &ep->timer, dapl_now(), check_drained);
+}
+
 static DAT_RETURN disconnect(struct dapl_ep *ep, const void *argument)
 {
 	DAT_CLOSE_FLAGS flags = *(const DAT_CLOSE_FLAGS *)argument;
@@ -181,13 +189,13 @@ static DAT_RETURN disconnect(struct dapl_ep *ep, const void *argument)
 		dapl_count(ep->obj.ia, DCNT_IA_CM_DREQ_TX);
 	}
 
-	if (flags == DAT_CLOSE_ABRUPT_FLAG || !dapl_ep_is_connected(ep)) {
+	if (flags == DAT_CLOSE_ABRUPT_FLAG || dapl_wq_idle(&ep->sq)) {
 		dapl_ep_end(ep, DAT_CONNECTION_EVENT_DISCONNECTED, false);
 	} else if (ep->state == DAPL_EP_CONNECTED) {
-		dapl_ep_set_state(ep, DAPL_EP_DRAINING);
-		if (dapl_transport.ep_drain && !dapl_wq_idle(&ep->sq))
-			dapl_transport.ep_drain(ep);
+		dapl_ep_drain(ep);
 		check_drained(&ep->timer);
+	} else {
+		ep->drain_when_connected = true;
 	}
 	return DAT_SUCCESS;
 }

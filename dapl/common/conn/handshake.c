@@ -144,6 +144,8 @@ static void established(struct dapl_conn *conn, const void *data, size_t size)
 	/* The endpoint may have been over its watermark from the start. */
 	if (ep->hard_watermark != DAT_WATERMARK_INFINITE)
 		dapl_ep_meter(ep, dapl_ep_held(ep));
+	if (ep->drain_when_connected)
+		dapl_ep_drain(ep);
 }
 
 void dapl_cm_event(struct dapl_conn *conn, enum dapl_cm_event event, const void *data, size_t size)
@@ -205,11 +207,45 @@ DAT_RETURN dapl_handshake_check(const struct dapl_ep *ep, DAT_COUNT size, const 
 	return dapl_check_private_data(ep->obj.ia, size, data, bad_size);
 }
 
+static uint64_t messages_received(struct dapl_ep *ep)
+{
+	if (!ep->rq.evd)
+		return 0;
+	dapl_evd_lock(ep->rq.evd);
+	uint64_t count = ep->traffic[DAT_DTO_RECEIVE].count +
+			 ep->traffic[DAT_DTO_RECEIVE_WITH_INVALIDATE].count;
+	dapl_evd_unlock(ep->rq.evd);
+	return count;
+}
+
+static bool is_in_handshake(const struct dapl_ep *ep)
+{
+	enum dapl_ep_state state = ep->state;
+
+	return state == DAPL_EP_CONNECTING || state == DAPL_EP_ACCEPTING;
+}
+
+/*
+ * Taking the IA's lock waits for a step of the handshake that has readied the QP and has yet to say
+ * so. On iWARP it is the kernel that readies it, and there a message is proof enough.
+ */
+void dapl_handshake_admit_reply(struct dapl_ep *ep)
+{
+	if (!is_in_handshake(ep))
+		return;
+	dapl_ia_lock(ep->obj.ia);
+	if (is_in_handshake(ep) && messages_received(ep) != ep->received_before)
+		dapl_ep_allow_requests(ep);
+	dapl_ia_unlock(ep->obj.ia);
+}
+
 /* Makes the connection the endpoint's. `state` is for a reliable endpoint. */
 static void join(struct dapl_conn *conn, struct dapl_ep *ep, enum dapl_ep_state state)
 {
 	conn->ep = ep;
 	ep->remote = conn->remote;
+	ep->received_before = messages_received(ep);
+	ep->drain_when_connected = false;
 	note_peer(ep, conn);
 	ep->local_port = conn->active ? 0 : conn->qualifier;
 	ep->remote_port = conn->active ? conn->qualifier : conn->remote_port;

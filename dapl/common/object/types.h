@@ -420,6 +420,8 @@ struct dapl_ep {
 	struct dapl_private_data private_data; /* the peer's */
 	struct dapl_timer timer; /* for draining, and then for a delayed disconnect event */
 	struct dapl_list delayed_link;
+	uint64_t received_before;  /* messages, as the handshake began */
+	bool drain_when_connected; /* a graceful disconnect came after an early reply */
 	uint64_t drain_progress;
 	int64_t drain_moved; /* when that last changed */
 
