@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* GCC may inline this though an object without link-time code overrides it, so it must agree. */
+/* GCC may inline this default in spite of an override, so the two must give the same answer. */
 __attribute__((weak)) bool dapl_locks_are_biased(void)
 {
 	return dapl_bias_trylock;

@@ -16,8 +16,8 @@ struct dapl_lock {
 	atomic_bool wanted; /* by a thread that is waiting */
 
 	atomic_bool inside; /* the favourite holds it, or is about to find that it cannot */
-	bool plain;         /* the holder came by the exchange */
-	uint32_t streak;    /* how often in a row `last` has */
+	bool plain;         /* the holder took it by the exchange */
+	uint32_t streak;    /* how often in a row `last` has taken it */
 	_Atomic(uintptr_t) favourite; /* the thread that it is biased to, or 0 */
 	uintptr_t last, claimant;     /* see soft/bias.c */
 };

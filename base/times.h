@@ -1,23 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Every time constant of the data path, each with what gets worse without it. They decide only how
- * soon something happens or which thread does it; none decides whether a request succeeded. A name
- * in `quotes` is a test, or a row of scripts/bench.
+ * The time constants of the data path, each with what gets worse without it. None decides whether a
+ * request succeeded. A name in `quotes` is a test, or a row or grid of scripts/bench.
  */
 #ifndef DAPL_TIMES_H
 #define DAPL_TIMES_H
 
 #include "base/util.h"
 
-/* Sharing a core: see queue/yield.c. Without any of these five, `one-core` takes a time slice. */
+/* Sharing a core: see queue/yield.c. Without any of these five, `one core` takes a time slice. */
 
-/* A gap between polls that suggests preemption: under a time slice, over a service call. */
+/* A gap between polls that suggests preemption. It is shorter than a time slice. */
 #define DAPL_PREEMPTED_GAP (500 * DAPL_US)
 /* A program that leaves this long between polls has work of its own, and must not yield. */
 #define DAPL_WORKING_GAP (10 * DAPL_US)
 /* How often the kernel may be asked whether the core is shared. */
 #define DAPL_PROBE_PERIOD (10 * DAPL_MS)
-/* Learning that costs a time slice, so yielding outlasts a pause of the peer's this long. */
+/* Finding that it is shared costs a time slice, so yielding goes on through a pause this long. */
 #define DAPL_SHARED_GRACE (20 * DAPL_MS)
 /* The longest spin before a yield, however dear the last yield was. */
 #define DAPL_LONGEST_SPIN (200 * DAPL_US)
@@ -27,7 +26,7 @@
 
 /*
  * How often the service thread checks that a program still polls, at first and at most. Without
- * the check, the `placement` tests hang. Each one takes the core from the poller, so they thin out.
+ * the check, the `placement` tests hang. A check takes the core from the poller, so ticks lengthen.
  */
 #define DAPL_FIRST_TICK DAPL_MS
 #define DAPL_LONGEST_TICK (4 * DAPL_MS)
@@ -42,7 +41,7 @@
 #define DAPL_FABRIC_POLL DAPL_MS
 
 /*
- * Requests that wait to share a packet leave within this time, though the program makes no call:
+ * Requests that wait to share a packet leave after this time, though the program makes no call:
  * `a_batch_leaves_though_no_call_follows`. Without sharing, tcp's streams are ten times slower.
  * Acknowledgements wait for DAPL_FIRST_TICK instead, since setting a timer so often would add a
  * third to tcp's `send_lat` in a virtual machine.

@@ -129,8 +129,8 @@ void dapl_eventfd_set(int fd);
 bool dapl_eventfd_clear(int fd); /* whether it was set */
 
 /*
- * Every new descriptor goes through this, which moves it above 2: a program that has closed its
- * standard input may yet open another. It passes on -1, and returns that if the move fails.
+ * Moves a new descriptor above 2, since a program that has closed its standard input may yet open
+ * another. Returns the new number, or -1 if given that or if the move fails.
  */
 int dapl_descriptor(int fd);
 /* Does nothing to -1. It keeps errno, and is no cancellation point. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The interface between the core and a provider. A provider includes this header and those of
- * base/, and uses nothing of the core that is not named here. One with no device under it also
- * uses soft/soft.h, which does in software what a device would do.
+ * base/, and uses nothing of the core that is not named here. dapl/soft is the provider for paths
+ * that have no device under them.
  *
  * A provider library is the core linked with one definition of each thing in part 3. The core owns
  * handles, argument checks, endpoint states, work queues, flushing, events and waiting. The
@@ -309,7 +309,7 @@ struct dapl_transport {
 	 * look at what has reached this host, for one endpoint or, given NULL, for all, and gives
 	 * it effect. The core calls it before freeing a region or a window, a bind, freeing,
 	 * resizing or querying an SRQ, resizing an EVD, posting a software event, a call that
-	 * controls or queries an endpoint, a CNO's wait with no timeout, closing and forking.
+	 * controls or queries an endpoint, a CNO's wait with a timeout of 0, closing and forking.
 	 *
 	 * No spin lock is held. The IA may or may not be locked, and with NULL the call may come
 	 * from a malloc hook. It does a bounded amount of work, and never waits for a peer.
@@ -495,7 +495,7 @@ bool dapl_ep_is_closing(const struct dapl_ep *ep);
  * EVD has its own; without one, all EVDs of an adapter share one. The core decides which thread
  * sleeps on it: at most one waiting consumer, or the service thread when no consumer is polling.
  *
- * The two calls run on any thread, on several at once, with or without the IA's lock.
+ * These calls run on any thread, on several at once, with or without the IA's lock.
  */
 struct dapl_channel_ops {
 	/*

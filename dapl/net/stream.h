@@ -77,7 +77,7 @@ DAPL_INLINE void net_stream_commit(struct net_stream *stream, const struct soft_
 	stream->out_end += sizeof(wire) + frame->size;
 }
 
-/* Whether the next call may be made. */
+/* Whether net_stream_send() may be called. */
 bool net_stream_has_room(struct net_stream *stream);
 /* Writes a frame from where its data lies, and buffers what is not taken. */
 void net_stream_send(struct net_stream *stream, const struct soft_frame *frame, const void *data);

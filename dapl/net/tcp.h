@@ -22,7 +22,7 @@ void net_tcp_configure(int fd, int64_t timeout_ms);
 struct net_tcp_state {
 	uint32_t queued; /* bytes that the peer's kernel has not acknowledged */
 	bool large;      /* enough of them to fill a segment */
-	bool unanswered; /* the last segment or window probe that was sent is */
+	bool unanswered; /* the last segment or window probe has had no answer */
 	int64_t silence; /* nanoseconds since the peer's kernel last answered */
 };
 

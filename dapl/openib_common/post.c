@@ -253,8 +253,8 @@ void verbs_assume_mtu(struct verbs_ep *pair, uint32_t mtu)
 }
 
 /*
- * A link drops a packet that is too long in silence, just as a dead peer would. The first request
- * to need each larger MTU is the one that would meet that. This gives that MTU, or 0 for any other.
+ * A link silently drops a packet that is too long, which looks like a dead peer. That would first
+ * befall the first request to need a larger MTU. Returns that MTU for such a request, or else 0.
  */
 static uint32_t untried_mtu(struct verbs_ep *pair, const struct dapl_wqe *wqe)
 {

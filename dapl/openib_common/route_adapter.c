@@ -169,7 +169,7 @@ DAT_RETURN route_open(struct route_adapter *adapter, struct dapl_ia *ia, const c
 	ia->port.mtu = 128U << route_local_mtu(port);
 	ia->port.max_private_data = WIRE_MAX_DATA;
 
-	/* Only librdmacm can connect an iWARP queue pair. The subtype acquits the kernel. */
+	/* Only librdmacm can connect an iWARP queue pair. With a subtype, no sandbox is blamed. */
 	ret = verbs->iwarp ? DAT_ERROR(DAT_MODEL_NOT_SUPPORTED, DAT_RESOURCE_DEVICE)
 			   : choose_gid(adapter, params);
 	if (ret == DAT_SUCCESS)

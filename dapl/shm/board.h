@@ -35,7 +35,7 @@ struct shm_key {
 };
 
 struct shm_board {
-	/* Not 0 while the owner wants a datagram on its wake-up socket. Each time it is new. */
+	/* Not 0 while the owner wants a datagram on its wake-up socket. It is new each time. */
 	SHM_APART _Atomic(uint32_t) armed;
 	_Atomic(uint32_t) attended; /* the program is polling, so the rings are the faster way */
 	/* Bit n says that words[n] may have a bit set. */

@@ -43,9 +43,9 @@ struct shm_ring {
 	struct shm_side *ours, *theirs;
 	unsigned char *bulk_out, *bulk_in;
 	uint32_t bulk_size;
-	uint32_t written, freed, bulk_head, bulk_tail; /* our slots and bytes; all ever so far */
+	uint32_t written, freed, bulk_head, bulk_tail; /* our slots and bytes; these only grow */
 	uint32_t read, bulk_read;                      /* theirs */
-	uint64_t answered;                             /* the last of their notices that was */
+	uint64_t answered;                             /* their last notice that we answered */
 
 	struct shm_view peer;
 	uint32_t peer_connection; /* its number for this connection */

@@ -27,7 +27,7 @@ _Static_assert(offsetof(struct shm_visit, length) - offsetof(struct shm_visit, b
 		       offsetof(struct iovec, iov_len),
 	       "the kernel reads an iovec");
 
-/* It fails only where there is no Yama, and so no ban to lift. */
+/* prctl() fails only where there is no Yama, and so no ban to lift. */
 void shm_admit_visitors(bool anyone)
 {
 	pid_t launcher = getppid();

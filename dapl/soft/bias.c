@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Biasing locks: the other half of dapl_trylock().
+ * Biasing locks: the other half of dapl_trylock(). A lock's favourite is the thread that keeps
+ * taking it, and may do so with no atomic instruction.
  *
  * The favourite sets `inside` and then checks that it is still the favourite. Any other thread
  * takes `held`, clears `favourite`, makes a heavy fence, and then checks `inside`.

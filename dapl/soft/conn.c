@@ -242,8 +242,7 @@ void soft_conn_close(struct soft_conn *conn)
 		soft_activate(conn);
 		soft_exchange(conn, SOFT_PUSH);
 	}
-	/* Closing a socket with input unread would discard its output; a ring outlives its writer.
-	 */
+	/* Closing a socket with input unread discards its output. A ring outlives its writer. */
 	bool lingers = conn->state == SOFT_CLOSING && !conn->local;
 	dapl_unlock(&conn->lock);
 

@@ -347,7 +347,7 @@ DAPL_HOT void soft_post(struct soft_conn *conn, struct dapl_wqe *wqe)
 		soft_wake_self(conn->ia);
 }
 
-/* A peer that had been polling is not woken by its doorbell, and would answer only after a tick. */
+/* A doorbell does not wake a peer that has just stopped polling; it would answer after a tick. */
 static DAPL_COLD void kick(struct soft_conn *conn)
 {
 	if (conn->kicked != conn->ring.freed + 1 && conn->ring.freed != conn->ring.written &&
@@ -405,8 +405,7 @@ uint32_t soft_exchange(struct soft_conn *conn, enum soft_visitor visitor)
 		if (unlikely(conn->due))
 			soft_wake_self(conn->ia);
 	} else if (unlikely(++conn->idle > IDLE_POLLS || visitor >= SOFT_ARM)) {
-		/* A ring's acknowledgements ring no doorbell, and nor does a stream's waiting
-		 * output. */
+		/* No doorbell announces a ring's acknowledgements, or a stream's held output. */
 		conn->active &=
 			conn->local ? conn->out.acked != conn->out.sent || soft_has_backlog(conn)
 				    : conn->held || conn->stream.corked ||

@@ -41,7 +41,7 @@ enum soft_frame_type {
 	SOFT_BYE, /* the last frame; unless `key` is 0, request `value` failed with that status */
 
 	SOFT_EXITING, /* the hang-up that may follow is no accident */
-	SOFT_KICK,    /* beside the rings: they hold a request that has waited long */
+	SOFT_KICK,    /* on the Unix socket: the ring holds frames that need a thread */
 };
 
 enum {
@@ -54,7 +54,7 @@ enum {
 };
 
 struct soft_frame {
-	uint16_t lap; /* the ring's own */
+	uint16_t lap; /* used by shm/ring.h alone */
 	uint8_t type;
 	uint8_t flags;
 	uint32_t size;

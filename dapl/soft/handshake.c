@@ -535,7 +535,7 @@ static void take_message(struct soft_conn *conn, const int fds[SHM_MAX_FDS])
 	enum soft_step step = handshake->step;
 	enum soft_message type = handshake->arriving.type;
 
-	/* A short message leaves the rest of the one before it. */
+	/* A short message overwrites only the start of the one before it. */
 	memcpy(theirs, &handshake->arriving, soft_hello_size(&handshake->arriving));
 	make_printable(theirs->fabric);
 	make_printable(theirs->host);
@@ -570,8 +570,7 @@ static void take_message(struct soft_conn *conn, const int fds[SHM_MAX_FDS])
 	}
 }
 
-/* A short message may have another behind it, as a CHALLENGE has when the caller loses its place.
- */
+/* A short message may have another behind it, as when a REFUSE follows a CHALLENGE. */
 static size_t most_to_read(const struct soft_handshake *handshake)
 {
 	return handshake->step == SOFT_AWAITS_ANSWER || handshake->step == SOFT_AWAITS_REQUEST

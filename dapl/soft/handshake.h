@@ -30,7 +30,7 @@ struct soft_handshake {
 	int ring_file; /* until it has been sent */
 	struct soft_transcript transcript;
 	struct soft_hello ours, theirs, arriving;
-	size_t received; /* of that */
+	size_t received; /* bytes of `arriving` */
 };
 
 static inline void soft_handshake_free(struct soft_conn *conn)
@@ -62,7 +62,7 @@ void soft_handshake_offer(struct soft_conn *conn, const void *data, size_t size)
 void soft_handshake_open(struct soft_conn *conn);
 /* The socket is readable. True asks the caller's end to start again, with a new socket. */
 bool soft_handshake_receive(struct soft_conn *conn);
-/* Gives the likely cause of a failure to connect over TCP: what is so with the peer's port. */
+/* Gives the likely cause of a failed connect. `outcome` follows "TCP port N there". */
 void soft_explain_port(struct dapl_conn *core, const char *outcome);
 
 #endif

@@ -150,8 +150,7 @@ static void go_back(struct soft_requester *out)
 	out->awaited = out->acked;
 }
 
-/* Reads before the culprit may have gone unanswered. They are flushed, and so is all behind them.
- */
+/* Reads before the refused request may be unanswered. They and all behind them are flushed. */
 static void take_refusal(struct soft_conn *conn, const struct soft_frame *frame)
 {
 	struct soft_requester *out = &conn->out;

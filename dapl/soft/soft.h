@@ -6,13 +6,14 @@
  *
  *   Success needs evidence   Only the responder's acknowledgement completes a request, or a copy
  *                            that we made ourselves. Whatever is in doubt is flushed.
- *   Risk is earned           What may have to be sent again is at most half of what has succeeded.
+ *   Risk is earned           What may have to be sent again is at most 32 KiB, plus half of what
+ *                            has succeeded. See requester.c.
  *   Pins                     See keys.h.
  *   Local calls are local    Catching up is one look at what has arrived.
  *   Stopped is not dead      A peer is dead when its kernel says so, or stops answering.
  *
- * Each connection has one lock, for both directions. It follows a work queue's and the lock for
- * sending datagrams, and precedes all others.
+ * Each connection has one lock, for both directions. It is taken after a work queue's and the lock
+ * for sending datagrams, and before all others. doc/architecture.md defines the words used here.
  */
 #ifndef SOFT_SOFT_H
 #define SOFT_SOFT_H
@@ -26,7 +27,7 @@
 
 enum {
 	SOFT_DATAGRAM_BUCKETS = 256,
-	SOFT_NEGLECTED = 2,   /* rounds of polls, after which any EVD's visits a connection */
+	SOFT_NEGLECTED = 2,   /* rounds of polls, after which any EVD's poll serves a connection */
 	SOFT_STEP = 1U << 20, /* a connection moves about this much in one hold of its lock */
 };
 
@@ -44,8 +45,8 @@ enum soft_reach {
 struct soft_evd {
 	atomic_uint credit;               /* polls and work, towards the next round */
 	atomic_uint quiet;                /* polls since a socket had input */
-	_Atomic(struct soft_conn *) last; /* the socket that had, */
-	atomic_bool again;                /* and whether it had the time before */
+	_Atomic(struct soft_conn *) last; /* the last socket to have input, */
+	atomic_bool again;                /* and whether it also had the one before */
 };
 
 struct soft_ia {
@@ -141,7 +142,7 @@ struct soft_requester {
 	uint64_t at_risk, allowance; /* bytes that an RNR would drop, and how many may be */
 	enum soft_flow flow;
 	bool visiting;        /* the first `offset` bytes were copied directly */
-	uint32_t visits;      /* made in a row, as in a stream */
+	uint32_t visits;      /* direct copies made in a row, none awaited */
 	uint32_t peer_visits; /* as last seen */
 	struct dapl_wqe *visited;
 };
@@ -201,14 +202,14 @@ struct soft_conn {
 	bool wrote;    /* to the ring, and has yet to tell the peer */
 	uint32_t owed; /* frames with no data that have found no room, as bits by type */
 	uint32_t idle; /* visits in a row that found nothing */
-	uint32_t work; /* frames, and bytes in some proportion; ever */
+	uint32_t work; /* only grows: by one for each frame, and for each KiB */
 	struct soft_ep *ep;
 	struct soft_requester out;
 
 	/* When a stream's output may wait: see exchange.c. */
 	bool posted, batching, replying, wants_room;
 	uint32_t held, polls_since_request;
-	uint32_t kicked; /* one more than the slot for which the peer last was */
+	uint32_t kicked; /* 1 + the slot for which the peer was last sent a KICK */
 
 	struct shm_ring ring;
 	struct net_stream stream;
@@ -239,7 +240,7 @@ struct soft_conn {
 	char peer_name[SOFT_MAX_NAME + 32];
 	uint64_t progress;
 	int64_t still_since, unanswered_since;
-	bool named; /* as a peer that is being waited for */
+	bool named; /* a line has said that the peer is being waited for */
 };
 
 #define soft_for_each_conn(conn, ia)                                                               \
@@ -266,7 +267,7 @@ extern const enum soft_reach soft_default_reach;
 
 /* Makes the channel's descriptor readable, if anyone is watching it. */
 void soft_wake_self(struct soft_ia *ia);
-/* Has all output that is waiting sent within that time, or the next that is asked for. */
+/* Sets the one timer that sends all waiting output. A later call can put it off. */
 void soft_flush_later(struct soft_ia *ia, int64_t delay);
 /* With the connection locked: follows a store to the ring that the peer must look at. */
 void soft_notify_peer(struct soft_conn *conn, bool in_post);
@@ -298,7 +299,7 @@ void soft_requester_start(struct soft_conn *conn);
 void soft_requester_add(struct soft_conn *conn, struct dapl_wqe *wqe);
 /* Sends what it can of the requests that have not gone. */
 void soft_issue(struct soft_conn *conn);
-/* The same for the first of them, if none is waited for. False if it has to wait. */
+/* The same for the first of them, unless a RESUME is awaited. False if it has to wait. */
 bool soft_issue_next(struct soft_conn *conn);
 /* Notes an acknowledgement, and completes what has been acknowledged. */
 void soft_acknowledged(struct soft_conn *conn, uint32_t ack);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The data path's entry points, as common/provider.h declares them; xport_poll() is progress.c's.
- */
+/* The entry points that common/provider.h declares, but for xport_poll() in progress.c. */
 #include "soft/output.h"
 
 static struct soft_keys *keys_of(const struct dapl_object *object)

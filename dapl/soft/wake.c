@@ -39,7 +39,7 @@ static DAPL_COLD void wake_peer(struct soft_conn *conn)
 /*
  * A fence waits for the frame to reach the peer's cache, which would stall a stream at every post.
  * It matters only if the peer stops looking at that very moment. So while our own consumer polls,
- * the connection's next turn makes it, which comes within a tick.
+ * the fence is left to the connection's next turn, which comes within a tick.
  */
 DAPL_HOT void soft_notify_peer(struct soft_conn *conn, bool in_post)
 {

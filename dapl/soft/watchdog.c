@@ -48,8 +48,7 @@ static bool host_is_down(struct soft_conn *conn, const struct net_tcp_state *tcp
 		conn->unanswered_since = 0;
 	else if (!conn->unanswered_since || tcp->silence < now - conn->unanswered_since)
 		conn->unanswered_since = now;
-	/* Keepalives are whole seconds apart, so a shorter silence before our data means nothing.
-	 */
+	/* An idle peer is silent between keepalives, so our data must have waited a while too. */
 	return tcp->unanswered && tcp->silence >= limit &&
 	       now - conn->unanswered_since >= DAPL_MIN(limit, 2 * DAPL_SECOND);
 }
@@ -96,8 +95,7 @@ static bool look(struct soft_conn *conn, int64_t now)
 		conn->silent_since = 0;
 		return true;
 	}
-	/* Once the peer's kernel has our goodbye, there is no need to wait for the peer to read it.
-	 */
+	/* Once the peer's kernel has our BYE, there is no need to wait for the peer to read it. */
 	if (conn->state == SOFT_CLOSING) {
 		if (conn->on_socket ? !waits_for_peer(conn) && !tcp.queued
 				    : now - conn->still_since >= timeout_of(conn->ia))

@@ -12,11 +12,10 @@
 /* With no descriptor free for this long, silent peers are dropped, and then new ones refused. */
 #define STALE_AFTER DAPL_SECOND
 
-/* Pending requests may always have the first number of descriptors, and never more than the last.
- */
+/* Pending requests may hold a quarter of the program's descriptors, within these two bounds. */
 enum {
 	FEW_PENDING = 16,
-	PENDING_SHARE = 4, /* and otherwise this fraction of the program's limit */
+	PENDING_SHARE = 4,
 	MOST_PENDING = 4096,
 };
 

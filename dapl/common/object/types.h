@@ -225,7 +225,7 @@ struct dapl_channel {
 	struct dapl_timer tick;
 	int64_t ticks;     /* since the service thread stood back */
 	atomic_uint doubt; /* how many more polls it takes to set `polled` */
-	unsigned distrust; /* what that last started from */
+	unsigned distrust; /* the value that `doubt` was last given */
 	struct dapl_task unpark, recall;
 
 	struct dapl_lock waiters_lock;

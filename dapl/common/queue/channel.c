@@ -197,7 +197,7 @@ void dapl_channel_depend(struct dapl_channel *channel, bool after_polling)
 void dapl_channel_enter(struct dapl_channel *channel)
 {
 	channel->sleepers++;
-	/* Whether it is set again by the time that we wake shows whether another thread polls. */
+	/* If `polled` is set again by the time that we wake, another thread is polling. */
 	dapl_poke(&channel->polled, !channel->ops->poll);
 	channel->ops->arm(channel, true);
 }
