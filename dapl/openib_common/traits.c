@@ -17,6 +17,9 @@ static const struct {
 	{ 0x14e4, { .unsafe_cq_resize = true } },
 	/* Chelsio's cxgb4 */
 	{ 0x1425, { .no_last_wqe_event = true } },
+	/* Intel's irdma, in rdma-core 44, gives a receive with no segments the last one's buffer.
+	 */
+	{ 0x8086, { .needs_a_segment = true } },
 	/* Marvell's qedr */
 	{ 0x1077, { .no_last_wqe_event = true } },
 	/* Soft-RoCE */
