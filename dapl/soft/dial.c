@@ -84,12 +84,9 @@ static DAT_RETURN listen_locally(struct dapl_listener *listener, struct dapl_sp 
 	const union dapl_address *address = ia->any_address ? NULL : &ia->core->address;
 	struct shm_name name = ia->reach & SOFT_REMOTE ? shm_address_name(address, sp->qualifier)
 						       : shm_user_name(ia->user, sp->qualifier);
-	DAT_RETURN ret =
-		dapl_listener_open(listener, sp, shm_socket_new(), (struct sockaddr *)&name.address,
-				   name.size, on_accepted);
 
-	/* Beside a TCP port, it is the port that decides whether the qualifier is free. */
-	return ret == DAT_CONN_QUAL_IN_USE && ia->reach & SOFT_REMOTE ? DAT_SUCCESS : ret;
+	return dapl_listener_open(listener, sp, shm_socket_new(), (struct sockaddr *)&name.address,
+				  name.size, on_accepted);
 }
 
 static DAT_RETURN listen_remotely(struct dapl_listener *listener, struct dapl_sp *sp)
@@ -112,7 +109,10 @@ void soft_unlisten(struct dapl_sp *sp)
 	sp->cm = NULL;
 }
 
-/* The Unix socket comes first, so that whoever has reached the port can find that too. */
+/*
+ * A qualifier is free only if both its names are. The Unix socket comes first, so that whoever has
+ * reached the port can find that too.
+ */
 DAT_RETURN soft_listen(struct dapl_sp *sp)
 {
 	enum soft_reach reach = soft_ia(sp->obj.ia)->reach;

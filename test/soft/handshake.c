@@ -121,6 +121,21 @@ LOCAL_TEST(only_a_discovered_adapter_listens_on_every_address)
 	EQUAL(request.remote_ia_address_ptr->sa_family, AF_INET);
 }
 
+/* Two processes that try one qualifier at once must not end up with one of its names each. */
+LOCAL_TEST(a_qualifier_whose_unix_socket_is_taken_is_in_use)
+{
+	side_open(a);
+
+	DAT_CONN_QUAL qualifier = free_qualifier(a);
+	struct shm_name name =
+		shm_address_name((const union dapl_address *)a->limits.ia_address_ptr, qualifier);
+
+	EQUAL(bind(shm_socket_new(), (struct sockaddr *)&name.address, name.size), 0);
+	EQUAL(DAT_GET_TYPE(
+		      dat_psp_create(a->ia, qualifier, a->cr_evd, DAT_PSP_CONSUMER_FLAG, &a->psp)),
+	      DAT_CONN_QUAL_IN_USE);
+}
+
 LOCAL_TEST(ipv6_works)
 {
 	struct sockaddr_in6 own = { .sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT };
