@@ -27,6 +27,7 @@
 /*
  * How often the service thread checks that a program still polls, at first and at most. Without
  * the check, the `placement` tests hang. A check takes the core from the poller, so ticks lengthen.
+ * A fabric with no descriptor to wake a sleeper is looked at every first tick too.
  */
 #define DAPL_FIRST_TICK DAPL_MS
 #define DAPL_LONGEST_TICK (4 * DAPL_MS)
@@ -34,11 +35,6 @@
 #define DAPL_SERVICE_SLICE (100 * DAPL_US)
 /* It waits this long for more of a stream. Without that, the `passive` grid pays for wake-ups. */
 #define DAPL_STREAM_LINGER (10 * DAPL_US)
-/*
- * The longest that a sleeper is late on a fabric that has no descriptor. Without it,
- * `random_traffic_arrives_whole_and_in_order` hangs on efa and psm2.
- */
-#define DAPL_FABRIC_POLL DAPL_MS
 
 /*
  * Requests that wait to share a packet leave after this time, though the program makes no call:
@@ -54,9 +50,15 @@
 #define DAPL_DATAGRAM_STALL (250 * DAPL_MS)
 /*
  * Connections in use are examined this often: `a_cut_link_breaks_both_ends`,
- * `an_idle_connection_gives_its_pages_back`.
+ * `an_idle_connection_gives_its_pages_back`. It is also the tick on verbs, where no data waits for
+ * one.
  */
 #define DAPL_WATCHDOG_PERIOD (100 * DAPL_MS)
+/*
+ * A host has this long to answer a segment, however quiet it was before:
+ * `a_segment_lost_after_a_quiet_spell_breaks_nothing`.
+ */
+#define DAPL_ANSWER_TIME (2 * DAPL_SECOND)
 /*
  * How long a close waits for peers to take its goodbyes:
  * `a_close_does_not_wait_long_for_a_stopped_peer`.

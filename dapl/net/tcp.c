@@ -111,13 +111,19 @@ struct net_tcp_state net_tcp_state(int fd)
 	if (ioctl(fd, SIOCOUTQ, &queued) || !queued)
 		return (struct net_tcp_state){ 0 };
 	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) });
+
+	int64_t silence = DAPL_MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * DAPL_MS;
+
 	return (struct net_tcp_state){
 		.queued = (uint32_t)queued,
 		.large = info.tcpi_unacked && (uint32_t)queued >= info.tcpi_snd_mss,
-		/* A segment that could not even leave counts as a probe, or as a retransmission. */
-		.unanswered =
-			info.tcpi_probes > 1 || info.tcpi_retransmits ||
-			(info.tcpi_unacked && info.tcpi_last_data_sent < info.tcpi_last_ack_recv),
-		.silence = info.tcpi_last_ack_recv * DAPL_MS,
+		/*
+		 * A segment that could not even leave counts as a probe, or as a retransmission. An
+		 * answer that takes no data leaves the second count as it is.
+		 */
+		.unanswered = info.tcpi_probes > 1 ||
+			      (info.tcpi_retransmits && silence > info.tcpi_rto * DAPL_US) ||
+			      (info.tcpi_unacked && info.tcpi_last_data_sent * DAPL_MS < silence),
+		.silence = silence,
 	};
 }

@@ -3,6 +3,7 @@
  * An EVD's CQ and its completion channel. The CQ is sized for all the work that the device can hold
  * for it, whatever the EVD's length, so it cannot overrun unless the device refuses that size.
  */
+#include "base/times.h"
 #include "openib_common/objects.h"
 
 #include <errno.h>
@@ -79,7 +80,7 @@ int verbs_next_vector(struct dapl_ia *ia)
 
 static DAT_RETURN create_queue(struct dapl_evd *evd)
 {
-	static const struct dapl_channel_ops ops = { arm, serve, 100 * DAPL_MS, NULL };
+	static const struct dapl_channel_ops ops = { arm, serve, DAPL_WATCHDOG_PERIOD, NULL };
 	struct verbs_ia *verbs = verbs_ia(evd->obj.ia);
 	struct verbs_evd *queue = verbs_evd(evd);
 	int size = verbs->traits.resizes_cqs ? FIRST_SIZE : DAPL_MAX(evd->length, FIXED_SIZE);

@@ -50,7 +50,7 @@ static bool host_is_down(struct soft_conn *conn, const struct net_tcp_state *tcp
 		conn->unanswered_since = now;
 	/* An idle peer is silent between keepalives, so our data must have waited a while too. */
 	return tcp->unanswered && tcp->silence >= limit &&
-	       now - conn->unanswered_since >= DAPL_MIN(limit, 2 * DAPL_SECOND);
+	       now - conn->unanswered_since >= DAPL_MIN(limit, DAPL_ANSWER_TIME);
 }
 
 static bool waits_for_peer(const struct soft_conn *conn)

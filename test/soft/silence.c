@@ -2,7 +2,9 @@
 /* A host that stops answering on TCP, and a process that does. */
 #include "particulars.h"
 
+#include <linux/filter.h>
 #include <net/if.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #define MORE_THAN_SOCKETS_HOLD (32 * MIB)
@@ -88,6 +90,64 @@ LOCAL_TEST(a_cut_link_is_found_though_the_peers_window_is_shut)
 	use_own_link();
 	fill_the_window(&raw);
 	EVENTUALLY(was_said("still waiting for", "its host is up"));
+	expect_empty(a->connect_evd);
+	set_loopback(false);
+	expect_host_down(a, a->request_evd);
+}
+
+static void lose_segments(const struct raw *raw, bool lose)
+{
+	struct sock_fprog filter = { 1, &(struct sock_filter)BPF_STMT(BPF_RET,
+								      lose ? 0 : UINT32_MAX) };
+
+	EQUAL(setsockopt(raw->fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)), 0);
+}
+
+static void await_input(const struct raw *raw)
+{
+	EQUAL(poll(&(struct pollfd){ raw->fd, POLLIN, 0 }, 1, event_timeout / MS), 1);
+}
+
+/* With no keepalives, the quiet spell can be as long as the timeout. */
+LOCAL_TEST(a_segment_lost_after_a_quiet_spell_breaks_nothing)
+{
+	struct raw raw;
+
+	setenv("DAPL_TCP_TIMEOUT_MS", "2400", 1);
+	use_path(TCP);
+	raw_establish(&raw, a, TCP);
+	EQUAL(setsockopt(soft_ep(a->ep)->conn->socket.fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 0 },
+			 sizeof(int)),
+	      0);
+	usleep(2400 * MS);
+	lose_segments(&raw, true);
+	OK(post(a, DAT_DTO_RDMA_WRITE, 0, 8, 1));
+	usleep(150 * MS);
+	lose_segments(&raw, false);
+	await_input(&raw);
+	expect_empty(a->connect_evd);
+}
+
+/*
+ * A segment is lost, and by the time that it comes again the peer's kernel has no memory for it. It
+ * is then repeated at intervals which outgrow the timeout, and is answered each time.
+ */
+LOCAL_TEST(a_stopped_peer_that_drops_segments_is_not_dead)
+{
+	struct raw raw;
+
+	use_own_link();
+	/* Otherwise the first repeat is a loss probe, which is not counted as a retransmission. */
+	EQUAL(write(open("/proc/sys/net/ipv4/tcp_early_retrans", O_WRONLY), "0", 1), 1);
+	raw_establish(&raw, a, TCP);
+	OK(post(a, DAT_DTO_RDMA_WRITE, 0, 8 * KIB, 1));
+	await_input(&raw);
+	usleep(100 * MS); /* for its delayed acknowledgement */
+	EQUAL(setsockopt(raw.fd, SOL_SOCKET, SO_RCVBUF, &(int){ 1 }, sizeof(int)), 0);
+	lose_segments(&raw, true);
+	OK(post(a, DAT_DTO_RDMA_WRITE, 0, 8 * KIB, 2));
+	lose_segments(&raw, false);
+	sleep(3);
 	expect_empty(a->connect_evd);
 	set_loopback(false);
 	expect_host_down(a, a->request_evd);

@@ -89,8 +89,8 @@ static int64_t timer_interval(struct fabric *fabric)
 	if (!fabric->stream_count && !(fabric->quirks.connects_in_send && fabric->next_stream))
 		return 0;
 	if (fabric->cq_fd < 0)
-		return DAPL_MIN(half_idle, DAPL_FABRIC_POLL);
-	return fabric->sends ? DAPL_MAX(half_idle, DAPL_FABRIC_POLL) : 0;
+		return DAPL_MIN(half_idle, DAPL_FIRST_TICK);
+	return fabric->sends ? DAPL_MAX(half_idle, DAPL_FIRST_TICK) : 0;
 }
 
 void fabric_arm(struct fabric *fabric)
