@@ -47,6 +47,26 @@ int dapl_descriptor(int fd)
 	return moved;
 }
 
+unsigned dapl_placeholders_open(void)
+{
+	struct dapl_cancel cancel = dapl_cancel_disable();
+	unsigned placeholders = 0;
+	int fd;
+
+	/* Reading or writing one fails, as if it were still closed. */
+	while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+		placeholders |= 1U << fd;
+	dapl_close(fd);
+	dapl_cancel_restore(cancel);
+	return placeholders;
+}
+
+void dapl_placeholders_close(unsigned placeholders)
+{
+	for (; placeholders; placeholders &= placeholders - 1)
+		dapl_close(__builtin_ctz(placeholders));
+}
+
 int dapl_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
 	pthread_attr_t attributes;

@@ -133,6 +133,13 @@ bool dapl_eventfd_clear(int fd); /* whether it was set */
  * another. Returns the new number, or -1 if given that or if the move fails.
  */
 int dapl_descriptor(int fd);
+
+/*
+ * Other libraries' descriptors cannot be moved. So around a call that makes some, placeholders take
+ * whichever of 0 to 2 are closed. The first returns those, as bits, for the second.
+ */
+unsigned dapl_placeholders_open(void);
+void dapl_placeholders_close(unsigned placeholders);
 /* Does nothing to -1. It keeps errno, and is no cancellation point. */
 void dapl_close(int fd);
 

@@ -84,8 +84,10 @@ static DAT_RETURN create_queue(struct dapl_evd *evd)
 	struct verbs_ia *verbs = verbs_ia(evd->obj.ia);
 	struct verbs_evd *queue = verbs_evd(evd);
 	int size = verbs->traits.resizes_cqs ? FIRST_SIZE : DAPL_MAX(evd->length, FIXED_SIZE);
+	unsigned placeholders = dapl_placeholders_open();
 
 	queue->comp_channel = ibv_create_comp_channel(verbs->context);
+	dapl_placeholders_close(placeholders);
 	if (!queue->comp_channel)
 		return verbs_failure(errno, "ibv_create_comp_channel", DAT_RESOURCE_TEVD);
 	fcntl(queue->comp_channel->fd, F_SETFL, O_NONBLOCK);

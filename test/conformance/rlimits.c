@@ -3,6 +3,7 @@
 #include "harness/entries.h"
 #include "suite.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 
 /* Returns the previous soft limit. */
@@ -225,4 +226,17 @@ REMOTE_TEST(a_peer_costs_a_mebibyte_of_address_space_and_one_descriptor)
 	EVENTUALLY(count_entries("/proc/self/fd") <= descriptors + MEASURED);
 	for (int i = 0; i < COUNT_OF(peers); i++)
 		side_close(&peers[i]);
+}
+
+LOCAL_TEST(no_descriptor_takes_the_place_of_a_closed_standard_one)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		close(fd);
+	connect_pair(a, b);
+	sleep_on_each_evd(a);
+	exchange(a, b, 100);
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		EQUAL(open("/dev/null", O_RDWR), fd);
+	reconnect_pair(a, b);
+	exchange(a, b, 100);
 }

@@ -7,20 +7,6 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-LOCAL_TEST_EACH(no_descriptor_takes_the_place_of_a_closed_standard_one, PATHS)
-{
-	use_path(_i);
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		close(fd);
-	connect_pair(a, b);
-	sleep_on_each_evd(a);
-	exchange(a, b, 100);
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		EQUAL(open("/dev/null", O_RDWR), fd);
-	reconnect_pair(a, b);
-	exchange(a, b, 100);
-}
-
 LOCAL_TEST(libfabric_is_not_loaded_or_heeded)
 {
 	use_path(TCP);

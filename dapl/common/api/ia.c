@@ -67,8 +67,11 @@ static DAT_RETURN open_adapter(const char *name, bool query_only, struct dapl_ia
 				 : BAD_SETTING;
 
 	if (ret == DAT_SUCCESS) {
+		unsigned placeholders = dapl_placeholders_open();
+
 		dapl_ia_lock(ia);
 		ret = dapl_cm.open(ia, entry->params);
+		dapl_placeholders_close(placeholders);
 		if (ret == DAT_SUCCESS) {
 			dapl_ia_finish_attrs(ia);
 			*out = ia;
