@@ -12,6 +12,9 @@
 /* Port 0 would mean any port, so qualifier 0 takes the first of those that large ones fold to. */
 #define PORT_OF_QUALIFIER_0 33534
 
+/* So many ephemeral ports in a row that TCP holds show that there is none to be had. */
+#define MOST_PORTS 64
+
 struct cma_listener {
 	struct verbs_id id;
 	const struct cma_service *service;
@@ -292,6 +295,32 @@ static int explain_no_route(struct cma_conn *self, const struct rdma_cm_event *e
 	return EHOSTUNREACH;
 }
 
+static verbs_id_fn on_resolving_event;
+
+static int start_resolving(struct cma_conn *self)
+{
+	int error = verbs_id_open(&self->id, &cma_ia(self->ia)->channel, self->service->space,
+				  on_resolving_event);
+
+	self->tries = verbs_ia(self->ia)->settings.arp_retries;
+	return error ? error : resolve_address(self);
+}
+
+/*
+ * The kernel picks an id's port with no regard for TCP's sockets, which Soft-iWARP shares its ports
+ * with. Only the connect shows a clash, and an id cannot be bound again.
+ */
+static int send_request(struct cma_conn *self)
+{
+	int error = self->service->send_request(self);
+
+	if ((error != EADDRINUSE && error != EADDRNOTAVAIL) || !verbs_ia(self->ia)->iwarp ||
+	    ++self->ports_tried == MOST_PORTS)
+		return error;
+	verbs_id_close(&self->id);
+	return start_resolving(self);
+}
+
 static void on_resolving_event(struct verbs_id *id, const struct rdma_cm_event *event)
 {
 	struct cma_conn *self = cma_conn_of(id);
@@ -304,7 +333,7 @@ static void on_resolving_event(struct verbs_id *id, const struct rdma_cm_event *
 		break;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		id->handler = self->service->handle;
-		error = self->service->send_request(self);
+		error = send_request(self);
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -335,15 +364,11 @@ static DAT_RETURN cma_connect(struct dapl_conn *conn, const void *data, size_t s
 	self->ia = conn->ia;
 	self->conn = conn;
 	self->state = CMA_CONNECTING;
-	self->tries = verbs_ia(conn->ia)->settings.arp_retries;
 	self->size = (uint8_t)size;
 	memcpy(self->data, data, size);
 
-	int error = verbs_id_open(&self->id, &cma_ia(conn->ia)->channel, self->service->space,
-				  on_resolving_event);
+	int error = start_resolving(self);
 
-	if (!error)
-		error = resolve_address(self);
 	if (error) {
 		conn_free(self);
 		return verbs_failure(error, "rdma_resolve_addr", DAT_RESOURCE_MEMORY);

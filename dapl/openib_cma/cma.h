@@ -60,6 +60,7 @@ struct cma_conn {
 	struct dapl_conn *conn; /* NULL once released */
 	enum cma_state state;
 	int64_t tries; /* that are left for resolving the address, or the route */
+	unsigned ports_tried;
 	struct dapl_list link;
 
 	uint8_t reads_in, reads_out; /* as a reliable request offers them */
