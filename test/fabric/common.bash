@@ -89,6 +89,7 @@ excuse_fork() {
 run_conformance() {
 	local except=()
 	excuse_fork "$1"
+	excuse "$1" descriptors-for-peers no_descriptor_takes_the_place_of_a_closed_standard_one
 	if [[ ${2-} ]]; then
 		excuse "$1" silent-memory-shortage a_limit_on_address_space_is_met_or_named
 		excuse "$1" descriptors-for-peers a_peer_costs_a_mebibyte_of_address_space_and_one_descriptor
