@@ -4,6 +4,7 @@
 #include "base/user.h"
 #include "shm/visit.h"
 #include "soft/bias.h"
+#include "soft/handshake.h"
 #include "soft/output.h"
 
 #include <stdio.h>
@@ -30,7 +31,8 @@ void soft_exiting(struct dapl_ia *core)
 	const struct soft_frame exiting = { .type = SOFT_EXITING };
 
 	soft_for_each_conn(conn, soft_ia(core)) {
-		if (!conn->established || !conn->socket.ready || !lock_at_exit(&conn->lock))
+		if (!soft_peer_may_be_connected(conn) || !conn->socket.ready ||
+		    !lock_at_exit(&conn->lock))
 			continue;
 		if (conn->on_socket) {
 			soft_send_bare(conn, exiting);

@@ -185,9 +185,9 @@ static void take_aside(struct soft_conn *conn)
 {
 	struct soft_frame frame;
 	ssize_t size = shm_socket_receive(conn->socket.fd, &frame, sizeof(frame), NULL);
-	bool host_down = size < 0 && errno != ECONNRESET && errno != EPIPE;
+	int error = size < 0 && errno != ECONNRESET && errno != EPIPE ? errno : 0;
 
-	if (size < 0 && errno == EAGAIN)
+	if (error == EAGAIN)
 		return;
 
 	bool last = size != sizeof(frame) || frame.type == SOFT_BYE;
@@ -205,7 +205,7 @@ static void take_aside(struct soft_conn *conn)
 
 	dapl_lock(&conn->lock);
 	if (size != sizeof(frame)) {
-		soft_end(conn, host_down ? SOFT_HOST_DOWN : NULL);
+		soft_end(conn, error ? soft_socket_cause(error) : NULL);
 	} else if (conn->state != SOFT_ENDED) {
 		frame = soft_frame_swap(frame);
 		soft_acknowledged(conn, frame.ack);

@@ -161,7 +161,8 @@ static const char *cause_of(const struct net_stream *stream)
 {
 	if (!stream->error)
 		return NULL;
-	return stream->fabric ? "the fabric has failed, or cannot reach the peer" : SOFT_HOST_DOWN;
+	return stream->fabric ? "the fabric has failed, or cannot reach the peer"
+			      : soft_socket_cause(stream->error);
 }
 
 static __attribute__((noinline)) void take_from_stream(struct soft_conn *conn)

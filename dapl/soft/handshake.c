@@ -448,6 +448,8 @@ void soft_release(struct dapl_conn *core)
 	if (!conn->established) {
 		const struct soft_handshake *handshake = conn->handshake;
 
+		if (soft_peer_may_be_connected(conn))
+			soft_send_aside(conn, (struct soft_frame){ .type = SOFT_BYE });
 		if (handshake->step == SOFT_AWAITS_CONSUMER && handshake->ours.type != SOFT_REJECT)
 			soft_handshake_refuse(conn, SOFT_NO_LISTENER);
 		else
@@ -509,9 +511,11 @@ static void take_hang_up(struct soft_conn *conn, int error)
 		soft_handshake_fail(conn, DAPL_CM_DISCONNECTED);
 	} else if (!error && handshake->step == SOFT_AWAITS_CHALLENGE) {
 		take_foreign(conn, NULL);
-	} else if (error && error != ECONNRESET && error != EPIPE) {
+	} else if (soft_is_host_down(error)) {
 		soft_explain_port(conn->core, "was reached, but its host has stopped answering");
 		soft_handshake_fail(conn, DAPL_CM_UNREACHABLE);
+	} else if (error && error != ECONNRESET && error != EPIPE) {
+		fail_for_errno(conn, "recvmsg");
 	} else {
 		dapl_conn_explain(conn->core,
 				  "the listener hung up without an answer: it has ended, "

@@ -46,6 +46,16 @@ static inline void soft_handshake_free(struct soft_conn *conn)
 	conn->handshake = NULL;
 }
 
+/* Once our last message of the handshake has gone, the peer takes a bare hang-up for a death. */
+static inline bool soft_peer_may_be_connected(const struct soft_conn *conn)
+{
+	const struct soft_handshake *handshake = conn->handshake;
+
+	return conn->established ||
+	       (handshake && handshake->ring_file < 0 &&
+		(handshake->ours.type == SOFT_ACCEPT || handshake->ours.type == SOFT_READY));
+}
+
 /* handshake.c */
 
 /* A connection with no socket yet, or NULL. */

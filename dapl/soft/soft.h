@@ -33,6 +33,19 @@ enum {
 
 #define SOFT_HOST_DOWN "the peer's host does not answer: it or the network is down"
 
+/* Whether a socket's error is the peer's silence, and not a failure of this host's. */
+static inline bool soft_is_host_down(int error)
+{
+	return error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH ||
+	       error == EHOSTDOWN || error == ENETDOWN;
+}
+
+/* For an error other than a reset. */
+static inline const char *soft_socket_cause(int error)
+{
+	return soft_is_host_down(error) ? SOFT_HOST_DOWN : strerror(error);
+}
+
 struct soft_conn;
 
 /* Which paths an adapter may use. */

@@ -232,3 +232,18 @@ LOCAL_TEST_EACH(freeing_a_listener_drops_those_who_have_not_asked, PATHS)
 	raw_expect_close(&raw);
 	exchange(a, b, 100);
 }
+
+/* The caller is connected once it has the ACCEPT, and would report a bare hang-up as a death. */
+LOCAL_TEST_EACH(an_accept_that_is_abandoned_says_goodbye, PATHS)
+{
+	struct raw raw;
+
+	raw_call(&raw, a, _i);
+	raw_greet(&raw);
+	raw_say(&raw, SOFT_REQUEST);
+	a->ep = make_ep(a, usual_attr());
+	OK(dat_cr_accept(expect_request(a), a->ep, 0, NULL));
+	OK(dat_ep_free(a->ep));
+	EQUAL(raw_hear(&raw), SOFT_ACCEPT);
+	EQUAL(raw_next_frame(&raw).type, SOFT_BYE);
+}
