@@ -133,24 +133,19 @@ static void listen_on(DAT_CONN_QUAL qualifier)
 
 static void start_listener(const struct identity *identity, DAT_CONN_QUAL qualifier)
 {
-	int ready[2];
+	int line;
 	char byte;
 
-	EQUAL(pipe(ready), 0);
-
-	pid_t pid = fork_child();
-
-	if (!pid) {
+	if (!fork_peer_with(&line)) {
 		REQUIRE(become(identity));
 		listen_on(qualifier);
-		EQUAL(write(ready[1], "", 1), 1);
+		tell(line, "", 1);
 		OK(dat_cr_accept(expect_request(b), make_ep(b, usual_attr()), 0, NULL));
 		for (;;)
 			pause();
 	}
-	close(ready[1]);
-	EQUAL(read(ready[0], &byte, 1), 1);
-	close(ready[0]);
+	hear(line, &byte, 1);
+	close(line);
 }
 
 LOCAL_TEST_EACH(the_real_user_decides_who_connects, COUNT_OF(pairs))
