@@ -5,6 +5,7 @@
  * conformance and reliability suites.
  */
 #include "echo.h"
+#include "harness/peer.h"
 #include "harness/runner.h"
 #include "net/fabric/fabric.h"
 
@@ -369,6 +370,20 @@ START_TEST(a_lack_of_locked_memory_fails_the_open)
 }
 END_TEST
 
+START_TEST(a_fork_is_survived_on_an_old_kernel)
+{
+	setenv("EFA_MOCK_OLD_KERNEL", "1", 1);
+	ck_assert_uint_eq(try_open(provider, NULL), DAT_SUCCESS);
+	ck_assert_ptr_null(getenv("FI_EFA_FORK_SAFE"));
+
+	pid_t child = fork_child();
+
+	if (!child)
+		_exit(0);
+	require_clean_exit(child);
+}
+END_TEST
+
 /* In the parent, so that each test need not do it again. */
 static void load_libfabric(void)
 {
@@ -435,5 +450,6 @@ int main(int argc, char **argv)
 	tcase = add_case(suite, "cards", "cards", NULL);
 	tcase_add_test(tcase, the_card_is_the_named_one_or_else_a_near_one);
 	tcase_add_test(tcase, a_lack_of_locked_memory_fails_the_open);
+	tcase_add_test(tcase, a_fork_is_survived_on_an_old_kernel);
 	return run_suite(suite);
 }

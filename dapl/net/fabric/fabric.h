@@ -100,6 +100,7 @@ struct fabric_quirks {
 	bool defers_sends;      /* a send does not leave until the completion queue is read */
 	bool keeps_device;      /* open until the process ends, and useless to a forked child */
 	bool pins_buffers;      /* its own count against RLIMIT_MEMLOCK */
+	bool aborts_on_fork;    /* before Linux 5.13, unless it was told to expect one */
 };
 
 struct fabric {

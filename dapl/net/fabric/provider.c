@@ -7,9 +7,12 @@
 #include "net/fabric/fabric.h"
 
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#define EFA_FORK_SAFE "FI_EFA_FORK_SAFE"
 #define PSM_QUIRKS .native = true, .silent_descriptor = true, .connects_in_send = true
 
 static const struct {
@@ -24,7 +27,8 @@ static const struct {
 	    .needs_event_queue = true,
 	    .hides_refusals = true,
 	    .layers_shm = true,
-	    .pins_buffers = true } },
+	    .pins_buffers = true,
+	    .aborts_on_fork = true } },
 	{ "opx", { .native = true } },
 	{ "psm", { .silent_descriptor = true } },
 	{ "psm2", { .packet_size = 8000, PSM_QUIRKS } },
@@ -157,15 +161,31 @@ static void prefer_near_card(struct fabric *fabric)
 		fabric->info = cards[near][cpu % counts[near]];
 }
 
+/*
+ * efa reads its variable once, in libfabric's first query. It refuses to combine that with huge
+ * pages, or with a program that has used verbs already, and those keep their own choice.
+ */
+static bool expect_forks(const struct fabric *fabric)
+{
+	int (*fork_init)(void) = dlsym(fabric->library->handle, "ibv_fork_init");
+
+	return !getenv(EFA_FORK_SAFE) && !getenv("FI_EFA_USE_HUGE_PAGE") &&
+	       !getenv("RDMAV_HUGEPAGES_SAFE") && fork_init && !fork_init() &&
+	       !setenv(EFA_FORK_SAFE, "1", 0);
+}
+
 int fabric_provider_find(struct fabric *fabric, const struct fabric_config *config)
 {
 	const char *exact = quirks_of(config->provider).native ? config->provider : NULL;
+	bool was_set = quirks_of(config->provider).aborts_on_fork && expect_forks(fabric);
 	struct fi_info *offers;
 	/* To libfabric an empty name means any provider, and "^name" any other. */
 	int error = *config->provider && *config->provider != '^'
 			    ? query(fabric, config->provider, NULL, &offers)
 			    : -FI_ENODATA;
 
+	if (was_set)
+		unsetenv(EFA_FORK_SAFE);
 	if (error)
 		return error;
 	fabric->offers = offers;

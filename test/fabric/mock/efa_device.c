@@ -127,9 +127,19 @@ int ibv_query_gid(struct ibv_context *context, uint8_t port, int index, union ib
 	return 0;
 }
 
+static bool fork_safe;
+
+int ibv_fork_init(void)
+{
+	fork_safe = true;
+	return 0;
+}
+
 enum ibv_fork_status ibv_is_fork_initialized(void)
 {
-	return IBV_FORK_UNNEEDED;
+	if (!getenv("EFA_MOCK_OLD_KERNEL"))
+		return IBV_FORK_UNNEEDED;
+	return fork_safe ? IBV_FORK_ENABLED : IBV_FORK_DISABLED;
 }
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
