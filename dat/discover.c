@@ -36,10 +36,11 @@ static const struct fabric {
 	const char *name;
 	const char *driver;
 	const char *class;
+	bool local_shm; /* its own shared memory lets one peer's fate block the others */
 } fabrics[] = {
 	{ "efa", .driver = "efa" },
 	{ "cxi", .class = "cxi" },
-	{ "psm2", .driver = "hfi1" },
+	{ "psm2", .driver = "hfi1", .local_shm = true },
 	{ "opx", .driver = "hfi1" },
 };
 
@@ -218,6 +219,7 @@ bool datr_discover(struct datr_catalog *catalog, const struct datr_places *place
 		struct datr_entry fabric = network;
 
 		fabric.fabric = fabrics[i].name;
+		fabric.local_shm = fabrics[i].local_shm;
 		if (is_present(places->sysfs, &fabrics[i]))
 			offer_network(&search, fabric.fabric, fabric, interface);
 	}

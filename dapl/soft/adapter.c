@@ -144,7 +144,7 @@ static DAT_RETURN find_network(struct soft_ia *ia, const char *params)
 	    !read_option(core, params, "fabric=", ia->fabric_name))
 		return DAPL_OPEN_NO_DEVICE;
 	ia->any_address = strcmp(listen, "any") == 0;
-	if (strcmp(local, "shm") == 0 && !ia->fabric_name[0] && shm_ring_is_possible())
+	if (strcmp(local, "shm") == 0 && shm_ring_is_possible())
 		ia->reach |= SOFT_LOCAL;
 
 	params += strspn(params, BLANKS);

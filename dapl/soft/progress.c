@@ -53,7 +53,7 @@ static struct soft_conn *harvest(struct soft_ia *ia, bool wait)
 		/* The fabric tells its news once, and a poll may not get to all of it. */
 		if (count == HARVEST || (count && !wait))
 			soft_wake_self(ia);
-		return NULL;
+		return count ? owners[count - 1] : NULL;
 	}
 
 	struct epoll_event events[HARVEST];

@@ -168,7 +168,7 @@ START_TEST(fabrics_come_between_working_verbs_and_tcp)
 	write_file(DEVICES "opap129s0/ports/1/state", ACTIVE);
 	add_driver("opap129s0", "../../../bus/pci/drivers/hfi1");
 	expect("opap129s0-1u=oucm(opap129s0 1) " FABRICS(
-		"cxi=ofi(eth9 0)cxi psm2=ofi(eth9 0)psm2 opx=ofi(eth9 0)opx ") "hfi1_0-1u=oucm(hfi1_0 1) " TCP);
+		"cxi=ofi(eth9 0)cxi psm2=ofi(eth9 0)psm2+shm opx=ofi(eth9 0)opx ") "hfi1_0-1u=oucm(hfi1_0 1) " TCP);
 }
 END_TEST
 

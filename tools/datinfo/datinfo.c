@@ -76,7 +76,8 @@ static bool print_conf(void)
 		       entry->library);
 		print_field(entry->params);
 		if (entry->fabric)
-			printf(" \"%s%s\"\n", DATR_FABRIC_WORD, entry->fabric);
+			printf(" \"%s%s%s\"\n", DATR_FABRIC_WORD, entry->fabric,
+			       entry->local_shm ? " " DATR_LOCAL_SHM_WORD : "");
 		else
 			printf(" \"%s\"\n", entry->local_shm ? DATR_LOCAL_SHM_WORD : "");
 	}
