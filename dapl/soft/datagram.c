@@ -6,11 +6,15 @@
  *
  * A datagram that finds its connection full waits in the endpoint's backlog, with all that is
  * posted after it. If the connection stays full, its datagrams are dropped until it has room again,
- * so that a stopped peer cannot hold up the datagrams for other peers.
+ * so that a stopped peer cannot hold up the datagrams for other peers. On a stream, all but the
+ * first few of a burst wait there too, so that their frames share a system call at the next poll.
  */
 #include "soft/output.h"
 
 #include <netinet/ip6.h>
+
+/* In a send: whether its frame has been made. */
+#define STAGED(wqe) ((wqe)->xport[0])
 
 /* InfiniBand's global route header (GRH) has the layout of IPv6's, and this next header. */
 enum {
@@ -118,30 +122,40 @@ static void push(struct soft_conn *conn)
 	}
 }
 
-/* With the connection locked. Completes the send, unless it must wait. */
-static bool try_send(struct soft_ep *self, struct soft_conn *conn, struct dapl_wqe *wqe)
+/* With the connection locked. Makes the send a frame, once. One that is dropped counts as sent. */
+static enum soft_sent stage(struct soft_ep *self, struct soft_conn *conn, struct dapl_wqe *wqe)
 {
-	struct soft_frame frame = {
+	const struct soft_frame frame = {
 		.type = SOFT_DATAGRAM,
 		.flags = wqe->node.flags & DAPL_WQE_SOLICIT ? SOFT_SOLICITED : 0,
 		.size = wqe->dto.transfered_length,
 		.key = wqe->datagram.qpn,
 	};
-	unsigned char *to = conn->failed ? NULL : soft_reserve(conn, frame.size);
 
-	if (!to && !conn->failed && should_wait(conn))
-		return false;
-	if (to) {
-		if (!soft_gather(soft_request_access(conn, self, wqe), 0, to, frame.size)) {
-			dapl_wqe_failed(wqe, DAT_DTO_ERR_LOCAL_PROTECTION);
-			return true;
-		}
-		conn->full_since = 0;
-		soft_commit(conn, &frame);
+	if (STAGED(wqe) || conn->failed)
+		return SOFT_SENT;
+
+	enum soft_sent sent = soft_send_copy(conn, frame, soft_request_access(conn, self, wqe), 0);
+
+	if (sent == SOFT_LATER)
+		return should_wait(conn) ? SOFT_LATER : SOFT_SENT;
+	conn->full_since = 0;
+	STAGED(wqe) = sent == SOFT_SENT;
+	return sent;
+}
+
+/* With the connection locked. Completes the send, unless it must wait. */
+static bool try_send(struct soft_ep *self, struct soft_conn *conn, struct dapl_wqe *wqe)
+{
+	enum soft_sent sent = stage(self, conn, wqe);
+
+	if (STAGED(wqe) && !conn->failed)
 		push(conn);
-	}
-	dapl_request_done(wqe);
-	return true;
+	if (sent == SOFT_SENT)
+		dapl_request_done(wqe);
+	else if (sent == SOFT_BAD_KEY)
+		dapl_wqe_failed(wqe, DAT_DTO_ERR_LOCAL_PROTECTION);
+	return sent != SOFT_LATER;
 }
 
 /* Works off the backlog: by sending it, or else by letting go of it for the core to flush. */
@@ -182,9 +196,15 @@ void soft_datagram_post(struct soft_ep *self, struct dapl_wqe *wqe)
 	struct soft_conn *conn = wqe->datagram.ah;
 	struct soft_ia *ia = conn->ia;
 
+	STAGED(wqe) = false;
 	dapl_lock(&ia->send_lock);
 	dapl_lock(&conn->lock);
-	bool waits = self->backlog_count || !try_send(self, conn, wqe);
+	bool waits = self->backlog_count || (!conn->local && ++conn->burst > SOFT_PROMPT_POSTS);
+	if (!waits)
+		waits = !try_send(self, conn, wqe);
+	else if (!conn->local && (!self->backlog_count || self->all_staged))
+		stage(self, conn, wqe);
+	self->all_staged = waits && STAGED(wqe);
 	conn->users += waits;
 	dapl_unlock(&conn->lock);
 

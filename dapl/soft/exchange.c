@@ -14,7 +14,6 @@
 #include "soft/output.h"
 
 enum {
-	PROMPT_REQUESTS = 4, /* outstanding; after a batch, only a lone one is prompt */
 	REPLY_POLLS = 4,
 	KICK_POLLS = 4096, /* a peer that answers none of so many has stopped polling */
 	IDLE_POLLS = 1024, /* after which polls leave the connection alone */
@@ -285,7 +284,7 @@ static void flush(struct soft_conn *conn)
 	bool was_full = conn->stream.full;
 
 	if (conn->held)
-		conn->batching = conn->held >= PROMPT_REQUESTS;
+		conn->batching = conn->held >= SOFT_PROMPT_POSTS;
 	conn->held = 0;
 	net_stream_flush(&conn->stream, false);
 	/* The kernel will not announce room that we have found for ourselves. */
@@ -313,6 +312,7 @@ static __attribute__((noinline)) void finish_stream(struct soft_conn *conn,
 		soft_flush_later(conn->ia, DAPL_FIRST_TICK);
 	}
 	conn->posted = false;
+	conn->burst = 0;
 	watch_for_room(conn);
 }
 
@@ -321,7 +321,7 @@ static __attribute__((noinline)) void finish_post_on_stream(struct soft_conn *co
 	uint32_t outstanding = conn->out.sent - conn->out.acked;
 
 	conn->replying = conn->polls_since_request < REPLY_POLLS;
-	if (outstanding <= (conn->batching ? 1 : PROMPT_REQUESTS) || conn->failed)
+	if (outstanding <= (conn->batching ? 1 : SOFT_PROMPT_POSTS) || conn->failed)
 		flush(conn);
 	else if (net_stream_has_output(&conn->stream) && !conn->held++)
 		soft_flush_later(conn->ia, DAPL_FLUSH_DELAY);

@@ -8,6 +8,7 @@
 enum {
 	SOFT_MIN_FRAGMENT = 4096,
 	SOFT_BYTES_PER_WORK = 1024,
+	SOFT_PROMPT_POSTS = 4, /* of a burst on a stream, which leave without waiting for more */
 	SOFT_LOOKS = 4,
 };
 

@@ -133,6 +133,7 @@ struct soft_ep {
 	struct soft_ep *next_in_bucket;
 	struct dapl_wqe *backlog; /* the first of `backlog_count` sends that wait for room */
 	uint32_t backlog_count;
+	bool all_staged; /* their frames are made, and wait only to be written */
 	struct dapl_list backlog_link;
 };
 
@@ -236,6 +237,7 @@ struct soft_conn {
 	/* Of an address handle. */
 	uint32_t users;               /* the handle, and sends in a backlog */
 	bool released, peer_released; /* each side has freed its own */
+	uint32_t burst;               /* posts since its last turn */
 	int64_t full_since;
 	uint8_t peer_gid[16];
 

@@ -180,6 +180,28 @@ LOCAL_TEST(a_batch_leaves_though_no_call_follows)
 	raw_close(&raw);
 }
 
+LOCAL_TEST(a_burst_of_datagrams_shares_packets_and_leaves_though_no_call_follows)
+{
+	use_path(TCP);
+	connect_datagram_pair(a, b);
+	for (int i = 0; i < DEPTH; i++)
+		OK(post(b, DAT_DTO_RECEIVE, 0, KIB, i));
+	EVENTUALLY(soft_ia(core_of(a))->channel.state == DAPL_CHANNEL_WATCHING);
+
+	int fd = soft_ia(core_of(b))->conns[0]->socket.fd;
+	uint32_t before = segments_received(fd);
+
+	dapl_ia_lock(core_of(a));
+	for (int i = 0; i < DEPTH; i++)
+		OK(post(a, DAT_IB_DTO_SEND_UD, 0, 8, i));
+	dapl_ia_unlock(core_of(a));
+	for (int i = 0; i < DEPTH; i++)
+		expect_status(b->recv_evd, DAT_DTO_SUCCESS, i);
+	for (int i = 0; i < DEPTH; i++)
+		expect_status(a->request_evd, DAT_DTO_SUCCESS, i);
+	REQUIRE(segments_received(fd) - before <= DEPTH / 4);
+}
+
 /* In case 1 the peer does not even ask. */
 LOCAL_TEST_EACH(a_request_is_acknowledged_though_the_usual_reply_never_comes, 2)
 {
