@@ -508,8 +508,9 @@ struct dapl_channel_ops {
 	void (*serve)(struct dapl_channel *channel);
 	/* How often the service thread checks that a consumer still polls, to begin with. */
 	int64_t tick;
-	/* Only for a channel that all EVDs share: as xport_poll(), for every one of them. */
-	void (*poll)(struct dapl_channel *channel);
+	/* Only for a channel that all EVDs share: as xport_poll(), for every one of them. Returns
+	 * whether data moved. */
+	bool (*poll)(struct dapl_channel *channel);
 };
 
 /* These four need the IA locked. The descriptor must not block, and stays the transport's. */

@@ -246,11 +246,11 @@ void xport_poll(struct dapl_evd *evd)
 		dapl_poke(&evd->advanced, true);
 }
 
-static void poll_all(struct dapl_channel *channel)
+static bool poll_all(struct dapl_channel *channel)
 {
 	struct soft_ia *ia = container_of(channel, struct soft_ia, channel);
 
-	poll_for(ia, NULL, &ia->every_evd);
+	return poll_for(ia, NULL, &ia->every_evd);
 }
 
 void soft_catch_up(struct dapl_ia *core, struct dapl_ep *ep)

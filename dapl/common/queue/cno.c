@@ -189,7 +189,7 @@ static void on_cancel(void *argument)
  * Unlocks the CNO for one sleep, and returns 0 or an errno. A futex is no cancellation point, so
  * this makes it one as libc would.
  */
-static int sleep_on(struct dapl_cno *cno, const struct timespec *deadline)
+static int sleep_on(struct dapl_cno *cno, struct timespec deadline)
 {
 	unsigned seen = cno->futex;
 	struct cno_sleep sleep = { cno, cno->channel };
@@ -202,7 +202,7 @@ static int sleep_on(struct dapl_cno *cno, const struct timespec *deadline)
 
 	pthread_cleanup_push(on_cancel, &sleep);
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
-	if (syscall(SYS_futex, &cno->futex, FUTEX_WAIT_BITSET_PRIVATE, seen, deadline, NULL,
+	if (syscall(SYS_futex, &cno->futex, FUTEX_WAIT_BITSET_PRIVATE, seen, &deadline, NULL,
 		    FUTEX_BITSET_MATCH_ANY))
 		error = errno;
 	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
@@ -211,19 +211,28 @@ static int sleep_on(struct dapl_cno *cno, const struct timespec *deadline)
 	return error;
 }
 
-/* Unlocks the CNO to poll, for about as long as a wake-up costs. */
-static void spin(struct dapl_cno *cno, DAT_TIMEOUT timeout)
+/* Unlocks the CNO to poll, until nothing has moved for about as long as a wake-up costs. */
+static void spin(struct dapl_cno *cno, int64_t deadline)
 {
 	struct dapl_channel *channel = cno->channel;
+	unsigned seen = cno->futex;
+	int64_t until = 0;
 
-	if (!channel || cno->triggered || cno->closing)
+	if (!channel || cno->closing)
 		return;
 	dapl_unlock(&cno->lock);
+	for (unsigned polls = 1; !cno->triggered && cno->futex == seen; polls++) {
+		if (channel->ops->poll(channel))
+			until = 0;
+		if (polls % DAPL_POLLS_PER_CLOCK_READ || cno->triggered)
+			continue;
 
-	int64_t until = dapl_now() + DAPL_MIN(cno->obj.ia->spin, timeout * DAPL_US);
+		int64_t now = dapl_now();
 
-	for (unsigned polls = 1; !cno->triggered && (polls % 8 || dapl_now() < until); polls++)
-		channel->ops->poll(channel);
+		until = until ?: DAPL_MIN(now + cno->obj.ia->spin, deadline);
+		if (now >= until)
+			break;
+	}
 	dapl_lock(&cno->lock);
 }
 
@@ -238,9 +247,6 @@ DAT_RETURN dapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HAN
 	if (!out)
 		return DAPL_BAD_ARG(3);
 
-	/* An endless wait has a deadline too, or the kernel would restart it after a signal. */
-	struct timespec deadline = dapl_timespec(dapl_deadline(timeout));
-
 	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &cancel_type);
 	if (!timeout)
 		dapl_catch_up(cno->obj.ia, NULL);
@@ -249,11 +255,13 @@ DAT_RETURN dapl_cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HAN
 	unsigned dismissals = cno->dismissals;
 	cno->waiters++;
 	cno->waiter = pthread_self();
-	if (timeout)
-		spin(cno, timeout);
+	/* An endless wait has a deadline too, or the kernel would restart it after a signal. */
+	int64_t deadline = timeout && !cno->triggered ? dapl_deadline(timeout) : 0;
+	if (deadline)
+		spin(cno, deadline);
 	while (!cno->triggered && !cno->closing && cno->dismissals == dismissals &&
 	       ret == DAT_SUCCESS) {
-		int error = timeout ? sleep_on(cno, &deadline) : ETIMEDOUT;
+		int error = timeout ? sleep_on(cno, dapl_timespec(deadline)) : ETIMEDOUT;
 
 		if (error && error != EAGAIN)
 			ret = error == EINTR ? DAT_ERROR(DAT_INTERRUPTED_CALL, DAT_NO_SUBTYPE)

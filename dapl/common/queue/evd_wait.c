@@ -52,12 +52,16 @@ static bool spin(struct dapl_evd *evd, int64_t deadline)
 		dapl_poke(&evd->advanced, false);
 		if (shared)
 			dapl_yield_if_idle(evd);
-		for (int i = shared ? 1 : 8; i; i--)
+		for (int i = shared ? 1 : DAPL_POLLS_PER_CLOCK_READ; i; i--)
 			if (look(evd))
 				return true;
 		now = dapl_now();
-		if (dapl_peek(&evd->advanced))
-			since = now;
+		if (!dapl_peek(&evd->advanced))
+			continue;
+		/* Other endpoints' traffic could keep this going after it has been dismissed. */
+		if (check_over(evd))
+			return true;
+		since = now;
 	}
 	dapl_yield_after_spin(evd);
 	return false;
