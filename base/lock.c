@@ -25,10 +25,8 @@ void dapl_backoff(unsigned *rounds)
 	}
 }
 
-DAPL_COLD void dapl_lock_contended(struct dapl_lock *lock)
+DAPL_COLD void dapl_lock_contended(struct dapl_lock *lock, unsigned rounds)
 {
-	unsigned rounds = 0;
-
 	do {
 		if (!dapl_peek(&lock->wanted))
 			dapl_poke(&lock->wanted, true);

@@ -47,7 +47,8 @@ DAPL_INLINE bool dapl_lock_is_held(const struct dapl_lock *lock)
 /* It can tell only that some thread holds the lock. */
 #define dapl_assert_locked(lock) dapl_assert(dapl_lock_is_held(lock))
 
-void dapl_lock_contended(struct dapl_lock *lock);
+/* Waits for the lock, as if it had already spun for so many rounds. */
+void dapl_lock_contended(struct dapl_lock *lock, unsigned rounds);
 
 enum {
 	DAPL_SPIN_ROUNDS = 1000 /* long enough for a holder that is running to write to a socket */
@@ -92,7 +93,7 @@ DAPL_INLINE bool dapl_trylock_politely(struct dapl_lock *lock)
 DAPL_INLINE void dapl_lock(struct dapl_lock *lock)
 {
 	if (unlikely(!dapl_trylock(lock)))
-		dapl_lock_contended(lock);
+		dapl_lock_contended(lock, 0);
 }
 
 /* For a thread that takes the lock again and again, for long steps. */

@@ -12,6 +12,7 @@
 #include "soft/output.h"
 
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <sys/timerfd.h>
 
 enum {
@@ -110,13 +111,24 @@ DAPL_INLINE bool lock_to_poll(struct soft_conn *conn, const struct sweep *sweep)
 	if (likely(serves(conn, sweep->evd))) {
 		if (unlikely(neglect))
 			dapl_poke(&conn->neglect, 0);
-	} else if (neglect < SOFT_NEGLECTED) {
+		if (unlikely(dapl_peek(&conn->poller) != dapl_thread_id()))
+			dapl_poke(&conn->poller, dapl_thread_id());
+	} else if (neglect < SOFT_NEGLECTED && dapl_peek(&conn->poller) != dapl_thread_id()) {
 		if (!sweep->new_round)
 			return false;
 		dapl_poke(&conn->neglect, neglect + 1);
 		return false;
 	}
 	return dapl_trylock_politely(&conn->lock);
+}
+
+/* The service thread has probably taken the core from the holder, so it does not spin. */
+static __attribute__((noinline)) void lock_to_serve(struct soft_conn *conn)
+{
+	if (!dapl_ia_is_locked(conn->ia->core))
+		dapl_lock_politely(&conn->lock);
+	else if (!dapl_trylock_politely(&conn->lock))
+		dapl_lock_contended(&conn->lock, DAPL_SPIN_ROUNDS);
 }
 
 /* Gives a turn to those that share a doorbell. Returns whether it should stay rung. */
@@ -132,7 +144,7 @@ DAPL_INLINE bool answer(struct soft_ia *ia, uint32_t doorbell, struct sweep *swe
 		else if (sweep->catching_up)
 			locked = lock_to_catch_up(conn);
 		else
-			dapl_lock_politely(&conn->lock);
+			lock_to_serve(conn);
 		if (unlikely(!locked)) {
 			active = true;
 			continue;
@@ -342,6 +354,7 @@ static void on_first_task(struct dapl_task *task)
 
 	(void)task;
 	soft_bias_renounce();
+	prctl(PR_SET_TIMERSLACK, 1); /* by default a nap would last 50 us longer */
 	if (syscall(SYS_sched_getattr, 0, &schedule, sizeof(schedule), 0) ||
 	    schedule.policy != SCHED_OTHER)
 		return;

@@ -195,9 +195,10 @@ struct soft_conn {
 	uint32_t id;
 	_Atomic(struct soft_conn *) next; /* with the same doorbell */
 	_Atomic(struct dapl_evd *) evds[2];
-	atomic_uint neglect;  /* rounds since a poll of those visited it */
-	atomic_bool readable; /* a stream may have input */
-	atomic_bool draining; /* a thread is taking that */
+	atomic_uint neglect;       /* rounds since a poll of those visited it */
+	_Atomic(uintptr_t) poller; /* the thread that made that poll */
+	atomic_bool readable;      /* a stream may have input */
+	atomic_bool draining;      /* a thread is taking that */
 	atomic_bool on_socket, had_input;
 
 	_Alignas(128) struct dapl_lock lock;

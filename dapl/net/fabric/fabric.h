@@ -153,7 +153,7 @@ static inline struct dapl_cancel fabric_lock(struct fabric *fabric)
 	pthread_setspecific(fabric->library->inside, fabric);
 	if (unlikely(!dapl_trylock(&fabric->lock))) {
 		fabric->lock_waiters++;
-		dapl_lock_contended(&fabric->lock);
+		dapl_lock_contended(&fabric->lock, 0);
 		fabric->lock_waiters--;
 	}
 	fabric_callers++;
