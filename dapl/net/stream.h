@@ -15,9 +15,11 @@
 #include <string.h>
 
 enum {
-	NET_WHOLE = 8 << 10,          /* a longer frame may be delivered in pieces */
-	NET_MAX_COPIED = 32 << 10,    /* for net_stream_reserve() */
-	NET_MAX_FRAGMENT = 256 << 10, /* for net_stream_send() */
+	NET_WHOLE = 8 << 10,       /* a longer frame may be delivered in pieces */
+	NET_MAX_COPIED = 32 << 10, /* for net_stream_reserve() */
+	/* For net_stream_send(). With its header it fills four of TCP's largest packets, and no
+	 * fifth. */
+	NET_MAX_FRAGMENT = 254 << 10,
 	NET_BATCH = 128 << 10,
 };
 

@@ -306,7 +306,8 @@ static __attribute__((noinline)) void finish_stream(struct soft_conn *conn,
 		if (conn->in.told != conn->in.accepted)
 			soft_send_bare(conn, (struct soft_frame){ .type = SOFT_ACK });
 		flush(conn);
-	} else if (conn->held ? push || !conn->posted : net_stream_has_output(stream)) {
+	} else if ((stream->corked && !conn->replying) ||
+		   (conn->held ? push || !conn->posted : net_stream_has_output(stream))) {
 		flush(conn);
 	} else if (stream->corked || (acks_wait && dapl_channel_is_watched(&conn->ia->channel))) {
 		soft_flush_later(conn->ia, DAPL_FIRST_TICK);

@@ -12,9 +12,10 @@ static void secure_ack(struct soft_conn *conn)
 	if (conn->in.told == conn->in.accepted ||
 	    !soft_send_bare(conn, (struct soft_frame){ .type = SOFT_ACK }))
 		return;
-	/* The kernel can hold it for the reply, and still sends it if we are killed. */
+	/* The kernel can hold it for the reply, or for the rest of this turn's, and still sends it
+	 * if we are killed. */
 	conn->replying &= !conn->stream.corked;
-	net_stream_flush(&conn->stream, conn->replying);
+	net_stream_flush(&conn->stream, conn->replying || !conn->stream.drained);
 }
 
 /*
