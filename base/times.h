@@ -18,7 +18,8 @@
 #define DAPL_PROBE_PERIOD (10 * DAPL_MS)
 /* Finding that it is shared costs a time slice, so yielding goes on through a pause this long. */
 #define DAPL_SHARED_GRACE (20 * DAPL_MS)
-/* The longest spin before a yield, however dear the last yield was. */
+/* The longest spin before a yield, however dear the last yield was. A program that stays away
+ * longer once its message is placed was not spinning on it: see queue/channel.c. */
 #define DAPL_LONGEST_SPIN (200 * DAPL_US)
 
 /* A lock's waiter sleeps this long. If it yields instead, tcp's `watch` takes a time slice. */

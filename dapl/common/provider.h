@@ -504,8 +504,9 @@ struct dapl_channel_ops {
 	 * announce only failures.
 	 */
 	void (*arm)(struct dapl_channel *channel, bool eager);
-	/* Clears the descriptor and completes what has come; the channel may be left unarmed. */
-	void (*serve)(struct dapl_channel *channel);
+	/* Clears the descriptor and completes what has come; the channel may be left unarmed.
+	 * Returns whether any data had been waiting for a thread to place it. */
+	bool (*serve)(struct dapl_channel *channel);
 	/* How often the service thread checks that a consumer still polls, to begin with. */
 	int64_t tick;
 	/* Only for a channel that all EVDs share: as xport_poll(), for every one of them. Returns
@@ -527,6 +528,8 @@ void dapl_channel_take_over(struct dapl_channel *channel);
  * would. Returns whether the service thread will now rely on the consumer.
  */
 bool dapl_channel_polled(struct dapl_channel *channel);
+/* Call this from every xport_poll() as well, if arriving data needs a thread to place it. */
+void dapl_channel_called(struct dapl_channel *channel);
 /* What arm() would be given as `eager` now. */
 bool dapl_channel_is_eager(const struct dapl_channel *channel);
 /* Whether any thread may be sleeping on the descriptor. If none is, arm() comes before one does. */

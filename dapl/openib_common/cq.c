@@ -49,7 +49,7 @@ static void silence(int fd)
 	close(quiet);
 }
 
-static void serve(struct dapl_channel *channel)
+static bool serve(struct dapl_channel *channel)
 {
 	struct dapl_evd *evd = evd_of(channel);
 	struct verbs_evd *queue = verbs_evd(evd);
@@ -69,6 +69,7 @@ static void serve(struct dapl_channel *channel)
 	} else {
 		verbs_collect(evd);
 	}
+	return false;
 }
 
 int verbs_next_vector(struct dapl_ia *ia)

@@ -122,13 +122,21 @@ DAPL_INLINE bool lock_to_poll(struct soft_conn *conn, const struct sweep *sweep)
 	return dapl_trylock_politely(&conn->lock);
 }
 
-/* The service thread has probably taken the core from the holder, so it does not spin. */
-static __attribute__((noinline)) void lock_to_serve(struct soft_conn *conn)
+/*
+ * The service thread has probably taken the core from the holder, so it does not spin. It need not
+ * wait at all if it can stand back, for the holder is a consumer that is calling the library.
+ */
+static __attribute__((noinline)) bool lock_to_serve(struct soft_conn *conn,
+						    enum soft_visitor visitor)
 {
-	if (!dapl_ia_is_locked(conn->ia->core))
+	if (!dapl_ia_is_locked(conn->ia->core)) {
 		dapl_lock_politely(&conn->lock);
-	else if (!dapl_trylock_politely(&conn->lock))
+	} else if (!dapl_trylock_politely(&conn->lock)) {
+		if (visitor == SOFT_SERVE && dapl_channel_polled(&conn->ia->channel))
+			return false;
 		dapl_lock_contended(&conn->lock, DAPL_SPIN_ROUNDS);
+	}
+	return true;
 }
 
 /* Gives a turn to those that share a doorbell. Returns whether it should stay rung. */
@@ -144,7 +152,7 @@ DAPL_INLINE bool answer(struct soft_ia *ia, uint32_t doorbell, struct sweep *swe
 		else if (sweep->catching_up)
 			locked = lock_to_catch_up(conn);
 		else
-			lock_to_serve(conn);
+			locked = lock_to_serve(conn, sweep->visitor);
 		if (unlikely(!locked)) {
 			active = true;
 			continue;
@@ -237,6 +245,7 @@ DAPL_INLINE bool poll_for(struct soft_ia *ia, const struct dapl_evd *evd, struct
 	unsigned credit = dapl_peek(&own->credit) + 1;
 	bool new_round = credit >= ROUND;
 
+	dapl_channel_called(&ia->channel);
 	if (unlikely(new_round)) {
 		credit = 0;
 		if (dapl_channel_polled(&ia->channel) && !dapl_peek(&ia->own.board->attended))
@@ -310,7 +319,7 @@ static void follow_stream(struct soft_ia *ia)
 	}
 }
 
-static void serve(struct dapl_channel *channel)
+static bool serve(struct dapl_channel *channel)
 {
 	struct soft_ia *ia = container_of(channel, struct soft_ia, channel);
 	bool on_service_thread = dapl_ia_is_locked(ia->core);
@@ -321,9 +330,12 @@ static void serve(struct dapl_channel *channel)
 	if (ia->wake_socket >= 0)
 		shm_wake_socket_clear(ia->wake_socket);
 	harvest(ia, true);
-	if (sweep_as(ia, (struct sweep){ .visitor = SOFT_SERVE }) >= STREAM_WORK &&
-	    on_service_thread && ia->rings && ia->core->spin)
+
+	uint32_t work = sweep_as(ia, (struct sweep){ .visitor = SOFT_SERVE });
+
+	if (work >= STREAM_WORK && on_service_thread && ia->rings && ia->core->spin)
 		follow_stream(ia);
+	return work;
 }
 
 static void on_flush_timer(struct dapl_watch *watch, uint32_t events)

@@ -49,6 +49,35 @@ LOCAL_TEST_EACH(an_idle_adapter_never_runs_and_its_polls_visit_nothing, PATHS)
 	EQUAL(soft_ia(core_of(a))->own.board->words[0], 0);
 }
 
+static const struct dapl_channel *channel_of(const struct side *side)
+{
+	return &soft_ia(core_of(side))->channel;
+}
+
+static bool stands_back_after_a_poll(const struct side *side)
+{
+	expect_empty(side->recv_evd);
+	return channel_of(side)->state != DAPL_CHANNEL_WATCHING;
+}
+
+/* Were it doubted, each message of the next burst would wake the service thread. */
+LOCAL_TEST_EACH(a_program_that_computes_between_bursts_is_believed_at_once, PATHS)
+{
+	use_path(_i);
+	connect_pair(a, b);
+	for (int burst = 0; burst < 4; burst++) {
+		EVENTUALLY(stands_back_after_a_poll(a));
+		OK(post(a, DAT_DTO_RECEIVE, 0, 8, 1));
+		OK(post(b, DAT_DTO_SEND, 0, 8, 2));
+		expect_done(b, DAT_DTO_SEND, 8, 2);
+		EVENTUALLY(channel_of(a)->state == DAPL_CHANNEL_WATCHING);
+		usleep(2 * DAPL_LONGEST_SPIN / DAPL_US);
+		expect_done(a, DAT_DTO_RECEIVE, 8, 1);
+		expect_empty(a->recv_evd);
+		EQUAL(channel_of(a)->doubt, 0);
+	}
+}
+
 /* VmRSS is only an estimate. */
 static size_t resident(void)
 {

@@ -223,10 +223,12 @@ struct dapl_channel {
 	struct dapl_ia *ia;
 	struct dapl_watch watch;
 	struct dapl_timer tick;
-	int64_t ticks;     /* since the service thread stood back */
-	atomic_uint doubt; /* how many more polls it takes to set `polled` */
-	unsigned distrust; /* the value that `doubt` was last given */
-	struct dapl_task unpark, recall;
+	int64_t ticks;        /* since the service thread stood back */
+	atomic_uint doubt;    /* how many more polls it takes to set `polled` */
+	atomic_uint distrust; /* the value that `doubt` was last given */
+	_Atomic(int64_t)
+		taken_over; /* when the service thread last did; 0 once a poll has followed */
+	struct dapl_task unpark, recall, relief;
 
 	struct dapl_lock waiters_lock;
 	struct dapl_list waiters; /* the EVDs whose waiters sleep; the first is the leader */

@@ -6,8 +6,8 @@
  * waking the service thread as well would only slow them. But a consumer may stop calling at any
  * moment. So the service thread is in one of three states:
  *
- *   WATCHING  It keeps the channel armed and serves it. If it is woken and finds that a consumer
- *             has polled, it goes to TICKING.
+ *   WATCHING  It keeps the channel armed and serves it. When it learns that a consumer has
+ *             polled, it goes to TICKING.
  *   TICKING   It only checks, once a tick, that a consumer has polled. If none has, it goes to
  *             WATCHING, or to PARKED if a consumer sleeps on the descriptor.
  *   PARKED    It does nothing until that consumer wakes, and then goes to TICKING.
@@ -15,8 +15,9 @@
  * Each check takes the core from a consumer that is polling, so the ticks lengthen.
  *
  * Some consumers poll briefly and then watch their memory, and would lose a tick for each message.
- * So if one stops polling as soon as the service thread has stood back, it has to poll many more
- * times before it is believed again.
+ * Such a one stops polling as soon as the service thread has stood back, leaves a message waiting,
+ * and is back as soon as that has been placed. It then has to poll many more times before it is
+ * believed again. One that stays away for longer was computing, and is believed at once.
  *
  * Many EVDs can share one channel. If all of their waiters slept on the descriptor, every arrival
  * would wake them all. So only the first, the leader, does. It serves the channel for the others,
@@ -32,19 +33,47 @@ enum {
 	MOST_DOUBT = 512,
 };
 
+static dapl_task_fn on_relief;
+
+/* Returns whether there was any left. */
+static bool lessen_doubt(struct dapl_channel *channel)
+{
+	unsigned doubt = dapl_peek(&channel->doubt);
+
+	if (doubt)
+		dapl_poke(&channel->doubt, doubt - 1);
+	return doubt;
+}
+
 DAPL_HOT bool dapl_channel_polled(struct dapl_channel *channel)
 {
 	/* Testing first keeps the cache line shared among threads that poll. */
 	if (likely(dapl_peek(&channel->polled)))
 		return true;
+	if (lessen_doubt(channel))
+		return false;
+	dapl_poke(&channel->polled, true);
+	/* If the consumer takes each arrival first, the service thread is roused and never gets to
+	 * run. */
+	if (channel->ops->poll && channel->state == DAPL_CHANNEL_WATCHING && !channel->subscribers)
+		dapl_defer(channel->ia, &channel->relief, on_relief);
+	return true;
+}
 
-	unsigned doubt = dapl_peek(&channel->doubt);
+static DAPL_COLD void welcome_back(struct dapl_channel *channel)
+{
+	int64_t since = atomic_exchange(&channel->taken_over, 0);
 
-	if (doubt)
-		dapl_poke(&channel->doubt, doubt - 1);
-	else
-		dapl_poke(&channel->polled, true);
-	return !doubt;
+	if (since && dapl_now() - since > DAPL_LONGEST_SPIN) {
+		dapl_poke(&channel->distrust, 0);
+		dapl_poke(&channel->doubt, 0);
+	}
+}
+
+DAPL_HOT void dapl_channel_called(struct dapl_channel *channel)
+{
+	if (unlikely(dapl_peek(&channel->taken_over)))
+		welcome_back(channel);
 }
 
 DAPL_HOT bool dapl_channel_is_eager(const struct dapl_channel *channel)
@@ -114,10 +143,16 @@ void dapl_channel_take_over(struct dapl_channel *channel)
 	dapl_ia_assert_locked(channel->ia);
 	if (channel->state == DAPL_CHANNEL_WATCHING || channel->sleepers)
 		return;
-	channel->distrust =
-		channel->ticks > EARLY_TICKS ? 0 : DAPL_MIN(8 * channel->distrust + 8, MOST_DOUBT);
-	dapl_poke(&channel->doubt, channel->distrust);
 	channel->polled = false;
+	channel->taken_over = dapl_now();
+
+	bool kept_waiting = channel->ops->serve(channel);
+
+	if (channel->ticks > EARLY_TICKS)
+		channel->distrust = 0;
+	else if (kept_waiting)
+		channel->doubt = channel->distrust =
+			DAPL_MIN(8 * channel->distrust + 8, MOST_DOUBT);
 	start_watching(channel);
 }
 
@@ -129,17 +164,30 @@ static void on_unpark(struct dapl_task *task)
 		start_ticking(channel);
 }
 
+static void stand_back_if_polled(struct dapl_channel *channel)
+{
+	if (channel->state == DAPL_CHANNEL_WATCHING &&
+	    (atomic_exchange(&channel->polled, false) || channel->sleepers) &&
+	    !channel->subscribers) {
+		dapl_watch_change(channel->ia, &channel->watch, 0);
+		start_ticking(channel);
+	}
+}
+
+static void on_relief(struct dapl_task *task)
+{
+	stand_back_if_polled(container_of(task, struct dapl_channel, relief));
+}
+
 static void on_readable(struct dapl_watch *watch, uint32_t events)
 {
 	struct dapl_channel *channel = container_of(watch, struct dapl_channel, watch);
 
 	(void)events;
+	lessen_doubt(
+		channel); /* or a consumer that is always served in time would never be tried */
 	channel->ops->serve(channel);
-	if ((atomic_exchange(&channel->polled, false) || channel->sleepers) &&
-	    !channel->subscribers) {
-		dapl_watch_change(channel->ia, watch, 0);
-		start_ticking(channel);
-	}
+	stand_back_if_polled(channel);
 	arm_if_needed(channel);
 }
 
@@ -165,6 +213,7 @@ void dapl_channel_fini(struct dapl_channel *channel)
 	dapl_timer_cancel(channel->ia, &channel->tick);
 	dapl_task_cancel(channel->ia, &channel->unpark);
 	dapl_task_cancel(channel->ia, &channel->recall);
+	dapl_task_cancel(channel->ia, &channel->relief);
 }
 
 void dapl_channel_subscribe(struct dapl_channel *channel, int change)
