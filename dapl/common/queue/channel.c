@@ -30,7 +30,7 @@
 
 enum {
 	EARLY_TICKS = 2, /* the first may still see the polls that ended the watch */
-	MOST_DOUBT = 512,
+	MOST_DOUBT = 4096,
 };
 
 static dapl_task_fn on_relief;
@@ -152,7 +152,7 @@ void dapl_channel_take_over(struct dapl_channel *channel)
 		channel->distrust = 0;
 	else if (kept_waiting)
 		channel->doubt = channel->distrust =
-			DAPL_MIN(8 * channel->distrust + 8, MOST_DOUBT);
+			DAPL_MIN(16 * channel->distrust + 16, MOST_DOUBT);
 	start_watching(channel);
 }
 
