@@ -2,13 +2,23 @@
 /* Cutting a long message into fragments. */
 #include "soft/output.h"
 
-/* On a ring the two ends copy at once, if a message has several fragments. */
+/* A smaller one costs more in transfers of its slot's cache line than it gains. */
+#define SMALLEST_SHARE 8192
+
+/*
+ * On a ring the two ends copy at once if a message has several fragments, or if several messages
+ * are under way.
+ */
 static uint32_t most_copied(const struct soft_conn *conn, uint32_t length)
 {
 	if (!conn->local)
 		return NET_MAX_COPIED;
-	return DAPL_MIN(DAPL_MAX(length / 4 & ~63U, SOFT_MIN_FRAGMENT),
-			DAPL_MIN(conn->ring.bulk_size / 4, SHM_MAX_FRAGMENT));
+
+	uint32_t most = DAPL_MIN(conn->ring.bulk_size / 4, SHM_MAX_FRAGMENT);
+
+	if (conn->out.sent - conn->out.acked > 1 || conn->in.response_count > 1)
+		return most;
+	return DAPL_MIN(DAPL_MAX((length / 4 + 64) & ~63U, SMALLEST_SHARE), most);
 }
 
 /* On a stream, a long stretch of one segment is written from where it lies. */
