@@ -442,6 +442,8 @@ extern const struct dapl_cm dapl_cm;
 void dapl_evd_lock(struct dapl_evd *evd);
 /* Also wakes whoever waits for what was added. */
 void dapl_evd_unlock(struct dapl_evd *evd);
+/* Takes no lock, so it is only a hint. */
+bool dapl_evd_has_events(struct dapl_evd *evd);
 
 /* The request succeeded. So did any before it, which must have been suppressed or completed. */
 void dapl_request_done(struct dapl_wqe *wqe);

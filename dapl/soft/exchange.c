@@ -320,9 +320,13 @@ static __attribute__((noinline)) void finish_stream(struct soft_conn *conn,
 static __attribute__((noinline)) void finish_post_on_stream(struct soft_conn *conn)
 {
 	uint32_t outstanding = conn->out.sent - conn->out.acked;
+	uint32_t prompt = SOFT_PROMPT_POSTS;
 
+	/* A consumer that is still reaping the last batch is making the next. */
+	if (conn->batching)
+		prompt = !dapl_evd_has_events(conn->ep->ep->sq.evd);
 	conn->replying = conn->polls_since_request < REPLY_POLLS;
-	if (outstanding <= (conn->batching ? 1 : SOFT_PROMPT_POSTS) || conn->failed)
+	if (outstanding <= prompt || conn->failed)
 		flush(conn);
 	else if (net_stream_has_output(&conn->stream) && !conn->held++)
 		soft_flush_later(conn->ia, DAPL_FLUSH_DELAY);

@@ -17,6 +17,11 @@ DAPL_HOT void dapl_evd_unlock(struct dapl_evd *evd)
 		dapl_unlock(&evd->lock);
 }
 
+bool dapl_evd_has_events(struct dapl_evd *evd)
+{
+	return dapl_evd_head(evd);
+}
+
 static __attribute__((noinline)) void append_without_notifying(struct dapl_evd *evd,
 							       struct dapl_wqe *wqe)
 {
