@@ -117,13 +117,14 @@ bool net_stream_has_room(struct net_stream *stream)
 	return !stream->out_end;
 }
 
-void net_stream_send(struct net_stream *stream, const struct soft_frame *frame, const void *data)
+void net_stream_send(struct net_stream *stream, const struct soft_frame *frame, const void *data,
+		     bool more)
 {
 	net_stream_commit(stream, frame);
 	stream->out_end -= frame->size;
 
 	struct iovec iov[] = { buffered(stream), { (void *)data, frame->size } };
-	size_t taken = write_out(stream, iov, false);
+	size_t taken = write_out(stream, iov, more);
 	size_t of_data = taken - DAPL_MIN(taken, iov[0].iov_len);
 
 	drop_output(stream, taken - of_data);

@@ -81,8 +81,9 @@ DAPL_INLINE void net_stream_commit(struct net_stream *stream, const struct soft_
 
 /* Whether net_stream_send() may be called. */
 bool net_stream_has_room(struct net_stream *stream);
-/* Writes a frame from where its data lies, and buffers what is not taken. */
-void net_stream_send(struct net_stream *stream, const struct soft_frame *frame, const void *data);
+/* Writes a frame from where its data lies, and buffers what is not taken. `more` is as above. */
+void net_stream_send(struct net_stream *stream, const struct soft_frame *frame, const void *data,
+		     bool more);
 
 /*
  * The next frame that is in the buffer, or NULL. A piece of a long one looks like a frame of its

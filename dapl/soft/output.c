@@ -30,13 +30,16 @@ static enum soft_sent send_fragment(struct soft_conn *conn, struct soft_frame *f
 	if (!conn->local && left > NET_MAX_COPIED) {
 		frame->size = soft_fragment(left, NET_MAX_FRAGMENT);
 
+		uint32_t wanted = frame->size;
 		const unsigned char *from = soft_locate(*source, offset, &frame->size);
 
 		if (from && frame->size >= NET_WHOLE) {
 			if (!net_stream_has_room(&conn->stream))
 				return SOFT_LATER;
 			soft_stamp(conn, frame);
-			net_stream_send(&conn->stream, frame, from);
+			/* The next segment fills the last packet of this one. */
+			net_stream_send(&conn->stream, frame, from,
+					frame->size < wanted && frame->length <= NET_MAX_FRAGMENT);
 			return SOFT_SENT;
 		}
 	}
