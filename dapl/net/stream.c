@@ -105,7 +105,9 @@ void net_stream_flush(struct net_stream *stream, bool more)
 		drop_output(stream, write_out(stream, (struct iovec[2]){ buffered(stream) }, more));
 	} else if (stream->corked && !more) {
 		stream->corked = false;
-		setsockopt(stream->socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+		if (!stream->fabric)
+			setsockopt(stream->socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 },
+				   sizeof(int));
 	}
 }
 

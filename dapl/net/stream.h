@@ -32,7 +32,7 @@ struct net_stream {
 	unsigned char *out;
 	uint32_t out_start, out_end;
 	bool full;   /* the last write fell short */
-	bool corked; /* the kernel is holding bytes, for more to follow */
+	bool corked; /* bytes are being kept back, for more to follow */
 
 	unsigned char *in;
 	uint32_t in_start, in_end;

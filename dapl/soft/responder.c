@@ -5,17 +5,23 @@
 /* In a receive that is filled: how long its message is. */
 #define LENGTH(wqe) ((wqe)->xport[0])
 
-/* On a stream, puts the acknowledgement where this process's death cannot stop it. */
+/*
+ * On a stream, puts the acknowledgement where this process's death cannot stop it. TCP can keep it
+ * there until the reply, or the end of the turn. A fabric cannot, so if a reply is expected it
+ * stays with us, and a death in between flushes the request.
+ */
 static void secure_ack(struct soft_conn *conn)
 {
+	struct net_stream *stream = &conn->stream;
+
 	conn->in.ack_requested = false;
-	if (conn->in.told == conn->in.accepted ||
-	    !soft_send_bare(conn, (struct soft_frame){ .type = SOFT_ACK }))
+	if (conn->in.told == conn->in.accepted)
 		return;
-	/* The kernel can hold it for the reply, or for the rest of this turn's, and still sends it
-	 * if we are killed. */
-	conn->replying &= !conn->stream.corked;
-	net_stream_flush(&conn->stream, conn->replying || !conn->stream.drained);
+	conn->replying &= !stream->corked;
+	if (stream->fabric && conn->replying)
+		stream->corked = true;
+	else if (soft_send_bare(conn, (struct soft_frame){ .type = SOFT_ACK }))
+		net_stream_flush(stream, conn->replying || !stream->drained);
 }
 
 /*
