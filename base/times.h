@@ -18,8 +18,11 @@
 #define DAPL_PROBE_PERIOD (10 * DAPL_MS)
 /* Finding that it is shared costs a time slice, so yielding goes on through a pause this long. */
 #define DAPL_SHARED_GRACE (20 * DAPL_MS)
-/* The longest spin before a yield, however dear the last yield was. A program that stays away
- * longer once its message is placed was not spinning on it: see queue/channel.c. */
+/*
+ * The longest spin before a yield, however dear the last yield was. And a program that stays away
+ * longer once its message is placed was not spinning on it:
+ * `a_program_that_computes_between_bursts_is_believed_at_once`.
+ */
 #define DAPL_LONGEST_SPIN (200 * DAPL_US)
 
 /* A lock's waiter sleeps this long. If it yields instead, tcp's `watch` takes a time slice. */
@@ -51,8 +54,8 @@
 #define DAPL_DATAGRAM_STALL (250 * DAPL_MS)
 /*
  * Connections in use are examined this often: `a_cut_link_breaks_both_ends`,
- * `an_idle_connection_gives_its_pages_back`. It is also the tick on verbs, where no data waits for
- * one.
+ * `an_idle_connection_gives_its_pages_back`. It is also the tick on verbs, where data does not
+ * wait for a thread.
  */
 #define DAPL_WATCHDOG_PERIOD (100 * DAPL_MS)
 /*

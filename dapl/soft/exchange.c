@@ -7,9 +7,10 @@
  *
  *   Requests          A lone request leaves in its post, and so do the first few of a burst. The
  *                     rest leave together, when the consumer has gone back to polling.
- *   Acknowledgements  One that is asked for is written at once, but corked if the consumer has been
- *                     replying to each message. Any other waits for a frame to ride on. Both leave
- *                     when a few polls have shown that no reply is coming.
+ *   Acknowledgements  One that is asked for is written at once, but corked while more input is
+ *                     there, or if the consumer has been replying to each message. Any other waits
+ *                     for a frame to ride on. Both leave when a few polls have shown that no reply
+ *                     is coming.
  */
 #include "soft/output.h"
 

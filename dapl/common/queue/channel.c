@@ -53,8 +53,8 @@ DAPL_HOT bool dapl_channel_polled(struct dapl_channel *channel)
 	if (lessen_doubt(channel))
 		return false;
 	dapl_poke(&channel->polled, true);
-	/* If the consumer takes each arrival first, the service thread is roused and never gets to
-	 * run. */
+	/* The service thread may not find out otherwise, since we take each arrival before it runs.
+	 */
 	if (channel->ops->poll && channel->state == DAPL_CHANNEL_WATCHING && !channel->subscribers)
 		dapl_defer(channel->ia, &channel->relief, on_relief);
 	return true;
@@ -184,8 +184,8 @@ static void on_readable(struct dapl_watch *watch, uint32_t events)
 	struct dapl_channel *channel = container_of(watch, struct dapl_channel, watch);
 
 	(void)events;
-	lessen_doubt(
-		channel); /* or a consumer that is always served in time would never be tried */
+	/* Otherwise a consumer that is always served before it polls would be doubted for ever. */
+	lessen_doubt(channel);
 	channel->ops->serve(channel);
 	stand_back_if_polled(channel);
 	arm_if_needed(channel);

@@ -220,6 +220,7 @@ void dapl_counters_log(struct dapl_object *object);
 
 /* While the core is our own, one empty poll in this many is examined. */
 #define DAPL_YIELD_INTERVAL 128
+/* In the spin of a wait. */
 #define DAPL_POLLS_PER_CLOCK_READ 8
 
 static inline bool dapl_core_is_shared(const struct dapl_evd *evd)
