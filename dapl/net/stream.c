@@ -74,7 +74,9 @@ static size_t write_out(struct net_stream *stream, struct iovec iov[2], bool mor
 		if (taken != -EPIPE && taken != -ECONNRESET && !stream->error) {
 			stream->error = (int)-taken;
 			stream->closed = true;
-			shutdown(stream->socket, SHUT_RDWR);
+			/* This wakes our service thread. Beside a fabric, the socket has yet to
+			 * tell the peer. */
+			shutdown(stream->socket, stream->fabric ? SHUT_RD : SHUT_RDWR);
 		}
 		taken = (ssize_t)size;
 	}

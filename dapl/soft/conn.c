@@ -269,6 +269,13 @@ static void finish(struct soft_conn *conn, bool unused)
 
 	if (conn->socket.ready)
 		name_dead_peer(conn);
+	/* The peer would take a bare hang-up for our death. */
+	if (conn->cause && conn->socket.ready && !conn->on_socket) {
+		dapl_lock(&conn->lock);
+		soft_send_aside(conn,
+				(struct soft_frame){ .type = SOFT_BYE, .flags = SOFT_BROKEN });
+		dapl_unlock(&conn->lock);
+	}
 	if (core && conn->cause)
 		dapl_conn_explain(core, "%s", conn->cause);
 	if (core)

@@ -31,9 +31,22 @@ static DAT_EP_HANDLE establish_beside_another(struct raw *raw, enum path path)
 	return healthy;
 }
 
+/* Without it the peer would report a death. */
+static void expect_broken_goodbye(const struct raw *raw)
+{
+	struct soft_frame frame;
+
+	do
+		EQUAL(shm_socket_receive(raw->fd, &frame, sizeof(frame), NULL), sizeof(frame));
+	while (frame.type == SOFT_KICK);
+	REQUIRE(frame.type == SOFT_BYE && frame.flags == SOFT_BROKEN);
+}
+
 static void expect_broken_alone(struct raw *raw, DAT_EP_HANDLE healthy)
 {
 	expect_connection(b, b->ep, DAT_CONNECTION_EVENT_BROKEN);
+	if (raw->path == SHM)
+		expect_broken_goodbye(raw);
 	raw_expect_close(raw);
 	EVENTUALLY(was_said("BROKEN", "malformed frame"));
 	b->ep = healthy;

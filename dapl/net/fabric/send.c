@@ -18,6 +18,9 @@ static struct fabric_stream *release(struct fabric *fabric, struct fabric_buffer
 	if (!stream)
 		return NULL;
 	stream->sends--;
+	/* rxm pins its buffers only when it connects, in the first send. */
+	if (unlikely(error == ENOMEM) && fabric->quirks.pins_buffers && !stream->error)
+		dapl_name_pin_limit("using the fabric", "libfabric cannot pin its buffers");
 	if (unlikely(error))
 		fabric_stream_fail(stream, error);
 	return stream;
