@@ -5,6 +5,7 @@
  * conformance and reliability suites.
  */
 #include "echo.h"
+#include "harness/entries.h"
 #include "harness/peer.h"
 #include "harness/runner.h"
 #include "net/fabric/fabric.h"
@@ -384,6 +385,16 @@ START_TEST(a_fork_is_survived_on_an_old_kernel)
 }
 END_TEST
 
+START_TEST(an_open_starts_no_name_server)
+{
+	int threads = count_entries("/proc/self/task");
+
+	open_fabric();
+	ck_assert_int_eq(count_entries("/proc/self/task"), threads);
+	ck_assert_ptr_null(getenv("FI_PSM2_NAME_SERVER"));
+}
+END_TEST
+
 /* In the parent, so that each test need not do it again. */
 static void load_libfabric(void)
 {
@@ -424,6 +435,7 @@ int main(int argc, char **argv)
 	tcase_add_test(tcase, signal_handlers_and_affinity_stay_the_programs);
 	tcase_add_test(tcase, a_fabric_that_has_had_no_streams_never_wakes);
 	tcase_add_test(tcase, an_absent_fabric_fails_the_open);
+	tcase_add_test(add_case(suite, "psm", "psm", NULL), an_open_starts_no_name_server);
 
 	tcase = add_case(suite, "traffic", "traffic", set_up);
 	tcase_add_test(tcase, random_traffic_arrives_whole_and_in_order);

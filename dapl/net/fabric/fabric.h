@@ -101,6 +101,7 @@ struct fabric_quirks {
 	bool keeps_device;      /* open until the process ends, and useless to a forked child */
 	bool pins_buffers;      /* its own count against RLIMIT_MEMLOCK */
 	bool aborts_on_fork;    /* before Linux 5.13, unless it was told to expect one */
+	const char *name_server; /* the variable that stops it from listening on a TCP port */
 };
 
 struct fabric {

@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EFA_FORK_SAFE "FI_EFA_FORK_SAFE"
 #define PSM_QUIRKS .native = true, .silent_descriptor = true, .connects_in_send = true
 
 static const struct {
@@ -31,8 +30,8 @@ static const struct {
 	    .aborts_on_fork = true } },
 	{ "opx", { .native = true } },
 	{ "psm", { .silent_descriptor = true } },
-	{ "psm2", { .packet_size = 8000, PSM_QUIRKS } },
-	{ "psm3", { .packet_size = 8000, PSM_QUIRKS } },
+	{ "psm2", { .packet_size = 8000, .name_server = "FI_PSM2_NAME_SERVER", PSM_QUIRKS } },
+	{ "psm3", { .packet_size = 8000, .name_server = "FI_PSM3_NAME_SERVER", PSM_QUIRKS } },
 	{ "sockets", { .peer_sends = 3, .defers_sends = true } },
 	{ "verbs;ofi_rxm", { .keeps_device = true, .pins_buffers = true } },
 };
@@ -161,31 +160,40 @@ static void prefer_near_card(struct fabric *fabric)
 		fabric->info = cards[near][cpu % counts[near]];
 }
 
-/*
- * efa reads its variable once, in libfabric's first query. It refuses to combine that with huge
- * pages, or with a program that has used verbs already, and those keep their own choice.
- */
-static bool expect_forks(const struct fabric *fabric)
+/* efa refuses to combine this with huge pages, or with a program that has used verbs already. */
+static bool can_expect_forks(const struct fabric *fabric)
 {
 	int (*fork_init)(void) = dlsym(fabric->library->handle, "ibv_fork_init");
 
-	return !getenv(EFA_FORK_SAFE) && !getenv("FI_EFA_USE_HUGE_PAGE") &&
-	       !getenv("RDMAV_HUGEPAGES_SAFE") && fork_init && !fork_init() &&
-	       !setenv(EFA_FORK_SAFE, "1", 0);
+	return !getenv("FI_EFA_USE_HUGE_PAGE") && !getenv("RDMAV_HUGEPAGES_SAFE") && fork_init &&
+	       !fork_init();
+}
+
+/*
+ * Providers read their variables once, in libfabric's first query. This sets one for that query,
+ * unless the user has, and returns its name or NULL.
+ */
+static const char *lend_variable(const struct fabric *fabric, struct fabric_quirks quirks)
+{
+	const char *name = quirks.aborts_on_fork ? "FI_EFA_FORK_SAFE" : quirks.name_server;
+
+	if (!name || getenv(name) || (quirks.aborts_on_fork && !can_expect_forks(fabric)))
+		return NULL;
+	return setenv(name, quirks.aborts_on_fork ? "1" : "0", 0) ? NULL : name;
 }
 
 int fabric_provider_find(struct fabric *fabric, const struct fabric_config *config)
 {
 	const char *exact = quirks_of(config->provider).native ? config->provider : NULL;
-	bool was_set = quirks_of(config->provider).aborts_on_fork && expect_forks(fabric);
+	const char *lent = lend_variable(fabric, quirks_of(config->provider));
 	struct fi_info *offers;
 	/* To libfabric an empty name means any provider, and "^name" any other. */
 	int error = *config->provider && *config->provider != '^'
 			    ? query(fabric, config->provider, NULL, &offers)
 			    : -FI_ENODATA;
 
-	if (was_set)
-		unsetenv(EFA_FORK_SAFE);
+	if (lent)
+		unsetenv(lent);
 	if (error)
 		return error;
 	fabric->offers = offers;
