@@ -4,4 +4,5 @@ libdaplsoft_la_SOURCES += \
 	%D%/file.c %D%/file.h \
 	%D%/ring.c %D%/ring.h \
 	%D%/socket.c %D%/socket.h \
+	%D%/uncached.c %D%/uncached.h \
 	%D%/visit.c %D%/visit.h

@@ -2,6 +2,8 @@
 /* Cutting a long message into fragments. */
 #include "soft/output.h"
 
+#include "shm/uncached.h"
+
 /* A smaller one costs more in transfers of its slot's cache line than it gains. */
 #define SMALLEST_SHARE 8192
 
@@ -19,6 +21,26 @@ static uint32_t most_copied(const struct soft_conn *conn, uint32_t length)
 	if (conn->out.sent - conn->out.acked > 1 || conn->in.response_count > 1)
 		return most;
 	return DAPL_MIN(DAPL_MAX((length / 4 + 64) & ~63U, SMALLEST_SHARE), most);
+}
+
+static enum soft_sent send_uncached(struct soft_conn *conn, struct soft_frame *frame,
+				    const struct soft_access *source, uint32_t offset)
+{
+	unsigned char *to = shm_ring_reserve(&conn->ring, frame->size);
+
+	if (!to)
+		return SOFT_LATER;
+	for (uint32_t done = 0; done < frame->size;) {
+		uint32_t size = frame->size - done;
+		const unsigned char *from = soft_locate(*source, offset + done, &size);
+
+		if (!from)
+			return SOFT_BAD_KEY;
+		shm_copy_uncached(to + done, from, size);
+		done += size;
+	}
+	soft_commit(conn, frame);
+	return SOFT_SENT;
 }
 
 /* On a stream, a long stretch of one segment is written from where it lies. */
@@ -44,6 +66,8 @@ static enum soft_sent send_fragment(struct soft_conn *conn, struct soft_frame *f
 		}
 	}
 	frame->size = soft_fragment(left, most_copied(conn, frame->length));
+	if (conn->local && shm_uncached_is_faster)
+		return send_uncached(conn, frame, source, offset);
 	return soft_send_copy(conn, *frame, *source, offset);
 }
 

@@ -14,9 +14,11 @@ check_PROGRAMS += %D%/particulars
 	%D%/secret.c \
 	%D%/silence.c \
 	%D%/strangers.c \
+	%D%/uncached.c \
 	%D%/users.c \
 	%D%/visits.c \
 	%D%/particulars.h \
+	dapl/shm/uncached.c \
 	dapl/soft/bias.c \
 	test/conformance/features.c \
 	test/conformance/main.c \

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Filling a bulk ring past the caches. On AMD's Zen 3 and 4, data gets from one core's cache to
+ * another's more slowly than through memory, and several times more slowly between chiplets.
+ */
+#ifndef SHM_UNCACHED_H
+#define SHM_UNCACHED_H
+
+#include "base/util.h"
+
+/* Whether this is such a processor. */
+extern bool shm_uncached_is_faster;
+
+/* As memcpy(), with non-temporal stores. They are visible before any later store. */
+void shm_copy_uncached(unsigned char *to, const unsigned char *from, size_t size);
+
+#endif
