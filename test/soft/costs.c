@@ -78,6 +78,34 @@ LOCAL_TEST_EACH(a_program_that_computes_between_bursts_is_believed_at_once, PATH
 	}
 }
 
+/* Whether it has polled through several ticks. By then it must no longer be distrusted. */
+static bool polls_for_long(const struct side *side)
+{
+	struct dapl_ia *ia = core_of(side);
+
+	for (int64_t end = dapl_now() + 8 * DAPL_FIRST_TICK; dapl_now() < end;)
+		expect_empty(side->recv_evd);
+	dapl_ia_lock(ia);
+	bool lasted = channel_of(side)->ticks > 3;
+	unsigned distrust = channel_of(side)->distrust;
+	dapl_ia_unlock(ia);
+	REQUIRE(!lasted || !distrust);
+	return lasted;
+}
+
+/* Otherwise rare short bursts would add up, in a program that ends its long ones with a wait. */
+LOCAL_TEST_EACH(a_program_that_keeps_polling_is_forgiven, PATHS)
+{
+	use_path(_i);
+	connect_pair(a, b);
+	EVENTUALLY(channel_of(a)->state == DAPL_CHANNEL_WATCHING);
+	dapl_ia_lock(core_of(a));
+	soft_ia(core_of(a))->channel.distrust = 16;
+	soft_ia(core_of(a))->channel.ticks = 0;
+	dapl_ia_unlock(core_of(a));
+	EVENTUALLY(polls_for_long(a));
+}
+
 /* VmRSS is only an estimate. */
 static size_t resident(void)
 {

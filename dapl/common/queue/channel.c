@@ -17,7 +17,8 @@
  * Some consumers poll briefly and then watch their memory, and would lose a tick for each message.
  * Such a one stops polling as soon as the service thread has stood back, leaves a message waiting,
  * and is back as soon as that has been placed. It then has to poll many more times before it is
- * believed again. One that stays away for longer was computing, and is believed at once.
+ * believed again, and more still each time, until it has once kept polling for a few ticks. One
+ * that stays away for longer was computing, and is believed at once.
  *
  * Many EVDs can share one channel. If all of their waiters slept on the descriptor, every arrival
  * would wake them all. So only the first, the leader, does. It serves the channel for the others,
@@ -113,7 +114,8 @@ static void set_tick(struct dapl_channel *channel)
 	int64_t first = channel->ops->tick;
 	int64_t length = DAPL_MIN(channel->ticks * first / 4, DAPL_LONGEST_TICK);
 
-	channel->ticks++;
+	if (++channel->ticks > EARLY_TICKS)
+		dapl_poke(&channel->distrust, 0);
 	dapl_timer_set(channel->ia, &channel->tick, dapl_now() + DAPL_MAX(length, first), on_tick);
 }
 
@@ -148,9 +150,7 @@ void dapl_channel_take_over(struct dapl_channel *channel)
 
 	bool kept_waiting = channel->ops->serve(channel);
 
-	if (channel->ticks > EARLY_TICKS)
-		channel->distrust = 0;
-	else if (kept_waiting)
+	if (kept_waiting && channel->ticks <= EARLY_TICKS)
 		channel->doubt = channel->distrust =
 			DAPL_MIN(16 * channel->distrust + 16, MOST_DOUBT);
 	start_watching(channel);
