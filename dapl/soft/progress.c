@@ -20,8 +20,13 @@ enum {
 	/* A round is so many polls of rings. A system call or a frame counts for several. */
 	ROUND = 256,
 	WEIGHT = 8,
-	QUIET_POLLS = 4096, /* after which sockets are looked at once a round, if there are rings */
-	STREAM_WORK = 4,    /* in one turn; that much shows a stream */
+	/*
+	 * After so many polls without input, sockets are looked at once a round, if there are
+	 * rings. That delays their next message by a small part of the time for which they have
+	 * been quiet.
+	 */
+	QUIET_POLLS = 256,
+	STREAM_WORK = 4,      /* in one turn; that much shows a stream */
 	STREAM_SHARE = 16384, /* the most work that the service thread does in one hold of the IA */
 };
 
