@@ -7,6 +7,9 @@
  *   down  a port goes down for a while;
  *   lost  a port or a device goes for good, and the adapter is closed without it.
  *
+ * With idle-N instead, nothing is posted after one round, and the connection must end within N
+ * seconds of that. The adapter is then closed as for lost.
+ *
  * Each end writes its address to FILE.ROLE. It makes FILE.ROLE-busy once data flows, and
  * FILE.ROLE-ready when it has seen all that it should of the outage. The caller makes FILE.restored
  * when that is over.
@@ -15,10 +18,12 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 static const char *stem, *role;
+static int64_t idle_limit; /* 0 for a busy connection */
 
 static FILE *open_file(const char *name, const char *suffix, const char *mode)
 {
@@ -60,7 +65,7 @@ static void start_traffic(struct node *node, const struct target *server)
 	struct end *end = node_connect(node, server, 0, false);
 
 	end_exercise(end, 1);
-	end->rounds = INT_MAX;
+	end->rounds = idle_limit ? 0 : INT_MAX;
 	end_start_round(end);
 }
 
@@ -71,12 +76,15 @@ static void await_ending(struct node *node)
 	int64_t last_heard = now_us();
 
 	for (int open = node->open; node->open == open;) {
-		REQUIRE_THAT(now_us() - last_heard < HANG_TIMEOUT, "the connection did not end");
-		if (!node_step(node, 100 * MS))
-			end_probe(end);
-		else if (node->ends == end && !end->requests.failed && !end->receives.failed &&
-			 !end->ending)
+		REQUIRE_THAT(now_us() - last_heard < (idle_limit ? idle_limit : HANG_TIMEOUT),
+			     "the connection did not end");
+		if (!node_step(node, 100 * MS)) {
+			if (!idle_limit)
+				end_probe(end);
+		} else if (node->ends == end && !end->requests.failed && !end->receives.failed &&
+			   !end->ending) {
 			last_heard = now_us();
+		}
 	}
 	REQUIRE_THAT(node->ends != end, "the wrong connection ended");
 	printf("%s: event %#x, %.1f s after the last completion\n", basename(stem),
@@ -113,15 +121,17 @@ static void meet_again(struct node *node, const struct target *server)
 int main(int argc, char **argv)
 {
 	if (argc != 5) {
-		fputs("usage: outage IA server|client cut|down|lost FILE\n", stderr);
+		fputs("usage: outage IA server|client cut|down|lost|idle-N FILE\n", stderr);
 		return 2;
 	}
 	ia_name = argv[1];
 	role = argv[2];
 	stem = argv[4];
+	if (strncmp(argv[3], "idle-", 5) == 0)
+		idle_limit = strtoll(argv[3] + 5, NULL, 10) * SECOND;
 
 	bool serves = strcmp(role, "server") == 0;
-	bool lost = strcmp(argv[3], "lost") == 0;
+	bool lost = idle_limit || strcmp(argv[3], "lost") == 0;
 	struct end *bystander = NULL;
 	struct target peer;
 	struct node node;
