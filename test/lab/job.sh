@@ -28,6 +28,12 @@ restore_address() {
 	ip address add "${!own}/24" dev "$NETDEV"
 }
 
+# Makes a guest's device anew, with rxe or siw.
+use_driver() {
+	rdma link delete "$DEVICE"
+	rdma link add "$DEVICE" type "$1" netdev "$NETDEV"
+}
+
 need_reference() {
 	[[ $REFERENCE ]] && return
 	echo "uDAPL 2.1's binaries are not available"

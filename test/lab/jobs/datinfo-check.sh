@@ -20,16 +20,13 @@ between_nodes() {
 barrier start
 between_nodes cma roce
 
-use_driver() {
-	rdma link delete "$DEVICE"
-	rdma link add "$DEVICE" type "$1" netdev "$NETDEV"
-	barrier "$1"
-}
-trap 'use_driver rxe' EXIT
+trap 'use_driver rxe; barrier rxe' EXIT
 use_driver siw
+barrier siw
 between_nodes cma iwarp
 trap - EXIT
 use_driver rxe
+barrier rxe
 
 # shellcheck source=test/lab/infiniband.sh
 . "$SOURCE/test/lab/infiniband.sh"

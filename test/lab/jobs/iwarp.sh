@@ -7,10 +7,6 @@
 . "$SOURCE/test/lab/matrix.sh"
 need_reference
 
-use_driver() {
-	rdma link delete "$DEVICE"
-	rdma link add "$DEVICE" type "$1" netdev "$NETDEV"
-}
 trap 'use_driver rxe' EXIT
 use_driver siw
 
